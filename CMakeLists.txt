@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(limpid VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Eager C++ tensors whose views and writes can be turned into a pure program")
+
+option(LIMPID_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LIMPID_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LIMPID_WARNINGS_AS_ERRORS "Fail the library's build on a warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+include(GNUInstallDirs)
+add_subdirectory(src)
+
+if(LIMPID_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,28 @@
+# Compiles kernels/simd once for each instruction-set level; kernels/level.h picks one at run time.
+#
+# The linker keeps one copy of an inline function, from any level, so no level may define one that
+# another can use. Hence each gets an Eigen namespace of its own, and is optimised in every build
+# type so that the standard library's small functions are inlined.
+
+file(GLOB simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/limpid/kernels/simd/*.cpp)
+
+function(limpid_add_level level)
+  set(target limpid_${level})
+  add_library(${target} OBJECT ${simd_sources})
+  limpid_library_options(${target})
+  target_compile_options(${target} PRIVATE -O2 ${ARGN})
+  target_compile_definitions(${target} PRIVATE
+    LIMPID_LEVEL=${level} Eigen=Eigen_${level} EIGEN_DONT_PARALLELIZE EIGEN_NO_DEBUG
+    HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+  target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+  target_link_libraries(${target} PRIVATE Eigen3::Eigen)
+  target_sources(limpid PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+if(simd_sources)
+  limpid_add_level(Baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    limpid_add_level(Avx2 -march=x86-64-v3)
+    limpid_add_level(Avx512 -march=x86-64-v4)
+  endif()
+endif()

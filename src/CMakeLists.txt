@@ -1,0 +1,27 @@
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(TBB REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+
+# What every object file of the library is compiled with.
+function(limpid_library_options target)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${LIMPID_WARNINGS_AS_ERRORS}>:-Werror>
+    -fno-math-errno -fno-semantic-interposition -ffunction-sections)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS limpid/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/limpid/kernels/simd/")
+
+add_library(limpid ${sources})
+add_library(limpid::limpid ALIAS limpid)
+limpid_library_options(limpid)
+target_compile_features(limpid PUBLIC cxx_std_20)
+target_link_libraries(limpid PRIVATE
+  TBB::tbb fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+include(${PROJECT_SOURCE_DIR}/cmake/levels.cmake)

@@ -1,0 +1,20 @@
+#include <limpid/core/error.h>
+
+#include <utility>
+
+namespace limpid {
+
+Error::Error(std::string reason) : reason_(std::move(reason)), message_(reason_) {}
+
+Error::Error(std::string_view op, std::string reason) : reason_(std::move(reason)) { blame(op); }
+
+void Error::blame(std::string_view op) {
+  if (!located_) message_.assign(op).append(": ").append(reason_);
+}
+
+void Error::locate(std::string_view place) {
+  message_.append(" (").append(place).append(")");
+  located_ = true;
+}
+
+}  // namespace limpid

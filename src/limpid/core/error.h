@@ -1,0 +1,41 @@
+// The one exception that limpid throws. A call that throws it has changed nothing.
+#pragma once
+
+#include <exception>
+#include <string>
+#include <string_view>
+
+namespace limpid {
+
+/// Reads "operator: what was expected, what was got; the way out".
+class Error : public std::exception {
+ public:
+  explicit Error(std::string reason);
+  Error(std::string_view op, std::string reason);
+
+  const char* what() const noexcept override { return message_.c_str(); }
+
+  /// Names the operator at fault. Each enclosing call does so in turn, so the name that stays is
+  /// the one the user wrote, not that of an operator it was turned into.
+  void blame(std::string_view op);
+  /// Adds a remark on where the error arose, and makes the operator's name final.
+  void locate(std::string_view place);
+
+ private:
+  std::string reason_;
+  std::string message_;
+  bool located_ = false;
+};
+
+/// Runs `body`, laying any Error on `op`.
+template <class Body>
+decltype(auto) blaming(std::string_view op, Body&& body) {
+  try {
+    return body();
+  } catch (Error& error) {
+    error.blame(op);
+    throw;
+  }
+}
+
+}  // namespace limpid

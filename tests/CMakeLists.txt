@@ -1,0 +1,26 @@
+find_package(GTest REQUIRED CONFIG)
+
+# Tests spend their time in the library, so their own code is built quickly rather than well.
+add_compile_options(-O0 -Wall -Wextra -Wno-missing-field-initializers)
+
+# One program, selected with `ctest -L label`, from the sources in the given folders.
+function(limpid_test label)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  if(sources)
+    add_executable(${label}_tests ${sources})
+    target_include_directories(${label}_tests PRIVATE .)
+    target_link_libraries(${label}_tests PRIVATE limpid::limpid GTest::gmock_main)
+    add_test(NAME ${label} COMMAND ${label}_tests --gtest_brief=1)
+    set_tests_properties(${label} PROPERTIES LABELS ${label})
+  endif()
+endfunction()
+
+limpid_test(cpu core kernels)
+limpid_test(meta dispatch/meta)
+limpid_test(mode dispatch)
+limpid_test(functionalize functionalize)
+limpid_test(autograd autograd)
+limpid_test(operators operators)
+limpid_test(graph graph)
+limpid_test(interop interop)
