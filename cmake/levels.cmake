@@ -10,7 +10,10 @@ function(limpid_add_level level)
   set(target limpid_${level})
   add_library(${target} OBJECT ${simd_sources})
   limpid_library_options(${target})
-  target_compile_options(${target} PRIVATE -O2 ${ARGN})
+  # A product is fused with a sum only where the source says so: left to itself, the compiler could
+  # round a loop's body and its tail differently. The rest lets `omp simd` loops be vectorised.
+  target_compile_options(${target} PRIVATE -O2 ${ARGN}
+    -ffp-contract=off -fopenmp-simd -fno-trapping-math $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
   target_compile_definitions(${target} PRIVATE
     LIMPID_LEVEL=${level} Eigen=Eigen_${level} EIGEN_DONT_PARALLELIZE EIGEN_NO_DEBUG
     HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
