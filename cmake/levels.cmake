@@ -29,3 +29,7 @@ if(simd_sources)
     limpid_add_level(Avx512 -march=x86-64-v4)
   endif()
 endif()
+
+# GCC interleaves independent chains of instructions, such as two polynomials, only when asked to.
+set_source_files_properties(limpid/kernels/simd/pointwise_loops.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

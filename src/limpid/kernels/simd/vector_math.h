@@ -309,6 +309,7 @@ HWY_API V gelu_tanh_gate(V x) {
   return sigmoid(x * hn::MulAdd(x * x, splat<V>(kGeluCubic), splat<V>(kGeluLinear)));
 }
 
+/// Within 4 ULP or 2^-24: in the negative tail, the exponential magnifies the rounding of u.
 template <class V>
 HWY_API V gelu_tanh(V x) {
   return x * gelu_tanh_gate(x);
