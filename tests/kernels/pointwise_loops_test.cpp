@@ -151,7 +151,7 @@ TEST_P(InnerLoops, BackwardLoopsMatchFiniteDifferences) {
   };
   for (const auto& [forward, backward, takes_result] : {std::tuple{Tanh, TanhBackward, true},
                                                         {Sigmoid, SigmoidBackward, true},
-                                                        {Relu, ReluBackward, true},
+                                                        {Relu, ThresholdBackward, true},
                                                         {LeakyRelu, LeakyReluBackward, false},
                                                         {Gelu, GeluBackward, false},
                                                         {GeluTanh, GeluTanhBackward, false},

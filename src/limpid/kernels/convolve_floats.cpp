@@ -237,7 +237,8 @@ class Winograd {
     const int64_t stride = ceil_div(block.tiles, kMaxLanes) * kMaxLanes;
     const int64_t input_stride = spread(c_.in_channels * stride + kMaxLanes);
     const int64_t sum_stride = spread(kStripRows * stride);
-    const Workspace<float> inputs(kWinogradPoints * input_stride), sums(kWinogradPoints * sum_stride);
+    const Workspace<float> inputs(kWinogradPoints * input_stride),
+        sums(kWinogradPoints * sum_stride);
     const Workspace<float> fresh(kept == nullptr ? kStripRows * filter_stride_ : 0);
     for (int64_t channel = 0; channel < c_.in_channels; ++channel) {
       images_.transform_inputs(padded + channel * layout_.size, taps_, block.sources,

@@ -34,9 +34,9 @@ enum class Pointwise : std::uint8_t {
   Where,       // (condition, x, y)
   MaskedFill,  // (x, mask; value)
   // (gradient, result)
-  TanhBackward, SigmoidBackward, ReluBackward,
-  // (gradient, x), and the slope for LeakyRelu
-  LeakyReluBackward, GeluBackward, GeluTanhBackward, SiluBackward,
+  TanhBackward, SigmoidBackward,
+  // (gradient, x), and the threshold or the slope
+  ThresholdBackward, LeakyReluBackward, GeluBackward, GeluTanhBackward, SiluBackward,
   Count
 };
 // clang-format on

@@ -177,7 +177,7 @@ constexpr void add_floating(Loops& t) {
 
   t[TanhBackward] = on_elements<2>([](T g, T y) { return g * (1 - y * y); });
   t[SigmoidBackward] = on_elements<2>([](T g, T y) { return g * (1 - y) * y; });
-  t[ReluBackward] = on_elements<2>([](T g, T y) { return y <= 0 ? 0 : g; });
+  t[ThresholdBackward] = on_elements<2, 1>([](T g, T x, T limit) { return x <= limit ? 0 : g; });
   t[LeakyReluBackward] = on_elements<2, 1>([](T g, T x, T slope) { return x > 0 ? g : g * slope; });
 }
 

@@ -1,0 +1,71 @@
+// Fills every layer's tables, on first use. Nothing registers itself, for a static link would drop
+// a file that nothing refers to.
+#include <limpid/core/log.h>
+#include <limpid/dispatch/handlers.h>
+
+#include <cstdlib>
+#include <mutex>
+
+namespace limpid {
+
+// Each family of operators is declared by its file in dispatch/ops/ ...
+void declare_views();
+void declare_reshapes();
+void declare_scatters();
+void declare_copies();
+void declare_factories();
+void declare_pointwise();
+void declare_pointwise_composites();
+void declare_products();
+void declare_images();
+void declare_attention();
+
+// ... and given kernels by its file in kernels/.
+namespace kernels {
+void install_backend();
+void install_copies();
+void install_factories();
+void install_pointwise();
+void install_products();
+void install_images();
+void install_attention();
+}  // namespace kernels
+
+namespace {
+
+void install_all() {
+  if (const char* topics = std::getenv("LIMPID_LOGS")) logs::configure(topics);
+  detail::set_handler(Key::Meta, {detail::run_on_meta});
+  detail::set_handler(Key::Mode, {detail::run_in_mode});
+
+  declare_views();
+  declare_reshapes();
+  declare_scatters();
+  declare_copies();
+  declare_factories();
+  declare_pointwise();
+  declare_pointwise_composites();
+  declare_products();
+  declare_images();
+  declare_attention();
+
+  kernels::install_backend();
+  kernels::install_copies();
+  kernels::install_factories();
+  kernels::install_pointwise();
+  kernels::install_products();
+  kernels::install_images();
+  kernels::install_attention();
+}
+
+}  // namespace
+
+std::atomic<bool> detail::builtins_installed{false};
+
+void detail::install_builtins() {
+  static std::once_flag once;
+  std::call_once(once, install_all);
+  builtins_installed.store(true, std::memory_order_release);
+}
+
+}  // namespace limpid

@@ -1,0 +1,51 @@
+// A short list of integers: sizes, strides or the numbers of dimensions.
+#pragma once
+
+#include <limpid/core/dtype.h>
+#include <limpid/core/small_vector.h>
+
+#include <concepts>
+#include <iosfwd>
+#include <vector>
+
+namespace limpid {
+
+/// Made from a braced list, a container or one integer. It owns its elements.
+class Dims : public detail::SmallVector<int64_t, 5> {
+ public:
+  Dims() {}
+  Dims(std::initializer_list<int64_t> items) { append(items); }
+  template <std::integral Integer>
+  Dims(Integer only) {
+    push_back(only);
+  }
+  template <class Range>
+  requires std::integral<typename Range::value_type> &&(sizeof(typename Range::value_type) > 1)
+      Dims(const Range& items) {
+    append(items);
+  }
+
+  static Dims filled(std::size_t count, int64_t item) {
+    Dims dims;
+    dims.resize(count, item);
+    return dims;
+  }
+
+  /// `count` elements from `start` on, or all that remain.
+  Dims slice(std::size_t start, std::size_t count = SIZE_MAX) const {
+    Dims part;
+    for (std::size_t i = start; i < size() && part.size() < count; ++i) part.push_back((*this)[i]);
+    return part;
+  }
+  std::vector<int64_t> vec() const { return {begin(), end()}; }
+
+  friend bool operator==(const Dims& a, const Dims& b) {
+    return static_cast<const SmallVector&>(a) == static_cast<const SmallVector&>(b);
+  }
+};
+
+using IntArrayRef = Dims;
+
+std::ostream& operator<<(std::ostream& stream, const Dims& dims);
+
+}  // namespace limpid

@@ -1,0 +1,61 @@
+// Where a tensor's elements lie in its storage. Sizes, strides and the offset count elements, and
+// none of them is negative.
+#pragma once
+
+#include <limpid/core/dims.h>
+
+namespace limpid {
+
+inline constexpr int64_t kMaxRank = 64;
+
+struct Geometry {
+  Dims sizes;
+  Dims strides;
+  int64_t offset = 0;
+
+  int64_t rank() const { return static_cast<int64_t>(sizes.size()); }
+  int64_t numel() const;
+  /// The distance from the first element to just past the last; 0 if there is none.
+  int64_t extent() const;
+  bool is_contiguous() const;
+  /// Whether two elements lie at one place. The answer is exact.
+  bool overlaps_itself() const;
+
+  bool operator==(const Geometry&) const = default;
+};
+
+/// All that is known of a tensor without its storage. Shape rules give one for each result.
+struct Spec : Geometry {
+  DType dtype = kFloat32;
+
+  Spec() {}
+  /// Contiguous. Refuses a negative size, and sizes whose product overflows.
+  Spec(const Dims& sizes, DType dtype);
+  Spec(Geometry geometry, DType dtype) : Geometry(std::move(geometry)), dtype(dtype) {}
+
+  /// The size of a storage that just holds it.
+  int64_t storage_bytes() const;
+
+  bool operator==(const Spec&) const = default;
+};
+
+/// Refuses a negative size, and a product that overflows.
+int64_t product(const Dims& sizes);
+
+/// The sizes that both broadcast to.
+Dims broadcast_sizes(const Dims& a, const Dims& b);
+bool broadcasts_to(const Dims& from, const Dims& to);
+/// The strides with which `geometry` reads as having the `sizes` that it broadcasts to.
+Dims broadcast_strides(const Geometry& geometry, const Dims& sizes);
+
+/// The strides with which `geometry` reads as `sizes` in the same row-major order, if any do.
+std::optional<Dims> reshaped_strides(const Geometry& geometry, const Dims& sizes);
+
+/// Whether two tensors on one storage share a byte. The answer is exact.
+bool overlap(const Spec& a, const Spec& b);
+
+/// Whether the two name the same elements in the same order: unlike ==, this passes over the
+/// stride of a dimension of size 1.
+bool same_elements(const Spec& a, const Spec& b);
+
+}  // namespace limpid

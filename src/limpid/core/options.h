@@ -1,0 +1,45 @@
+// What a factory needs to know besides sizes.
+#pragma once
+
+#include <limpid/core/dtype.h>
+
+namespace limpid {
+
+/// A Meta tensor has a geometry and a dtype but no elements.
+enum class Device : std::uint8_t { CPU, Meta };
+inline constexpr Device kCPU = Device::CPU, kMeta = Device::Meta;
+
+/// Made from a dtype or a device, or built up: `dtype(kFloat64).requires_grad(true)`.
+class TensorOptions {
+ public:
+  TensorOptions() = default;
+  TensorOptions(DType dtype) : dtype_(dtype) {}
+  TensorOptions(std::optional<DType> dtype) : dtype_(dtype) {}
+  TensorOptions(Device device) : device_(device) {}
+
+  TensorOptions dtype(DType dtype) const { return with(&TensorOptions::dtype_, dtype); }
+  TensorOptions device(Device device) const { return with(&TensorOptions::device_, device); }
+  TensorOptions requires_grad(bool on) const { return with(&TensorOptions::requires_grad_, on); }
+
+  std::optional<DType> dtype_opt() const { return dtype_; }
+  Device device() const { return device_; }
+  bool requires_grad() const { return requires_grad_; }
+
+ private:
+  template <class Field, class Value>
+  TensorOptions with(Field field, Value value) const {
+    TensorOptions changed = *this;
+    changed.*field = value;
+    return changed;
+  }
+
+  std::optional<DType> dtype_;
+  Device device_ = kCPU;
+  bool requires_grad_ = false;
+};
+
+inline TensorOptions dtype(DType dtype) { return dtype; }
+inline TensorOptions device(Device device) { return device; }
+inline TensorOptions requires_grad(bool on = true) { return TensorOptions().requires_grad(on); }
+
+}  // namespace limpid

@@ -1,0 +1,82 @@
+// Intrusive reference counting. Counts are atomic, so threads may share what they only read.
+#pragma once
+
+#include <limpid/core/allocator.h>
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+namespace limpid::detail {
+
+/// An object starts with one reference, which `make_ref` takes over.
+class Counted : public Pooled {
+ public:
+  Counted() = default;
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+
+  std::uint32_t use_count() const { return count_.load(std::memory_order_acquire); }
+  void retain() const { count_.fetch_add(1, std::memory_order_relaxed); }
+  /// Whether that was the last reference. A sole holder needs no atomic write to know.
+  bool release() const {
+    return use_count() == 1 || count_.fetch_sub(1, std::memory_order_acq_rel) == 1;
+  }
+
+ private:
+  mutable std::atomic<std::uint32_t> count_{1};
+};
+
+template <class T>
+class Ref {
+ public:
+  Ref() = default;
+  Ref(std::nullptr_t) {}
+  Ref(const Ref& other) : Ref(share(other.object_)) {}
+  Ref(Ref&& other) noexcept : object_(other.disown()) {}
+  template <class Derived>
+  Ref(Ref<Derived> other) : object_(other.disown()) {}
+  ~Ref() {
+    if (object_ != nullptr && object_->release()) destroy(object_);
+  }
+  Ref& operator=(Ref other) noexcept {
+    std::swap(object_, other.object_);
+    return *this;
+  }
+
+  /// Takes over a reference that the caller had.
+  static Ref own(T* object) {
+    Ref ref;
+    ref.object_ = object;
+    return ref;
+  }
+  /// Adds a reference.
+  static Ref share(T* object) {
+    if (object != nullptr) object->retain();
+    return own(object);
+  }
+  T* disown() { return std::exchange(object_, nullptr); }
+
+  T* get() const { return object_; }
+  T* operator->() const { return object_; }
+  T& operator*() const { return *object_; }
+  explicit operator bool() const { return object_ != nullptr; }
+  bool operator==(const Ref&) const = default;
+
+ private:
+  [[gnu::noinline]] static void destroy(T* object) noexcept { delete object; }
+
+  T* object_ = nullptr;
+};
+
+template <class T, class... Args>
+Ref<T> make_ref(Args&&... args) {
+  return Ref<T>::own(new T(std::forward<Args>(args)...));
+}
+
+/// What a higher layer hangs on a tensor or a storage, which knows nothing of it.
+struct LayerState : Counted {
+  virtual ~LayerState() = default;
+};
+
+}  // namespace limpid::detail

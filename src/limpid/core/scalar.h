@@ -1,0 +1,61 @@
+// One number that remembers whether it is a bool, an integer or a float, as promotion needs to
+// know.
+#pragma once
+
+#include <limpid/core/dtype.h>
+
+#include <iosfwd>
+#include <type_traits>
+
+namespace limpid {
+
+class Scalar {
+ public:
+  constexpr Scalar() : Scalar(0) {}
+  template <class T>
+  requires std::is_integral_v<T>
+  constexpr Scalar(T value) : dtype_(std::is_same_v<T, bool> ? kBool : kInt64), integer_(value) {}
+  template <class T>
+  requires std::is_floating_point_v<T> || std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>
+  constexpr Scalar(T value) : dtype_(kFloat64), real_(value) {}
+
+  /// kBool, kInt64 or kFloat64.
+  constexpr DType dtype() const { return dtype_; }
+  constexpr bool is_floating() const { return dtype_ == kFloat64; }
+
+  /// Integers wrap around. A float that no int64 holds becomes the lowest one.
+  template <class T>
+  constexpr T to() const {
+    if constexpr (std::is_class_v<T>) {
+      return T(to<float>());
+    } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      if (!is_floating()) return static_cast<T>(integer_);
+      return static_cast<T>(real_ >= -0x1p63 && real_ < 0x1p63 ? static_cast<int64_t>(real_)
+                                                               : INT64_MIN);
+    } else {
+      return is_floating() ? static_cast<T>(real_) : static_cast<T>(integer_);
+    }
+  }
+  double toDouble() const { return to<double>(); }
+  float toFloat() const { return to<float>(); }
+  int64_t toLong() const { return to<int64_t>(); }
+  int toInt() const { return to<int>(); }
+  bool toBool() const { return to<bool>(); }
+
+  /// Throws if the number lies outside the dtype's range.
+  void require_fits(DType dtype) const;
+
+  /// The same kind and the same bits: 1 differs from 1.0, and NaN equals NaN.
+  bool operator==(const Scalar& other) const;
+
+ private:
+  DType dtype_;
+  union {
+    int64_t integer_;
+    double real_;
+  };
+};
+
+std::ostream& operator<<(std::ostream& stream, const Scalar& scalar);
+
+}  // namespace limpid

@@ -1,0 +1,456 @@
+// A handle on a strided array. Copying the handle shares the tensor, and `const` applies to the
+// handle, so the in-place methods, which end in an underscore, are const and chain.
+//
+// The methods are spelt as libtorch's. Each is defined by the layer that it belongs to.
+#pragma once
+
+#include <limpid/core/accessor.h>
+#include <limpid/core/options.h>
+#include <limpid/core/scalar.h>
+#include <limpid/core/tensor_impl.h>
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+namespace limpid {
+
+namespace autograd {
+class Node;
+}
+namespace indexing {
+class TensorIndex;
+}
+
+class Tensor {
+ public:
+  /// An undefined tensor, which stands for an absent optional operand.
+  Tensor() = default;
+  Tensor(std::nullopt_t) {}
+  explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  /// Assigning to a temporary, as in `x[0] = 1`, writes its elements.
+  void operator=(const Tensor& src) && { copy_(src); }
+  void operator=(Tensor&& src) && { copy_(src); }  // NOLINT(performance-noexcept-move-constructor)
+  void operator=(const Scalar& value) && { fill_(value); }
+
+  // Geometry and identity
+  bool defined() const { return static_cast<bool>(impl_); }
+  const Spec& spec() const { return checked().spec(); }
+  DType dtype() const { return spec().dtype; }
+  DType scalar_type() const { return dtype(); }
+  const Dims& sizes() const { return spec().sizes; }
+  const Dims& strides() const { return spec().strides; }
+  int64_t storage_offset() const { return spec().offset; }
+  int64_t dim() const { return spec().rank(); }
+  int64_t size(int64_t dim) const { return sizes()[position(dim, "size")]; }
+  int64_t stride(int64_t dim) const { return strides()[position(dim, "stride")]; }
+  int64_t numel() const { return checked().numel(); }
+  int64_t element_size() const { return limpid::element_size(dtype()); }
+  int64_t nbytes() const { return numel() * element_size(); }
+  bool is_contiguous() const { return checked().is_contiguous(); }
+  bool is_floating_point() const { return is_floating(dtype()); }
+  bool is_meta() const;
+  Device device() const { return is_meta() ? kMeta : kCPU; }
+  TensorOptions options() const { return TensorOptions(dtype()).device(device()); }
+  /// Whether the two handles are on one tensor.
+  bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+  /// Whether the two tensors are on one storage.
+  bool is_alias_of(const Tensor& other) const {
+    return &checked().storage() == &other.checked().storage();
+  }
+  bool is_view() const { return static_cast<bool>(checked().base); }
+  /// A count that moves with each write to the storage.
+  int64_t _version() const { return checked().storage().version(); }
+  /// Null if the tensor is undefined.
+  detail::TensorImpl* impl() const { return impl_.get(); }
+
+  // Elements. Inside a FunctionalizeGuard they can be read, but a mutable pointer is refused.
+  Scalar item() const;
+  template <class T>
+  T item() const {
+    return item().to<T>();
+  }
+  /// In row-major order, converted to T.
+  template <class T>
+  std::vector<T> to_vector() const {
+    using Held = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+    std::vector<Held> elements(numel());
+    copy_out(elements.data(), dtype_of<T>);
+    if constexpr (std::is_same_v<T, bool>) {
+      return {elements.begin(), elements.end()};
+    } else {
+      return elements;
+    }
+  }
+  void* data_ptr() const { return pointer(dtype(), true); }
+  const void* const_data_ptr() const { return pointer(dtype(), false); }
+  template <class T>
+  T* data_ptr() const {
+    return static_cast<T*>(pointer(dtype_of<T>, !std::is_const_v<T>));
+  }
+  template <class T>
+  const T* const_data_ptr() const {
+    return data_ptr<const T>();
+  }
+  template <class T, std::size_t N>
+  Accessor<T, N> accessor() const {
+    require_rank(N);
+    return {data_ptr<T>(), sizes().data(), strides().data()};
+  }
+
+  // Gradients
+  bool requires_grad() const;
+  const Tensor& requires_grad_(bool on = true) const;
+  const Tensor& set_requires_grad(bool on) const { return requires_grad_(on); }
+  bool is_leaf() const;
+  /// Undefined until a backward pass reaches this tensor.
+  const Tensor& grad() const;
+  Tensor& mutable_grad() const;
+  /// The step of the history that made this tensor; null for a leaf.
+  const autograd::Node* grad_fn() const;
+  void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {},
+                bool create_graph = false) const;
+  /// Keeps the gradient of a tensor that is no leaf.
+  void retain_grad() const;
+  /// Calls `hook` with this tensor's gradient, which a defined result replaces. Returns a number
+  /// for `remove_hook`.
+  template <class Hook>
+  unsigned register_hook(Hook hook) const {
+    return add_hook([hook = std::move(hook)](const Tensor& gradient) mutable -> Tensor {
+      if constexpr (std::is_void_v<decltype(hook(gradient))>) {
+        hook(gradient);
+        return {};
+      } else {
+        return hook(gradient);
+      }
+    });
+  }
+  void remove_hook(unsigned number) const;
+  const Tensor& detach_() const;
+
+  // Views
+  Tensor alias() const;
+  Tensor detach() const;
+  Tensor view(const Dims& size) const;
+  Tensor view(DType dtype) const;
+  Tensor t() const;
+  const Tensor& t_() const;
+  Tensor transpose(int64_t dim0, int64_t dim1) const;
+  const Tensor& transpose_(int64_t dim0, int64_t dim1) const;
+  Tensor permute(const Dims& dims) const;
+  Tensor select(int64_t dim, int64_t index) const;
+  Tensor slice(int64_t dim = 0, std::optional<int64_t> start = {}, std::optional<int64_t> end = {},
+               int64_t step = 1) const;
+  Tensor expand(const Dims& size) const;
+  Tensor squeeze() const;
+  const Tensor& squeeze_() const;
+  Tensor squeeze(int64_t dim) const;
+  const Tensor& squeeze_(int64_t dim) const;
+  Tensor unsqueeze(int64_t dim) const;
+  const Tensor& unsqueeze_(int64_t dim) const;
+  Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
+  Tensor unfold(int64_t dimension, int64_t size, int64_t step) const;
+  Tensor as_strided(const Dims& size, const Dims& stride,
+                    std::optional<int64_t> storage_offset = {}) const;
+  const Tensor& as_strided_(const Dims& size, const Dims& stride,
+                            std::optional<int64_t> storage_offset = {}) const;
+  std::vector<Tensor> split(int64_t split_size, int64_t dim = 0) const;
+  std::vector<Tensor> split_with_sizes(const Dims& split_sizes, int64_t dim = 0) const;
+  std::vector<Tensor> unbind(int64_t dim = 0) const;
+  const Tensor& resize_(const Dims& size) const;
+  const Tensor& set_(const Tensor& source) const;
+
+  // Views or copies, as the strides allow
+  Tensor reshape(const Dims& shape) const;
+  Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
+  Tensor contiguous() const;
+  Tensor narrow(int64_t dim, int64_t start, int64_t length) const;
+  std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
+  Tensor movedim(int64_t source, int64_t destination) const;
+  Tensor view_as(const Tensor& other) const;
+  Tensor reshape_as(const Tensor& other) const;
+  Tensor expand_as(const Tensor& other) const;
+  /// The tensor itself if nothing is to change and no copy is asked for.
+  Tensor to(DType dtype, bool non_blocking = false, bool copy = false) const;
+  Tensor to(Device device) const;
+  Tensor operator[](int64_t index) const;
+
+  // Copies, fills and the inverses of views
+  Tensor clone() const;
+  const Tensor& copy_(const Tensor& src) const;
+  const Tensor& fill_(const Scalar& value) const;
+  const Tensor& fill_(const Tensor& value) const;
+  const Tensor& zero_() const;
+  Tensor select_scatter(const Tensor& src, int64_t dim, int64_t index) const;
+  Tensor slice_scatter(const Tensor& src, int64_t dim = 0, std::optional<int64_t> start = {},
+                       std::optional<int64_t> end = {}, int64_t step = 1) const;
+  Tensor diagonal_scatter(const Tensor& src, int64_t offset = 0, int64_t dim1 = 0,
+                          int64_t dim2 = 1) const;
+  Tensor as_strided_scatter(const Tensor& src, const Dims& size, const Dims& stride,
+                            std::optional<int64_t> storage_offset = {}) const;
+
+  // Pointwise
+  Tensor neg() const;
+  const Tensor& neg_() const;
+  Tensor abs() const;
+  const Tensor& abs_() const;
+  Tensor sign() const;
+  const Tensor& sign_() const;
+  Tensor floor() const;
+  const Tensor& floor_() const;
+  Tensor ceil() const;
+  const Tensor& ceil_() const;
+  Tensor round() const;
+  const Tensor& round_() const;
+  Tensor reciprocal() const;
+  const Tensor& reciprocal_() const;
+  Tensor sqrt() const;
+  const Tensor& sqrt_() const;
+  Tensor rsqrt() const;
+  const Tensor& rsqrt_() const;
+  Tensor exp() const;
+  const Tensor& exp_() const;
+  Tensor expm1() const;
+  const Tensor& expm1_() const;
+  Tensor log() const;
+  const Tensor& log_() const;
+  Tensor log1p() const;
+  const Tensor& log1p_() const;
+  Tensor sin() const;
+  const Tensor& sin_() const;
+  Tensor cos() const;
+  const Tensor& cos_() const;
+  Tensor tanh() const;
+  const Tensor& tanh_() const;
+  Tensor sigmoid() const;
+  const Tensor& sigmoid_() const;
+  Tensor erf() const;
+  const Tensor& erf_() const;
+  Tensor relu() const;
+  const Tensor& relu_() const;
+  Tensor silu() const;
+  const Tensor& silu_() const;
+  Tensor logical_not() const;
+  const Tensor& logical_not_() const;
+  Tensor square() const;
+  Tensor isnan() const;
+  Tensor isinf() const;
+  Tensor isfinite() const;
+  Tensor leaky_relu(const Scalar& negative_slope = 0.01) const;
+  const Tensor& leaky_relu_(const Scalar& negative_slope = 0.01) const;
+  Tensor gelu(std::string_view approximate = "none") const;
+  const Tensor& gelu_(std::string_view approximate = "none") const;
+  Tensor add(const Tensor& other, const Scalar& alpha = 1) const;
+  const Tensor& add_(const Tensor& other, const Scalar& alpha = 1) const;
+  Tensor add(const Scalar& other, const Scalar& alpha = 1) const;
+  const Tensor& add_(const Scalar& other, const Scalar& alpha = 1) const;
+  Tensor sub(const Tensor& other, const Scalar& alpha = 1) const;
+  const Tensor& sub_(const Tensor& other, const Scalar& alpha = 1) const;
+  Tensor sub(const Scalar& other, const Scalar& alpha = 1) const;
+  const Tensor& sub_(const Scalar& other, const Scalar& alpha = 1) const;
+  Tensor mul(const Tensor& other) const;
+  const Tensor& mul_(const Tensor& other) const;
+  Tensor mul(const Scalar& other) const;
+  const Tensor& mul_(const Scalar& other) const;
+  Tensor div(const Tensor& other) const;
+  const Tensor& div_(const Tensor& other) const;
+  Tensor div(const Scalar& other) const;
+  const Tensor& div_(const Scalar& other) const;
+  Tensor remainder(const Tensor& other) const;
+  const Tensor& remainder_(const Tensor& other) const;
+  Tensor remainder(const Scalar& other) const;
+  const Tensor& remainder_(const Scalar& other) const;
+  Tensor eq(const Tensor& other) const;
+  const Tensor& eq_(const Tensor& other) const;
+  Tensor eq(const Scalar& other) const;
+  const Tensor& eq_(const Scalar& other) const;
+  Tensor ne(const Tensor& other) const;
+  const Tensor& ne_(const Tensor& other) const;
+  Tensor ne(const Scalar& other) const;
+  const Tensor& ne_(const Scalar& other) const;
+  Tensor lt(const Tensor& other) const;
+  const Tensor& lt_(const Tensor& other) const;
+  Tensor lt(const Scalar& other) const;
+  const Tensor& lt_(const Scalar& other) const;
+  Tensor le(const Tensor& other) const;
+  const Tensor& le_(const Tensor& other) const;
+  Tensor le(const Scalar& other) const;
+  const Tensor& le_(const Scalar& other) const;
+  Tensor gt(const Tensor& other) const;
+  const Tensor& gt_(const Tensor& other) const;
+  Tensor gt(const Scalar& other) const;
+  const Tensor& gt_(const Scalar& other) const;
+  Tensor ge(const Tensor& other) const;
+  const Tensor& ge_(const Tensor& other) const;
+  Tensor ge(const Scalar& other) const;
+  const Tensor& ge_(const Scalar& other) const;
+  Tensor div(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
+  const Tensor& div_(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
+  Tensor pow(const Tensor& exponent) const;
+  const Tensor& pow_(const Tensor& exponent) const;
+  Tensor pow(const Scalar& exponent) const;
+  const Tensor& pow_(const Scalar& exponent) const;
+  Tensor maximum(const Tensor& other) const;
+  Tensor minimum(const Tensor& other) const;
+  Tensor clamp(const std::optional<Scalar>& min, const std::optional<Scalar>& max = {}) const;
+  const Tensor& clamp_(const std::optional<Scalar>& min,
+                       const std::optional<Scalar>& max = {}) const;
+  Tensor clamp_min(const Scalar& min) const;
+  const Tensor& clamp_min_(const Scalar& min) const;
+  Tensor clamp_max(const Scalar& max) const;
+  const Tensor& clamp_max_(const Scalar& max) const;
+  Tensor addcmul(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1) const;
+  const Tensor& addcmul_(const Tensor& tensor1, const Tensor& tensor2,
+                         const Scalar& value = 1) const;
+  Tensor addcdiv(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1) const;
+  const Tensor& addcdiv_(const Tensor& tensor1, const Tensor& tensor2,
+                         const Scalar& value = 1) const;
+  Tensor lerp(const Tensor& end, const Scalar& weight) const;
+  const Tensor& lerp_(const Tensor& end, const Scalar& weight) const;
+  Tensor masked_fill(const Tensor& mask, const Scalar& value) const;
+  const Tensor& masked_fill_(const Tensor& mask, const Scalar& value) const;
+  Tensor logical_and(const Tensor& other) const;
+  const Tensor& logical_and_(const Tensor& other) const;
+  Tensor logical_or(const Tensor& other) const;
+  const Tensor& logical_or_(const Tensor& other) const;
+  const Tensor& operator+=(const Tensor& other) const;
+  const Tensor& operator+=(const Scalar& other) const;
+  const Tensor& operator-=(const Tensor& other) const;
+  const Tensor& operator-=(const Scalar& other) const;
+  const Tensor& operator*=(const Tensor& other) const;
+  const Tensor& operator*=(const Scalar& other) const;
+  const Tensor& operator/=(const Tensor& other) const;
+  const Tensor& operator/=(const Scalar& other) const;
+
+  // Reductions and scans
+  Tensor sum(std::optional<DType> dtype = {}) const;
+  Tensor sum(const Dims& dim, bool keepdim = false, std::optional<DType> dtype = {}) const;
+  Tensor mean(std::optional<DType> dtype = {}) const;
+  Tensor mean(const Dims& dim, bool keepdim = false, std::optional<DType> dtype = {}) const;
+  Tensor var() const;
+  Tensor var(const Dims& dim, const Scalar& correction = 1, bool keepdim = false) const;
+  Tensor std() const;
+  Tensor std(const Dims& dim, const Scalar& correction = 1, bool keepdim = false) const;
+  Tensor amax(const Dims& dim = {}, bool keepdim = false) const;
+  Tensor amin(const Dims& dim = {}, bool keepdim = false) const;
+  Tensor max() const;
+  std::tuple<Tensor, Tensor> max(int64_t dim, bool keepdim = false) const;
+  Tensor min() const;
+  std::tuple<Tensor, Tensor> min(int64_t dim, bool keepdim = false) const;
+  Tensor argmax(std::optional<int64_t> dim = {}, bool keepdim = false) const;
+  Tensor argmin(std::optional<int64_t> dim = {}, bool keepdim = false) const;
+  Tensor any() const;
+  Tensor any(int64_t dim, bool keepdim = false) const;
+  Tensor all() const;
+  Tensor all(int64_t dim, bool keepdim = false) const;
+  Tensor logsumexp(const Dims& dim, bool keepdim = false) const;
+  Tensor cumsum(int64_t dim, std::optional<DType> dtype = {}) const;
+  const Tensor& cumsum_(int64_t dim, std::optional<DType> dtype = {}) const;
+  Tensor softmax(int64_t dim, std::optional<DType> dtype = {}) const;
+  Tensor log_softmax(int64_t dim, std::optional<DType> dtype = {}) const;
+  std::tuple<Tensor, Tensor> sort(int64_t dim = -1, bool descending = false) const;
+  std::tuple<Tensor, Tensor> sort(std::optional<bool> stable, int64_t dim, bool descending) const;
+  Tensor argsort(int64_t dim = -1, bool descending = false) const;
+  std::tuple<Tensor, Tensor> topk(int64_t k, int64_t dim = -1, bool largest = true,
+                                  bool sorted = true) const;
+  bool equal(const Tensor& other) const;
+  bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
+                bool equal_nan = false) const;
+
+  // Indexing and joining
+  Tensor index_select(int64_t dim, const Tensor& index) const;
+  Tensor index_add(int64_t dim, const Tensor& index, const Tensor& source,
+                   const Scalar& alpha = 1) const;
+  const Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                           const Scalar& alpha = 1) const;
+  Tensor index_copy(int64_t dim, const Tensor& index, const Tensor& source) const;
+  const Tensor& index_copy_(int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor index_fill(int64_t dim, const Tensor& index, const Scalar& value) const;
+  const Tensor& index_fill_(int64_t dim, const Tensor& index, const Scalar& value) const;
+  Tensor gather(int64_t dim, const Tensor& index) const;
+  Tensor scatter(int64_t dim, const Tensor& index, const Tensor& src) const;
+  const Tensor& scatter_(int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor scatter(int64_t dim, const Tensor& index, const Scalar& value) const;
+  const Tensor& scatter_(int64_t dim, const Tensor& index, const Scalar& value) const;
+  Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& src) const;
+  const Tensor& scatter_add_(int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor nonzero() const;
+  Tensor masked_select(const Tensor& mask) const;
+  Tensor repeat(const Dims& repeats) const;
+  Tensor flip(const Dims& dims) const;
+  Tensor roll(const Dims& shifts, const Dims& dims = {}) const;
+  Tensor tril(int64_t diagonal = 0) const;
+  const Tensor& tril_(int64_t diagonal = 0) const;
+  Tensor triu(int64_t diagonal = 0) const;
+  const Tensor& triu_(int64_t diagonal = 0) const;
+  /// As Python's `x[:, None, ..., mask]`; see dispatch/ops/tensor_index.h.
+  Tensor index(const std::vector<indexing::TensorIndex>& indices) const;
+  const Tensor& index_put_(const std::vector<indexing::TensorIndex>& indices, const Tensor& values,
+                           bool accumulate = false) const;
+  const Tensor& index_put_(const std::vector<indexing::TensorIndex>& indices,
+                           const Scalar& value) const;
+
+  // Linear algebra
+  Tensor dot(const Tensor& tensor) const;
+  Tensor mv(const Tensor& vec) const;
+  Tensor mm(const Tensor& mat2) const;
+  Tensor bmm(const Tensor& mat2) const;
+  Tensor addmm(const Tensor& mat1, const Tensor& mat2, const Scalar& beta = 1,
+               const Scalar& alpha = 1) const;
+  const Tensor& addmm_(const Tensor& mat1, const Tensor& mat2, const Scalar& beta = 1,
+                       const Scalar& alpha = 1) const;
+  Tensor matmul(const Tensor& other) const;
+
+  // Random numbers
+  const Tensor& uniform_(double from = 0, double to = 1) const;
+  const Tensor& normal_(double mean = 0, double std = 1) const;
+  const Tensor& bernoulli_(double p = 0.5) const;
+  Tensor multinomial(int64_t num_samples, bool replacement = false) const;
+
+ private:
+  const detail::TensorImpl& checked() const {
+    if (!impl_) refuse_undefined();
+    return *impl_;
+  }
+  std::size_t position(int64_t d, const char* asker) const {
+    if (d < -dim() || d >= dim()) refuse_dimension(d, asker);
+    return d < 0 ? d + dim() : d;
+  }
+  [[noreturn]] static void refuse_undefined();
+  [[noreturn]] void refuse_dimension(int64_t d, const char* asker) const;
+  void require_rank(int64_t rank) const;
+  void* pointer(DType wanted, bool to_write) const;
+  void copy_out(void* destination, DType as) const;
+  unsigned add_hook(std::function<Tensor(const Tensor&)> hook) const;
+
+  detail::Ref<detail::TensorImpl> impl_;
+};
+
+/// Prints the elements, leaving out the middle of a large tensor, then the dtype and sizes.
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+namespace detail {
+
+/// A tensor with uninitialised elements, made without the dispatcher.
+inline Tensor allocate(const Spec& spec) { return Tensor(make_ref<TensorImpl>(spec)); }
+
+/// Another tensor on `tensor`'s storage, made without the dispatcher and with no check.
+inline Tensor restride(const Tensor& tensor, const Spec& spec) {
+  return Tensor(make_ref<TensorImpl>(spec, tensor.impl()->shared_storage()));
+}
+
+/// The first element, with no check: for kernels.
+template <class T = std::byte>
+T* data(const Tensor& tensor) {
+  return reinterpret_cast<T*>(tensor.impl()->data());
+}
+
+}  // namespace detail
+}  // namespace limpid

@@ -1,0 +1,48 @@
+// What a Tensor handle points to: a geometry and a dtype on a storage, and room for the state of
+// the layers above.
+#pragma once
+
+#include <limpid/core/geometry.h>
+#include <limpid/core/storage.h>
+
+namespace limpid::detail {
+
+class TensorImpl final : public Counted {
+ public:
+  /// On a fresh storage with uninitialised bytes.
+  explicit TensorImpl(const Spec& spec);
+  TensorImpl(const Spec& spec, Ref<Storage> storage);
+
+  const Spec& spec() const { return spec_; }
+  int64_t numel() const { return numel_; }
+  bool is_contiguous() const { return contiguous_; }
+  Storage& storage() const { return *storage_; }
+  const Ref<Storage>& shared_storage() const { return storage_; }
+  /// The first element, with no check that the storage has bytes.
+  std::byte* data() const { return storage_->data() + spec_.offset * element_size(spec_.dtype); }
+  /// The tensor's dispatch keys, as bits.
+  std::uint8_t keys() const { return own_keys | storage_->keys.load(std::memory_order_relaxed); }
+
+  /// Changes what every handle on this tensor sees.
+  void rebind(const Spec& spec, Ref<Storage> storage);
+
+  std::uint8_t own_keys = 0;
+  /// Whether this is a view that was made while gradients were off.
+  bool viewed_without_grad = false;
+  /// For a view, the tensor that its chain of views began at. `detach` starts a new chain.
+  Ref<TensorImpl> base;
+  Ref<LayerState> autograd;
+
+ private:
+  void measure();
+
+  bool contiguous_;
+  int64_t numel_;
+  Spec spec_;
+  Ref<Storage> storage_;
+
+ public:
+  Ref<LayerState> functional;  // Last, so that it goes before the storage that it refers to.
+};
+
+}  // namespace limpid::detail

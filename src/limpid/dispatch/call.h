@@ -1,0 +1,123 @@
+// One call of an operator on its way down the key stack. It borrows all that it refers to.
+#pragma once
+
+#include <limpid/core/error.h>
+#include <limpid/dispatch/keys.h>
+#include <limpid/dispatch/operator.h>
+
+namespace limpid {
+
+struct Call {
+  const Operator* op;
+  const void* attributes;
+  Operands operands;
+  Form form = Form::Fresh;
+  /// The operands are values, which nobody writes and whose strides mean nothing. So a view may
+  /// copy where the strides forbid it.
+  bool on_values = false;
+  /// The caller lets the result live in operand 0's memory: an update may overwrite it, and the
+  /// copy of a view may share it. The dispatcher clears this before a mode that may keep tensors.
+  bool reuse = false;
+  /// The destination of Form::Out.
+  const Tensor* out = nullptr;
+
+  const std::string& name() const { return op->name(form); }
+  /// Whether it writes elements or changes a tensor's geometry.
+  bool writes() const { return form == Form::InPlace || form == Form::Out; }
+  bool is_view() const { return form == Form::View; }
+  /// The tensors that it writes.
+  detail::SmallVector<const Tensor*, 4> written() const;
+  /// The attributes if this is a call of `Op`, else null.
+  template <class Op>
+  const Op* as() const {
+    return op->is<Op>() ? static_cast<const Op*>(attributes) : nullptr;
+  }
+  BoundOp bound() const { return op->bind(attributes); }
+  /// Operands and attributes in the schema's order, then any `out`.
+  Arguments arguments() const;
+  /// "add_.Scalar(float32[3], 1, 1)".
+  std::string str() const;
+};
+
+/// Runs the call on its highest key. Inside a handler or a mode, that is the next one down. What a
+/// call writes is not among its results: `add_` has none.
+Results redispatch(const Call& call);
+
+/// As `redispatch`, and lays any Error on the call's operator.
+Results dispatch(const Call& call);
+
+namespace detail {
+
+/// Handles laid out as Operands, without the cost of counting them as references.
+template <std::size_t N>
+class Borrowed {
+ public:
+  template <class... Tensors>
+  explicit Borrowed(const Tensors&... tensors)
+      : tensors_{Tensor(Ref<TensorImpl>::own(tensors.impl()))...} {}
+  Borrowed(const Borrowed&) = delete;
+  ~Borrowed() {}
+  operator Operands() const { return {tensors_, N}; }
+
+ private:
+  union {
+    Tensor tensors_[N > 0 ? N : 1];
+  };
+};
+
+template <class... Tensors>
+Borrowed(const Tensors&...) -> Borrowed<sizeof...(Tensors)>;
+
+/// Dispatches a call with at most one result, which is returned. Out of line to keep callers small.
+Tensor dispatch_one(const Operator& op, const void* attributes, Operands operands, Form form,
+                    const Tensor* out = nullptr);
+
+template <class... Tensors>
+concept AllTensors = (std::is_same_v<Tensors, Tensor> && ...);
+
+}  // namespace detail
+
+/// Calls an operator in its plain form, for all its results.
+template <class Op>
+Results call_all(const Op& attributes, Operands operands) {
+  const Operator& op = operator_of<Op>();
+  return dispatch({&op, &attributes, operands, op.plain_form});
+}
+
+template <class Op, class... Tensors>
+requires detail::AllTensors<Tensors...> Results call_all(const Op& attributes,
+                                                         const Tensors&... operands) {
+  return call_all(attributes, Operands(detail::Borrowed(operands...)));
+}
+
+/// Calls an operator in its plain form, for its first result if it has any:
+/// `call(Select{0, 1}, x)`.
+template <class Op, class... Tensors>
+requires detail::AllTensors<Tensors...> Tensor call(const Op& attributes,
+                                                    const Tensors&... operands) {
+  const Operator& op = operator_of<Op>();
+  return detail::dispatch_one(op, &attributes, detail::Borrowed(operands...), op.plain_form);
+}
+
+/// Calls the pure form with fresh results: for a view, its copy.
+template <class Op, class... Tensors>
+Tensor call_fresh(const Op& attributes, const Tensors&... operands) {
+  return detail::dispatch_one(operator_of<Op>(), &attributes, detail::Borrowed(operands...),
+                              Form::Fresh);
+}
+
+template <class Op, class... Tensors>
+const Tensor& call_in_place(const Op& attributes, const Tensor& self, const Tensors&... others) {
+  detail::dispatch_one(operator_of<Op>(), &attributes, detail::Borrowed(self, others...),
+                       Form::InPlace);
+  return self;
+}
+
+template <class Op, class... Tensors>
+const Tensor& call_out(const Tensor& out, const Op& attributes, const Tensors&... operands) {
+  detail::dispatch_one(operator_of<Op>(), &attributes, detail::Borrowed(operands...), Form::Out,
+                       &out);
+  return out;
+}
+
+}  // namespace limpid

@@ -1,0 +1,140 @@
+#include <limpid/core/check.h>
+#include <limpid/core/log.h>
+#include <limpid/dispatch/handlers.h>
+
+#include <algorithm>
+
+namespace limpid {
+namespace detail {
+
+constinit thread_local ThreadState thread_state;
+
+namespace {
+
+constinit std::array<Handler, kKeyCount> handlers{};
+
+[[gnu::noinline]] void require_optional(const Call& call, std::size_t index) {
+  const Parameter& parameter = call.op->schema.parameter_of(index, call.operands.size());
+  require(parameter.is_optional, "expected a tensor for `{}`, got an undefined one",
+          parameter.name);
+}
+
+[[gnu::always_inline]] inline KeySet keys_of(const Call& call) {
+  unsigned bits = 0;
+  for (std::size_t i = 0; i < call.operands.size(); ++i) {
+    if (const TensorImpl* operand = call.operands[i].impl()) [[likely]] {
+      bits |= operand->keys();
+    } else {
+      require_optional(call, i);
+    }
+  }
+  if (call.form == Form::Out) {
+    require(call.out->defined(), "expected a tensor for `out`, got an undefined one");
+    bits |= call.out->impl()->keys();
+  }
+  if (thread_state.mode != nullptr) bits |= KeySet(Key::Mode).bits();
+  const KeySet keys = (KeySet(bits) | thread_state.included) - thread_state.excluded;
+  return thread_state.grad_enabled ? keys : keys - Key::Autograd;
+}
+
+// The Track key. It only follows up on a call, so it needs no turn of its own in the stack.
+void track(const Call& call, const Results& results) {
+  if (call.form == Form::View) {
+    if (call.op->has(kDetaches)) return;
+    TensorImpl *source = call.operands[0].impl(), *view = results[0].impl();
+    if (&view->storage() != &source->storage()) return;
+    view->base = source->base ? source->base : Ref<TensorImpl>::share(source);
+    view->viewed_without_grad = source->viewed_without_grad || !thread_state.grad_enabled;
+  } else if (call.op->writes_operands) {
+    for (const Tensor* tensor : call.written()) tensor->impl()->storage().bump_version();
+  } else {
+    (call.form == Form::Out ? *call.out : call.operands[0]).impl()->storage().bump_version();
+  }
+}
+
+[[gnu::cold]] void log_call(Key key, const Call& call) {
+  logs::print(logs::Topic::Dispatch, text("{:13} {}", name(key), call.str()));
+}
+
+[[gnu::always_inline]] inline Results run(const Call& call) {
+  const KeySet keys = keys_of(call);
+  const Key key = (keys - Key::Track).highest();
+  if (logs::enabled(logs::Topic::Dispatch)) [[unlikely]] {
+    log_call(key, call);
+  }
+  // A kernel may call operators, and these still need a backend.
+  const ExcludeGuard beneath(KeySet::from(std::max(key, Key::Mode)));
+  Results results = handlers[static_cast<int>(key)].run(call);
+  if (call.form != Form::Fresh && keys.has(Key::Track) && key < Key::Track) track(call, results);
+  return results;
+}
+
+[[gnu::cold]] void blame(Error& error, const Call& call) {
+  // An error inside a subgraph belongs to the operator there.
+  if (!call.op->has(kHigherOrder)) error.blame(call.name());
+}
+
+Tensor resolved(Key key, const Tensor& tensor) {
+  const KeySet keys = (detail::keys_of(tensor) | thread_state.included) - thread_state.excluded;
+  if (!keys.has(key)) return tensor;
+  ensure_builtins();
+  const ExcludeGuard beneath(KeySet::from(key));
+  return handlers[static_cast<int>(key)].resolve(tensor);
+}
+
+}  // namespace
+
+void set_handler(Key key, Handler handler) { handlers[static_cast<int>(key)] = handler; }
+
+Tensor stand_in(const Tensor& tensor) {
+  return tensor.defined() ? resolved(Key::Capture, tensor) : tensor;
+}
+
+Tensor readable(const Tensor& tensor) {
+  require(tensor.defined(), "expected a tensor, got an undefined one");
+  const Tensor seen = stand_in(tensor);
+  if (seen.is_meta()) {
+    fail(thread_state.included.has(Key::Capture)
+             ? "this value is not known while a graph is captured; branch with limpid::cond"
+             : "a Meta tensor has no elements to read");
+  }
+  Tensor value = resolved(Key::Functionalize, seen);
+  require(!value.impl()->functional,
+          "this tensor's elements are held by a FunctionalizeGuard whose key is excluded; suspend "
+          "the guard with NoFunctionalizeGuard instead");
+  return value;
+}
+
+Tensor dispatch_one(const Operator& op, const void* attributes, Operands operands, Form form,
+                    const Tensor* out) {
+  const Call call{
+      .op = &op, .attributes = attributes, .operands = operands, .form = form, .out = out};
+  try {
+    Results results = run(call);
+    return results.empty() ? Tensor() : std::move(results[0]);
+  } catch (Error& error) {
+    blame(error, call);
+    throw;
+  }
+}
+
+}  // namespace detail
+
+std::string_view name(Key key) {
+  constexpr std::array<std::string_view, kKeyCount> kNames{
+      "CPU", "Meta", "Mode", "Functionalize", "Track", "Autograd", "Capture"};
+  return kNames[static_cast<int>(key)];
+}
+
+Results redispatch(const Call& call) { return detail::run(call); }
+
+Results dispatch(const Call& call) {
+  try {
+    return redispatch(call);
+  } catch (Error& error) {
+    detail::blame(error, call);
+    throw;
+  }
+}
+
+}  // namespace limpid

@@ -1,0 +1,51 @@
+// What each form of a call means for geometry, and what it refuses. The backends and Functionalize
+// all ask here, which is why they agree. Internal to the library.
+#pragma once
+
+#include <limpid/dispatch/call.h>
+
+namespace limpid::detail {
+
+/// The results of the call's fresh form, from the shape rule. Refuses a write that cannot be made.
+/// Not for views.
+void infer(const Call& call, Specs& specs);
+
+/// The tensor that an in-place or out= call writes its one result to.
+inline const Tensor& destination(const Call& call) {
+  return call.form == Form::Out ? *call.out : call.operands[0];
+}
+
+/// The geometry that `out` must take to receive `result`, if it has other sizes.
+std::optional<Spec> resized_for(const Tensor& out, const Spec& result);
+
+/// Gives the tensor a geometry, growing its storage to fit.
+void resize(const Tensor& tensor, const Spec& spec);
+
+/// Whether a call of a view gives fresh storage: it is the copy form, or it acts on a value whose
+/// strides forbid the view.
+bool copies_view(const Call& call);
+
+/// The geometry of the view that the call asks for, on the storage of its last operand.
+Spec view_spec(const Call& call);
+
+/// The result of a call for which `copies_view` holds.
+Spec view_copy_spec(const Call& call);
+
+/// Makes the view, or changes the geometry of operand 0 in place.
+Results apply_view(const Call& call);
+
+/// Dense, with the dimensions in the order that the operands have theirs, which broadcast to
+/// `sizes`.
+Spec dense_like(Operands operands, const Dims& sizes, DType dtype);
+
+inline Spec dense_like(const Tensor& tensor, DType dtype) {
+  return dense_like({&tensor, 1}, tensor.sizes(), dtype);
+}
+
+/// A tensor on a fresh Meta storage.
+Tensor make_meta(const Spec& spec);
+
+/// Refuses a tensor whose elements a FunctionalizeGuard holds, for a backend cannot see them.
+void require_unwrapped(const Call& call);
+
+}  // namespace limpid::detail

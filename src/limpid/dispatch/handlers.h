@@ -1,0 +1,35 @@
+// Where each layer plugs its handler into the dispatcher. Internal to the library.
+#pragma once
+
+#include <limpid/dispatch/call.h>
+
+namespace limpid::detail {
+
+struct Handler {
+  /// Runs with its own key and those above it excluded.
+  Results (*run)(const Call& call) = nullptr;
+  /// For a key that puts other tensors in its operands' place: the one that stands for `tensor`.
+  Tensor (*resolve)(const Tensor& tensor) = nullptr;
+};
+
+void set_handler(Key key, Handler handler);
+
+/// The tensor's own keys.
+inline KeySet keys_of(const Tensor& tensor) { return KeySet(tensor.impl()->keys()); }
+
+/// The tensor that operators see for `tensor`: itself, unless a graph is being captured.
+Tensor stand_in(const Tensor& tensor);
+
+/// A tensor in ordinary memory with the same values, for reading only. Throws on Meta.
+Tensor readable(const Tensor& tensor);
+
+/// Calls made under this go straight to the backend, on the memory of the tensors given.
+struct BackendGuard {
+  ExcludeGuard above{KeySet::from(Key::Mode)};
+  Setting<KeySet> included{thread_state.included, thread_state.included - Key::Meta};
+};
+
+Results run_on_meta(const Call& call);
+Results run_in_mode(const Call& call);
+
+}  // namespace limpid::detail

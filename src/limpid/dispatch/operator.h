@@ -1,0 +1,163 @@
+// An operator as the dispatcher sees it, made from the small struct that declares it (declare.h).
+//
+// In-place, out= and view-copy variants are forms of a call to one operator, not further operators.
+// Each layer fills its own entry; nothing here changes once the operator is in use.
+#pragma once
+
+#include <limpid/dispatch/schema.h>
+
+#include <array>
+#include <atomic>
+
+namespace limpid {
+
+/// The tensor arguments in the schema's order, a list's tensors inline. An absent one is undefined.
+using Operands = std::span<const Tensor>;
+using Results = detail::SmallVector<Tensor, 4>;
+using Specs = detail::SmallVector<Spec, 3>;
+
+enum class Form : std::uint8_t {
+  Fresh,    ///< Pure, with results in fresh storage: `add`, `select_copy`.
+  View,     ///< Pure, with a result on the operand's storage: `select`.
+  InPlace,  ///< Writes operands: `add_`. For a view, changes the tensor's geometry: `t_`.
+  Out,      ///< Writes the result to a given tensor: `add.out`.
+};
+
+using Traits = std::uint32_t;
+/// Each element of the result comes from the same element of each broadcast operand.
+inline constexpr Traits kPointwise = 1 << 0;
+/// The result is operand 0 with some elements changed, as with `index_put`.
+inline constexpr Traits kUpdate = 1 << 1;
+/// Only the geometry and dtype of operand 0 matter, as with `fill`.
+inline constexpr Traits kIgnoresSelf = 1 << 2;
+/// `out=` may have any dtype that the result can be cast to. kPointwise implies it.
+inline constexpr Traits kCasts = 1 << 3;
+inline constexpr Traits kRandom = 1 << 4;
+/// The result's sizes depend on values. The kernel resizes it, and Meta refuses the operator.
+inline constexpr Traits kDataDependent = 1 << 5;
+/// Not worth running twice to save memory, as with a matrix product.
+inline constexpr Traits kExpensive = 1 << 6;
+/// Calls the graphs among its attributes.
+inline constexpr Traits kHigherOrder = 1 << 7;
+/// Set for a struct with a `view` rule.
+inline constexpr Traits kView = 1 << 8;
+/// A view that may show one element twice, as `expand` does.
+inline constexpr Traits kRepeats = 1 << 9;
+/// A view of the storage rather than of its operand's elements, as `as_strided` is.
+inline constexpr Traits kAddressesStorage = 1 << 10;
+/// A view that grows the storage to fit.
+inline constexpr Traits kGrows = 1 << 11;
+/// A view that no gradient flows through.
+inline constexpr Traits kDetaches = 1 << 12;
+/// A view whose copy form takes any strides.
+inline constexpr Traits kReshapes = 1 << 13;
+
+class Operator;
+
+namespace autograd {
+struct Derivative;
+}
+
+namespace detail {
+template <class Op>
+inline Operator* declared = nullptr;
+
+extern std::atomic<bool> builtins_installed;
+/// Fills the tables of every layer. Defined above them all, in builtins.cpp.
+void install_builtins();
+[[noreturn]] void refuse_unregistered(std::string_view schema);
+
+inline void ensure_builtins() {
+  if (!builtins_installed.load(std::memory_order_acquire)) install_builtins();
+}
+}  // namespace detail
+
+template <class Op>
+const Operator& operator_of() {
+  detail::ensure_builtins();
+  if (detail::declared<Op> == nullptr) detail::refuse_unregistered(Op::schema);
+  return *detail::declared<Op>;
+}
+
+/// An operator with its attributes, which it owns: a call but for the tensors. Cheap to copy.
+class BoundOp {
+ public:
+  BoundOp() = default;
+  template <class Op, class = decltype(Op::schema)>
+  BoundOp(Op attributes) : BoundOp(operator_of<Op>(), std::move(attributes)) {}
+  template <class Op>
+  BoundOp(const Operator& op, Op attributes) : op_(&op) {
+    if constexpr (!std::is_empty_v<Op>) {
+      auto box = detail::make_ref<Box<Op>>(std::move(attributes));
+      attributes_ = &box->attributes;
+      box_ = std::move(box);
+    }
+  }
+
+  explicit operator bool() const { return op_ != nullptr; }
+  const Operator& op() const { return *op_; }
+  const void* attributes() const { return attributes_; }
+  /// The attributes if this is an `Op`, else null.
+  template <class Op>
+  const Op* as() const {
+    return op_ == detail::declared<Op> ? static_cast<const Op*>(attributes_) : nullptr;
+  }
+
+ private:
+  template <class Op>
+  struct Box final : detail::LayerState {
+    explicit Box(Op attributes) : attributes(std::move(attributes)) {}
+    Op attributes;
+  };
+  static constexpr char kNoAttributes = 0;
+
+  const Operator* op_ = nullptr;
+  const void* attributes_ = &kNoAttributes;
+  detail::Ref<detail::LayerState> box_;
+};
+
+class Operator {
+ public:
+  /// Fills `results`, which have the shape rule's sizes and dtypes; see docs/operators.md.
+  using Kernel = std::function<void(const void* attributes, Operands operands, Operands results)>;
+
+  Operator(std::string_view schema, Traits traits);
+
+  /// Whether it has any of the traits.
+  bool has(Traits wanted) const { return (traits & wanted) != 0; }
+  template <class Op>
+  bool is() const {
+    return this == detail::declared<Op>;
+  }
+  /// "add_.Tensor", "add.Tensor.out", "select_copy.int".
+  const std::string& name(Form form) const { return names[static_cast<int>(form)]; }
+
+  Schema schema;
+  Traits traits;
+  /// The form that the schema's own name means.
+  Form plain_form = Form::Fresh;
+  /// Whether the schema marks operands as written. The fresh form then returns their new values
+  /// after the operator's own results.
+  bool writes_operands = false;
+  std::array<std::string, 4> names;
+
+  // From the declaration. `attributes` points to the struct.
+  void (*shape)(const void* attributes, Operands operands, Specs& results) = nullptr;
+  void (*view)(const void* attributes, Spec& spec) = nullptr;
+  bool (*fits)(const void* attributes, const Spec& spec) = nullptr;
+  BoundOp (*inverse)(const void* attributes, const Spec& base) = nullptr;
+  BoundOp (*region)(const void* attributes) = nullptr;
+  Tensor (*without_self)(const void* attributes, const Spec& result, Operands others) = nullptr;
+  BoundOp (*bind)(const void* attributes) = nullptr;
+  /// The attributes in the schema's order, and back.
+  Arguments (*encode)(const void* attributes) = nullptr;
+  BoundOp (*decode)(std::span<const Argument> attributes) = nullptr;
+  /// Only for a composite, which is no more than a function that calls other operators.
+  std::function<Results(std::span<const Argument>)> composite;
+
+  // The layers' entries.
+  Kernel kernel;
+  std::shared_ptr<const autograd::Derivative> derivative;
+};
+
+}  // namespace limpid

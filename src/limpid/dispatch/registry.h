@@ -1,0 +1,29 @@
+// Finding and calling operators by name.
+#pragma once
+
+#include <limpid/dispatch/call.h>
+
+namespace limpid {
+
+/// An operator in one of its forms, which is what a name such as "add_.Tensor" means.
+struct NamedOperator {
+  const Operator* op;
+  Form form;
+};
+
+std::optional<NamedOperator> find_operator(std::string_view name);
+
+/// Every operator, composites included, in the order of declaration.
+std::vector<const Operator*> all_operators();
+
+/// `call_by_name("add_.Scalar", {x, 1})`. The arguments are the schema's, then any `out`; those
+/// with defaults may be left off the end. A call with no result of its own returns what it wrote.
+std::vector<Tensor> call_by_name(std::string_view name, const Arguments& arguments);
+
+namespace detail {
+
+/// Takes the operator for good. Throws if one of its names is taken.
+Operator& add_operator(std::unique_ptr<Operator> op);
+
+}  // namespace detail
+}  // namespace limpid

@@ -1,0 +1,12 @@
+// Tensors, their operators, gradients, modes and functionalization.
+#pragma once
+
+#include <limpid/core/allocator.h>
+#include <limpid/core/error.h>
+#include <limpid/core/tensor.h>
+#include <limpid/dispatch/functions.h>
+#include <limpid/dispatch/keys.h>
+#include <limpid/dispatch/mode.h>
+#include <limpid/dispatch/ops/literals.h>
+#include <limpid/dispatch/registry.h>
+#include <limpid/kernels/threads.h>
