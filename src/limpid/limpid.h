@@ -9,4 +9,5 @@
 #include <limpid/dispatch/mode.h>
 #include <limpid/dispatch/ops/literals.h>
 #include <limpid/dispatch/registry.h>
+#include <limpid/functionalize/guard.h>
 #include <limpid/kernels/threads.h>
