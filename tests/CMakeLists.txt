@@ -24,3 +24,12 @@ limpid_test(autograd autograd)
 limpid_test(operators operators)
 limpid_test(graph graph)
 limpid_test(interop interop)
+
+# The programs that run conformance cases.
+find_package(nlohmann_json 3.10 REQUIRED)
+add_library(conformance STATIC conformance/case.cpp conformance/protocol.cpp conformance/ways.cpp)
+target_link_libraries(conformance PUBLIC limpid::limpid PRIVATE nlohmann_json::nlohmann_json)
+foreach(program run_cases check_refusals)
+  add_executable(${program} conformance/${program}.cpp)
+  target_link_libraries(${program} PRIVATE conformance)
+endforeach()

@@ -1,0 +1,26 @@
+// The ways of running a program, all of which must give eager mode's result.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "case.h"
+
+namespace limpid::conformance {
+
+struct Outcome {
+  Tensors outputs;
+  /// For a way that promises a pure program: the names of the operators in it.
+  std::optional<std::set<std::string>> ops;
+};
+
+/// Runs the case's program on `inputs`.
+using Way = Outcome (*)(const Case& test, const Tensors& inputs);
+
+/// The way that a command line's one argument names. Otherwise prints the usage and exits.
+Way chosen_way(int argc, char** argv);
+
+/// Exits, so that nothing can take the fault for a refusal.
+[[noreturn]] void abandon(const std::string& fault);
+
+}  // namespace limpid::conformance
