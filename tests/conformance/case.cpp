@@ -42,6 +42,7 @@ Inputs Case::make_inputs() const {
   for (const Storage& storage : storages) {
     const Tensor leaf = tensor(storage.data, storage.dtype);
     if (storage.requires_grad) leaf.requires_grad_();
+    inputs.has_gradients |= storage.requires_grad;
     inputs.leaves.push_back(leaf);
     inputs.flats.push_back(leaf.clone());
   }

@@ -46,6 +46,7 @@ struct Inputs {
   Tensors leaves;   ///< For each storage, the tensor that its gradient reaches.
   Tensors flats;    ///< For each storage, all its elements.
   Tensors windows;  ///< What the program is called with.
+  bool has_gradients = false;
 };
 
 struct Case {

@@ -1,6 +1,5 @@
 #include "protocol.h"
 
-#include <algorithm>
 #include <cmath>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -137,7 +136,7 @@ std::string spell_answer(const Inputs& inputs, const Outcome& outcome) {
     json["values"] = spell_values(output);
     return json;
   });
-  if (std::ranges::any_of(inputs.leaves, &Tensor::requires_grad)) {
+  if (inputs.has_gradients) {
     answer["grads"] =
         spell_each(inputs.leaves, [](const Tensor& leaf) { return spell_values(leaf.grad()); });
   }

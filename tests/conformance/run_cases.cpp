@@ -1,5 +1,4 @@
 // `run_cases WAY < cases.jsonl` answers each case with a line of JSON.
-#include <algorithm>
 #include <iostream>
 
 #include "protocol.h"
@@ -12,9 +11,7 @@ std::string answer(const Case& test, Way way) {
   Outcome outcome;
   try {
     outcome = way(test, inputs.windows);
-    if (std::ranges::any_of(test.storages, &Storage::requires_grad)) {
-      run_backward(inputs, outcome.outputs);
-    }
+    if (inputs.has_gradients) run_backward(inputs, outcome.outputs);
   } catch (const Error& error) {
     return spell_refusal(error);
   }
