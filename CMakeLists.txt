@@ -4,6 +4,7 @@ project(limpid VERSION 0.1.0 LANGUAGES CXX
 
 option(LIMPID_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LIMPID_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_WARNINGS_AS_ERRORS "Fail the library's build on a warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -15,6 +16,13 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 
 include(GNUInstallDirs)
 add_subdirectory(src)
+
+if(LIMPID_INSTALL)
+  include(cmake/install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/cpack.cmake)
+  endif()
+endif()
 
 if(LIMPID_BUILD_TESTS)
   enable_testing()

@@ -15,11 +15,16 @@ function(limpid_library_options target)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS limpid/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/limpid/kernels/simd/")
+# These folders make targets of their own.
+list(FILTER sources EXCLUDE REGEX "/limpid/(kernels/simd|interop/onnx|interop/command)/")
 
 add_library(limpid ${sources})
 add_library(limpid::limpid ALIAS limpid)
 limpid_library_options(limpid)
+# Programs inline the layout of a tensor, so a minor version may need them compiled again. With no
+# DEFINE_SYMBOL, static and shared builds compile the same objects and share a compiler cache.
+set_target_properties(limpid PROPERTIES DEFINE_SYMBOL ""
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(limpid PUBLIC cxx_std_20)
 target_link_libraries(limpid PRIVATE
   TBB::tbb fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -33,3 +33,11 @@ foreach(program run_cases check_refusals)
   add_executable(${program} conformance/${program}.cpp)
   target_link_libraries(${program} PRIVATE conformance)
 endforeach()
+
+if(LIMPID_INSTALL)
+  add_test(NAME package
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR} installed)
+  # The outside project links as this one does, which matters under a sanitizer.
+  set_tests_properties(package PROPERTIES LABELS package
+    ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};LDFLAGS=${CMAKE_CXX_FLAGS} ${CMAKE_EXE_LINKER_FLAGS}")
+endif()

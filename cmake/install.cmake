@@ -1,0 +1,30 @@
+# What `cmake --install` lays down. Nothing installed names its prefix, so the tree can be moved.
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/limpid)
+
+# A program that links the static library links its dependencies too.
+get_target_property(library_type limpid TYPE)
+string(COMPARE EQUAL ${library_type} STATIC_LIBRARY limpid_is_static)
+
+install(TARGETS limpid EXPORT limpid INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT limpid NAMESPACE limpid:: FILE limpid-targets.cmake DESTINATION ${package_dir})
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
+
+# The headers are chosen as they are installed, so no edit can leave the choice stale.
+install(CODE "
+  include([[${CMAKE_CURRENT_LIST_DIR}/public_headers.cmake]])
+  limpid_install_public_headers([[${PROJECT_SOURCE_DIR}/src]] [[${CMAKE_INSTALL_INCLUDEDIR}]])")
+
+configure_file(cmake/limpid-config.cmake.in package/limpid-config.cmake @ONLY)
+write_basic_package_version_file(package/limpid-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/package/limpid-config.cmake
+              ${PROJECT_BINARY_DIR}/package/limpid-config-version.cmake DESTINATION ${package_dir})
+
+file(RELATIVE_PATH pc_includedir
+  ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+if(limpid_is_static)
+  set(pc_requires "tbb fmt")
+endif()
+configure_file(cmake/limpid.pc.in package/limpid.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/package/limpid.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
