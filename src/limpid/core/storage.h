@@ -53,6 +53,8 @@ class Storage final : public Counted {
 
   /// The dispatch keys of every tensor on this storage.
   std::atomic<std::uint8_t> keys{0};
+  /// How many functionalization scopes have writes to these bytes yet to make.
+  std::atomic<std::uint32_t> claims{0};
   /// For borrowed memory and literals: the functionalization scope they were made in, or 0.
   std::uint64_t wrapped_in_scope = 0;
   /// For a storage made inside a functionalization scope: what stands in for its bytes.

@@ -23,6 +23,9 @@ class TensorImpl final : public Counted {
   /// The tensor's dispatch keys, as bits.
   std::uint8_t keys() const { return own_keys | storage_->keys.load(std::memory_order_relaxed); }
 
+  /// Whether a functionalization scope made this tensor, and so holds its elements.
+  bool is_wrapped() const { return functional || storage_->functional; }
+
   /// Changes what every handle on this tensor sees.
   void rebind(const Spec& spec, Ref<Storage> storage);
 

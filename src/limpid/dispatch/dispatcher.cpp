@@ -99,7 +99,7 @@ Tensor readable(const Tensor& tensor) {
              : "a Meta tensor has no elements to read");
   }
   Tensor value = resolved(Key::Functionalize, seen);
-  require(!value.impl()->functional,
+  require(!value.impl()->is_wrapped(),
           "this tensor's elements are held by a FunctionalizeGuard whose key is excluded; suspend "
           "the guard with NoFunctionalizeGuard instead");
   return value;

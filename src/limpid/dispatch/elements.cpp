@@ -35,7 +35,7 @@ void* Tensor::pointer(DType wanted, bool to_write) const {
     require(wanted == dtype(), "expected a tensor of {}, got one of {}", wanted, dtype());
     const detail::ThreadState& state = detail::thread_state;
     const bool held = KeySet(impl_->storage().keys.load()).has(Key::Functionalize) &&
-                      (impl_->functional || !state.excluded.has(Key::Functionalize));
+                      (impl_->is_wrapped() || !state.excluded.has(Key::Functionalize));
     if (is_meta() || state.is_active(Key::Capture)) detail::readable(*this);
     require(
         !held && !(to_write && state.is_active(Key::Functionalize)),

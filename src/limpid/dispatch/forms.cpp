@@ -170,9 +170,9 @@ Tensor make_meta(const Spec& spec) {
 }
 
 void require_unwrapped(const Call& call) {
-  bool wrapped = call.form == Form::Out && call.out->impl()->functional;
+  bool wrapped = call.form == Form::Out && call.out->impl()->is_wrapped();
   for (const Tensor& operand : call.operands)
-    wrapped |= operand.defined() && operand.impl()->functional;
+    wrapped |= operand.defined() && operand.impl()->is_wrapped();
   require(!wrapped,
           "a tensor whose elements a FunctionalizeGuard holds was used beneath that guard; suspend "
           "the guard with NoFunctionalizeGuard instead of excluding its key");
