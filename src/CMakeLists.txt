@@ -3,6 +3,7 @@ find_package(TBB REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # What every object file of the library is compiled with.
 function(limpid_library_options target)
@@ -26,6 +27,7 @@ limpid_library_options(limpid)
 set_target_properties(limpid PROPERTIES DEFINE_SYMBOL ""
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(limpid PUBLIC cxx_std_20)
+target_include_directories(limpid SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(limpid PRIVATE
   TBB::tbb fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

@@ -24,6 +24,9 @@ limpid_test(autograd autograd)
 limpid_test(operators operators)
 limpid_test(graph graph)
 limpid_test(interop interop)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+target_link_libraries(interop_tests PRIVATE Eigen3::Eigen)
+target_include_directories(interop_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 
 # The programs that run conformance cases.
 find_package(nlohmann_json 3.10 REQUIRED)
