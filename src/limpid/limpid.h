@@ -7,7 +7,9 @@
 #include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/keys.h>
 #include <limpid/dispatch/mode.h>
+#include <limpid/dispatch/ops/generator.h>
 #include <limpid/dispatch/ops/literals.h>
+#include <limpid/dispatch/ops/tensor_index.h>
 #include <limpid/dispatch/registry.h>
 #include <limpid/functionalize/guard.h>
 #include <limpid/kernels/threads.h>
