@@ -39,12 +39,17 @@ void install_images();
 void install_attention();
 }  // namespace kernels
 
+namespace functional {
+void install_handler();
+}
+
 namespace {
 
 void install_all() {
   if (const char* topics = std::getenv("LIMPID_LOGS")) logs::configure(topics);
   detail::set_handler(Key::Meta, {detail::run_on_meta});
   detail::set_handler(Key::Mode, {detail::run_in_mode});
+  functional::install_handler();
 
   declare_views();
   declare_reshapes();

@@ -1,0 +1,31 @@
+// The parts of an adopted storage whose new contents are in its base value. The epilogue writes
+// these and no others: another thread may own the bytes in between.
+#pragma once
+
+#include <limpid/core/tensor.h>
+
+#include <unordered_set>
+
+namespace limpid::functional {
+
+struct SpecHash {
+  std::size_t operator()(const Spec& spec) const;
+};
+
+class WrittenRegions {
+ public:
+  bool empty() const { return regions_.empty() && !mask_.defined(); }
+  /// Once the list would outgrow the storage, a mask of its bytes takes the list's place.
+  void add(const Spec& region, const detail::Storage& storage);
+  /// Copies the regions from `value`, which holds the elements of `root`, to the storage.
+  void copy(const Tensor& value, const Spec& root, detail::Storage& storage) const;
+
+ private:
+  std::unordered_set<Spec, SpecHash> regions_;
+  Tensor mask_;
+};
+
+/// Copies a value to where `spec` lies in the storage.
+void store(const Tensor& value, const Spec& spec, detail::Storage& storage);
+
+}  // namespace limpid::functional
