@@ -43,6 +43,13 @@ namespace functional {
 void install_handler();
 }
 
+// ... and derivatives by its file in autograd/derivatives/.
+namespace autograd {
+void install_handler();
+void install_views();
+void install_pointwise();
+}  // namespace autograd
+
 namespace {
 
 void install_all() {
@@ -77,6 +84,10 @@ void install_all() {
   kernels::install_products();
   kernels::install_images();
   kernels::install_attention();
+
+  autograd::install_handler();
+  autograd::install_views();
+  autograd::install_pointwise();
 }
 
 }  // namespace

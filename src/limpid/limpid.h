@@ -1,6 +1,11 @@
 // Tensors, their operators, gradients, modes and functionalization.
 #pragma once
 
+#include <limpid/autograd/custom_operator.h>
+#include <limpid/autograd/engine.h>
+#include <limpid/autograd/function.h>
+#include <limpid/autograd/gradcheck.h>
+#include <limpid/autograd/optim.h>
 #include <limpid/core/allocator.h>
 #include <limpid/core/error.h>
 #include <limpid/core/tensor.h>

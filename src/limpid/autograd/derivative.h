@@ -43,22 +43,23 @@ class OperatorNode;
 /// What a derivative knows of the call that it differentiates.
 class SavedCall {
  public:
-  SavedCall(const OperatorNode& node, Operands gradients) : node_(node), gradients_(gradients) {}
+  SavedCall(const OperatorNode& node, Operands gradients, std::span<const bool> wanted)
+      : node_(node), gradients_(gradients), wanted_(wanted) {}
 
   /// The gradient of result `i`, with that result's sizes and dtype and with any strides. It is
   /// zeros if only other results have one. Never write to it.
   Tensor grad(std::size_t i = 0) const;
-  bool has_grad(std::size_t i) const { return gradients_[i].defined(); }
+  bool has_grad(std::size_t i) const { return i < gradients_.size() && gradients_[i].defined(); }
 
   /// Operand or result `i`, which must have been saved. An absent operand is undefined.
   Tensor in(std::size_t i) const;
   Tensor out(std::size_t i = 0) const;
 
   // Known of every operand, saved or not.
-  std::size_t operand_count() const;
+  std::size_t operand_count() const { return wanted_.size(); }
   bool is_present(std::size_t i) const;
   /// Whether this backward pass needs the gradient of operand `i`.
-  bool wants(std::size_t i) const;
+  bool wants(std::size_t i) const { return i < wanted_.size() && wanted_[i]; }
   const Dims& sizes(std::size_t i) const;
   DType dtype(std::size_t i) const;
   /// Zeros with the sizes and dtype of operand `i`.
@@ -67,6 +68,7 @@ class SavedCall {
  private:
   const OperatorNode& node_;
   Operands gradients_;
+  std::span<const bool> wanted_;
 };
 
 template <class Op>

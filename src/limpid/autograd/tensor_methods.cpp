@@ -1,12 +1,106 @@
-// Tensor's methods that concern gradients.
-#include <limpid/core/error.h>
-#include <limpid/core/tensor.h>
+// Tensor's methods that concern gradients, bar `backward`.
+#include <limpid/autograd/history.h>
+#include <limpid/core/check.h>
+#include <limpid/dispatch/handlers.h>
 
 namespace limpid {
 
+using namespace autograd;
+
+namespace {
+
+Tensor seen(const char* method, const Tensor& tensor) {
+  if (!tensor.defined()) throw Error(method, "expected a tensor, got an undefined one");
+  return detail::stand_in(tensor);
+}
+
+Edge required_history(const char* method, const Tensor& tensor) {
+  Edge edge = history(tensor);
+  if (!edge) throw Error(method, "expected a tensor that requires a gradient");
+  return edge;
+}
+
+void drop_history(const Tensor& tensor) {
+  if (!needs_gradient(tensor)) return;
+  set_history(tensor, {});
+  if (const auto& accumulator = state_of(tensor).accumulator) accumulator->open = false;
+}
+
+}  // namespace
+
+bool Tensor::requires_grad() const { return needs_gradient(seen("requires_grad", *this)); }
+
+bool Tensor::is_leaf() const {
+  const Tensor self = seen("is_leaf", *this);
+  return !needs_gradient(self) || is_tracked_leaf(self);
+}
+
 const Tensor& Tensor::requires_grad_(bool on) const {
-  if (on) throw Error("requires_grad_", "not implemented");
+  const Tensor self = seen("requires_grad_", *this);
+  if (on == needs_gradient(self)) return *this;
+  blaming("requires_grad_", [&] {
+    require(is_floating_point(), "expected a floating-point tensor, got {}", dtype());
+    require(self.is_leaf(), "only a leaf can stop requiring a gradient; use detach");
+  });
+  if (!on) {
+    drop_history(self);
+    return *this;
+  }
+  // A view that becomes a leaf is the base of the views that are made from it.
+  self.impl()->base = nullptr;
+  self.impl()->viewed_without_grad = false;
+  Accumulator& accumulator = accumulator_of(self);
+  accumulator.open = true;
+  set_history(self, {detail::Ref<Node>::share(&accumulator)});
   return *this;
+}
+
+const Tensor& Tensor::detach_() const {
+  const Tensor self = seen("detach_", *this);
+  if (base_of(self) != nullptr) throw Error("detach_", "cannot detach a view in place; use detach");
+  drop_history(self);
+  return *this;
+}
+
+const Tensor& Tensor::grad() const {
+  static const Tensor none;
+  const TensorState* state = find_state(*seen("grad", *this).impl());
+  return state != nullptr && state->accumulator ? state->accumulator->grad : none;
+}
+
+Tensor& Tensor::mutable_grad() const { return accumulator_of(seen("mutable_grad", *this)).grad; }
+
+const Node* Tensor::grad_fn() const {
+  return is_leaf() ? nullptr : history(detail::stand_in(*this)).node.get();
+}
+
+void Tensor::retain_grad() const {
+  const Tensor self = seen("retain_grad", *this);
+  const Edge edge = required_history("retain_grad", self);
+  TensorState& state = state_of(self);
+  if (is_tracked_leaf(self) || state.retains_grad) return;
+  accumulator_of(self).open = true;
+  state.retains_grad = true;
+  taps_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
+}
+
+unsigned Tensor::add_hook(Hook hook) const {
+  const Tensor self = seen("register_hook", *this);
+  const Edge edge = required_history("register_hook", self);
+  auto& hooks = state_of(self).hooks;
+  hooks.push_back(std::make_shared<Taps::Removable>(Taps::Removable{std::move(hook)}));
+  taps_of(*edge.node).hooks.push_back({edge.output, hooks.back()});
+  return hooks.size() - 1;
+}
+
+void Tensor::remove_hook(unsigned number) const {
+  TensorState& state = state_of(seen("remove_hook", *this));
+  if (number >= state.hooks.size() || !state.hooks[number]) {
+    throw Error("remove_hook", text("this tensor has no hook number {}", number));
+  }
+  std::exchange(state.hooks[number], nullptr)->removed = true;
+  if (!state.history) return;
+  std::erase_if(taps_of(*state.history.node).hooks, [](const auto& on) { return on.tap->removed; });
 }
 
 }  // namespace limpid

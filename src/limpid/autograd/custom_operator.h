@@ -1,0 +1,53 @@
+// Users' own operators; see docs/custom-operators.md.
+#pragma once
+
+#include <limpid/autograd/derivative.h>
+#include <limpid/dispatch/declare.h>
+
+namespace limpid {
+namespace detail {
+
+/// Makes `op` the value of `slot`, lets `complete` finish it, and only then gives it its names.
+/// If that throws, nothing has changed.
+void publish_operator(std::unique_ptr<Operator> op, Operator*& slot,
+                      const std::function<void()>& complete);
+
+template <class Op>
+void register_operator(const std::function<void()>& complete) {
+  static_assert(
+      requires { &Op::shape; }, "an operator's struct needs a member `shape(Operands) const`");
+  Traits traits = 0;
+  if constexpr (requires { Op::traits; }) traits = Op::traits;
+  const Op sample{};
+  const auto count = with_fields(sample, [](const auto&... fields) { return sizeof...(fields); });
+  std::unique_ptr<Operator> op =
+      blaming("register_operator", [&] { return make_operator(Op::schema, traits, count); });
+  read_rules<Op>(*op);
+  read_fields<Op>(*op);
+  publish_operator(std::move(op), declared<Op>, complete);
+}
+
+}  // namespace detail
+
+/// Adds the operator that the struct `Op` declares, for `call(Op{...}, tensors...)`. The kernel is
+/// `void(const Op&, Operands in, Operands out)`. Other threads may be running other operators.
+template <class Op, class Kernel>
+void register_operator(Kernel kernel) {
+  detail::register_operator<Op>([&] { set_kernel<Op>(std::move(kernel)); });
+}
+
+/// The same with a derivative, which has an entry for each operand.
+template <class Op, class Kernel>
+void register_operator(Kernel kernel, std::initializer_list<autograd::Partial<Op>> derivative) {
+  detail::register_operator<Op>([&] {
+    set_kernel<Op>(std::move(kernel));
+    autograd::derive<Op>(derivative);
+  });
+}
+
+/// Runs the operator on copies of these operands, and throws an Error that says what is wrong if
+/// its kernel writes or keeps what it has not declared, returns an alias, leaves part of a result
+/// unwritten or depends on strides. For operands that require gradients, it checks the derivative.
+void check_operator(const BoundOp& op, const std::vector<Tensor>& operands);
+
+}  // namespace limpid

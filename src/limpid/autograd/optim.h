@@ -1,0 +1,89 @@
+// Optimisers over named tensors, with PyTorch's update rules.
+//
+// All that changes from step to step, the rate included, is in tensors that exist from the start
+// and are written in place. So a step never reads an element, and can be captured as a graph.
+#pragma once
+
+#include <limpid/core/tensor.h>
+
+#include <map>
+#include <string>
+
+namespace limpid::optim {
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+class Optimizer {
+ public:
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  virtual ~Optimizer() = default;
+
+  /// Updates each parameter that has a `grad`.
+  void step();
+  /// Drops each parameter's `grad`, or fills it with zeros.
+  void zero_grad(bool set_to_none = true);
+
+  /// The learning rate, a float64 with no dimensions. A schedule writes to it: `lr().fill_(0.01)`.
+  const Tensor& lr() const { return lr_; }
+
+  /// The live tensors: "lr", and "NAME.exp_avg" and the like for each parameter.
+  const NamedTensors& state() const { return state_; }
+  /// Copies in what `state` gave. If the names or sizes differ, it throws and nothing has changed.
+  void load_state(const NamedTensors& saved);
+
+ protected:
+  struct Entry {
+    std::string name;
+    Tensor parameter;
+    std::vector<Tensor> state;
+  };
+
+  /// A tensor that has several names is updated once, under the first.
+  Optimizer(const char* name, const NamedTensors& parameters, double lr);
+  /// Gives each parameter one more tensor of state.
+  void add_state(const std::string& suffix, Tensor (*initial)(const Tensor& parameter));
+  virtual void update(const Entry& entry, const Tensor& grad) const = 0;
+
+ private:
+  std::vector<Entry> entries_;
+  Tensor lr_;
+  NamedTensors state_;
+};
+
+struct SGDOptions {
+  double lr = 1e-3;
+  double momentum = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+};
+
+class SGD final : public Optimizer {
+ public:
+  explicit SGD(const NamedTensors& parameters, const SGDOptions& options = {});
+
+ private:
+  void update(const Entry& entry, const Tensor& grad) const override;
+
+  SGDOptions options_;
+};
+
+struct AdamWOptions {
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+};
+
+class AdamW final : public Optimizer {
+ public:
+  explicit AdamW(const NamedTensors& parameters, const AdamWOptions& options = {});
+
+ private:
+  void update(const Entry& entry, const Tensor& grad) const override;
+
+  AdamWOptions options_;
+};
+
+}  // namespace limpid::optim
