@@ -23,6 +23,10 @@ void declare_random();
 void declare_products();
 void declare_images();
 void declare_attention();
+void declare_reductions();
+void declare_reduction_composites();
+void declare_norms();
+void declare_losses();
 
 // ... and given kernels by its file in kernels/.
 namespace kernels {
@@ -37,6 +41,9 @@ void install_random();
 void install_products();
 void install_images();
 void install_attention();
+void install_reductions();
+void install_norms();
+void install_losses();
 }  // namespace kernels
 
 namespace functional {
@@ -72,6 +79,10 @@ void install_all() {
   declare_products();
   declare_images();
   declare_attention();
+  declare_reductions();
+  declare_reduction_composites();
+  declare_norms();
+  declare_losses();
 
   kernels::install_backend();
   kernels::install_copies();
@@ -84,6 +95,9 @@ void install_all() {
   kernels::install_products();
   kernels::install_images();
   kernels::install_attention();
+  kernels::install_reductions();
+  kernels::install_norms();
+  kernels::install_losses();
 
   autograd::install_handler();
   autograd::install_views();
