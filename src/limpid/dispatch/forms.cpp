@@ -37,7 +37,7 @@ void check_destination(const Call& call, const Specs& specs) {
   const Tensor& target = destination(call);
   const Spec& result = specs[0];
   require(result.dtype == target.dtype() ||
-              (call.op->has(kPointwise | kCasts) && can_cast(result.dtype, target.dtype())),
+              (call.op->has(kCasts) && can_cast(result.dtype, target.dtype())),
           "cannot write a {} result to a tensor of {}", result.dtype, target.dtype());
   if (call.form == Form::InPlace) {
     require(result.sizes == target.sizes(),

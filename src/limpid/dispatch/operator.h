@@ -30,7 +30,7 @@ inline constexpr Traits kPointwise = 1 << 0;
 inline constexpr Traits kUpdate = 1 << 1;
 /// Only the geometry and dtype of operand 0 matter, as with `fill`.
 inline constexpr Traits kIgnoresSelf = 1 << 2;
-/// `out=` may have any dtype that the result can be cast to. kPointwise implies it.
+/// What it writes, in place or to `out=`, may have any dtype that the result can be cast to.
 inline constexpr Traits kCasts = 1 << 3;
 inline constexpr Traits kRandom = 1 << 4;
 /// The result's sizes depend on values. The kernel resizes it, and Meta refuses the operator.

@@ -8,7 +8,7 @@ namespace ops {
 
 struct Clone {
   static constexpr auto schema = "clone(Tensor self) -> Tensor | out";
-  static constexpr Traits traits = kPointwise;
+  static constexpr Traits traits = kPointwise | kCasts;
   Spec shape(Operands in) const;
 };
 

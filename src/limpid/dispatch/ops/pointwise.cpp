@@ -179,7 +179,7 @@ Spec Lerp::shape(Operands in) const {
 Spec MaskedFill::shape(Operands in) const {
   require(in[1].dtype() == kBool, "expected a bool mask, got {}", in[1].dtype());
   value.require_fits(in[0].dtype());
-  return pointwise_result(in, in[0].dtype());
+  return {broadcast_sizes(in[0].sizes(), in[1].sizes()), in[0].dtype()};  // Contiguous, as PyTorch's.
 }
 
 Spec LeakyRelu::shape(Operands in) const { return pointwise_result(in, gives::floating(in)); }

@@ -46,31 +46,34 @@ DType remainder(const Tensor& self, const Scalar& divisor);
 DType power(const Tensor& self, const Scalar& exponent);
 }  // namespace gives
 
+/// In place of kCasts, for an operator whose `out=` must have the result's own dtype.
+inline constexpr Traits kExact = 0;
+
 /// An operator on tensors alone.
-template <detail::Literal kSchema, DType (*kRule)(Operands)>
+template <detail::Literal kSchema, DType (*kRule)(Operands), Traits kMore = kCasts>
 struct OnTensors {
   static constexpr const char* schema = kSchema.text;
-  static constexpr Traits traits = kPointwise;
+  static constexpr Traits traits = kPointwise | kMore;
   Spec shape(Operands in) const { return detail::pointwise_result(in, kRule(in)); }
 };
 
 /// An operator on a tensor and a scalar.
-template <detail::Literal kSchema, DType (*kRule)(const Tensor&, const Scalar&)>
+template <detail::Literal kSchema, DType (*kRule)(const Tensor&, const Scalar&), Traits kMore = kCasts>
 struct OnScalar {
   static constexpr const char* schema = kSchema.text;
-  static constexpr Traits traits = kPointwise;
+  static constexpr Traits traits = kPointwise | kMore;
   Scalar other;
   Spec shape(Operands in) const { return detail::pointwise_result(in, kRule(in[0], other)); }
 };
 
 // clang-format off
-using Neg = OnTensors<"neg(Tensor self) -> Tensor | inplace out", gives::number>;
-using Abs = OnTensors<"abs(Tensor self) -> Tensor | inplace out", gives::number>;
-using Sign = OnTensors<"sign(Tensor self) -> Tensor | inplace out", gives::promoted>;
-using Floor = OnTensors<"floor(Tensor self) -> Tensor | inplace out", gives::number>;
-using Ceil = OnTensors<"ceil(Tensor self) -> Tensor | inplace out", gives::number>;
-using Round = OnTensors<"round(Tensor self) -> Tensor | inplace out", gives::number>;
-using Relu = OnTensors<"relu(Tensor self) -> Tensor | inplace out", gives::number>;
+using Neg = OnTensors<"neg(Tensor self) -> Tensor | inplace out", gives::number, kExact>;
+using Abs = OnTensors<"abs(Tensor self) -> Tensor | inplace out", gives::number, kExact>;
+using Sign = OnTensors<"sign(Tensor self) -> Tensor | inplace out", gives::promoted, kExact>;
+using Floor = OnTensors<"floor(Tensor self) -> Tensor | inplace out", gives::number, kExact>;
+using Ceil = OnTensors<"ceil(Tensor self) -> Tensor | inplace out", gives::number, kExact>;
+using Round = OnTensors<"round(Tensor self) -> Tensor | inplace out", gives::number, kExact>;
+using Relu = OnTensors<"relu(Tensor self) -> Tensor | inplace out", gives::number, kExact>;
 using Reciprocal = OnTensors<"reciprocal(Tensor self) -> Tensor | inplace out", gives::real>;
 using Sqrt = OnTensors<"sqrt(Tensor self) -> Tensor | inplace out", gives::real>;
 using Rsqrt = OnTensors<"rsqrt(Tensor self) -> Tensor | inplace out", gives::real>;
@@ -83,7 +86,7 @@ using Cos = OnTensors<"cos(Tensor self) -> Tensor | inplace out", gives::real>;
 using Tanh = OnTensors<"tanh(Tensor self) -> Tensor | inplace out", gives::real>;
 using Sigmoid = OnTensors<"sigmoid(Tensor self) -> Tensor | inplace out", gives::real>;
 using Erf = OnTensors<"erf(Tensor self) -> Tensor | inplace out", gives::real>;
-using Silu = OnTensors<"silu(Tensor self) -> Tensor | inplace out", gives::floating>;
+using Silu = OnTensors<"silu(Tensor self) -> Tensor | inplace out", gives::floating, kExact>;
 using LogicalNot = OnTensors<"logical_not(Tensor self) -> Tensor | inplace out", gives::truth>;
 using IsNan = OnTensors<"isnan(Tensor self) -> Tensor", gives::truth>;
 
@@ -101,10 +104,10 @@ using Gt = OnTensors<"gt.Tensor(Tensor self, Tensor other) -> Tensor | inplace o
 using Ge = OnTensors<"ge.Tensor(Tensor self, Tensor other) -> Tensor | inplace out", gives::truth>;
 using LogicalAnd = OnTensors<"logical_and(Tensor self, Tensor other) -> Tensor | inplace out", gives::truth>;
 using LogicalOr = OnTensors<"logical_or(Tensor self, Tensor other) -> Tensor | inplace out", gives::truth>;
-using Where = OnTensors<"where.self(Tensor condition, Tensor self, Tensor other) -> Tensor | out", gives::chosen>;
+using Where = OnTensors<"where.self(Tensor condition, Tensor self, Tensor other) -> Tensor | out", gives::chosen, kExact>;
 
-using MulScalar = OnScalar<"mul.Scalar(Tensor self, Scalar other) -> Tensor | inplace out", gives::promoted>;
-using DivScalar = OnScalar<"div.Scalar(Tensor self, Scalar other) -> Tensor | inplace out", gives::real>;
+using MulScalar = OnScalar<"mul.Scalar(Tensor self, Scalar other) -> Tensor | inplace out", gives::promoted, kExact>;
+using DivScalar = OnScalar<"div.Scalar(Tensor self, Scalar other) -> Tensor | inplace out", gives::real, kExact>;
 using RemainderScalar = OnScalar<"remainder.Scalar(Tensor self, Scalar other) -> Tensor | inplace out", gives::remainder>;
 using PowScalar = OnScalar<"pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor | inplace out", gives::power>;
 using EqScalar = OnScalar<"eq.Scalar(Tensor self, Scalar other) -> Tensor | inplace out", gives::truth>;
@@ -122,7 +125,7 @@ using SiluBackward = OnTensors<"silu_backward(Tensor grad_output, Tensor self) -
 struct Add {
   static constexpr auto schema =
       "add.Tensor(Tensor self, Tensor other, Scalar alpha=1) -> Tensor | inplace out";
-  static constexpr Traits traits = kPointwise;
+  static constexpr Traits traits = kPointwise | kCasts;
   Scalar alpha;
   Spec shape(Operands in) const;
 };
@@ -138,7 +141,7 @@ struct AddScalar {
 struct Sub {
   static constexpr auto schema =
       "sub.Tensor(Tensor self, Tensor other, Scalar alpha=1) -> Tensor | inplace out";
-  static constexpr Traits traits = kPointwise;
+  static constexpr Traits traits = kPointwise | kCasts;
   Scalar alpha;
   Spec shape(Operands in) const;
 };
@@ -154,7 +157,7 @@ struct SubScalar {
 struct DivMode {
   static constexpr auto schema =
       "div.Tensor_mode(Tensor self, Tensor other, str? rounding_mode) -> Tensor | inplace out";
-  static constexpr Traits traits = kPointwise;
+  static constexpr Traits traits = kPointwise | kCasts;
   std::optional<std::string> rounding_mode;
   Spec shape(Operands in) const;
 };
@@ -171,7 +174,7 @@ struct Addcmul {
   static constexpr auto schema =
       "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1) -> Tensor | inplace "
       "out";
-  static constexpr Traits traits = kPointwise;
+  static constexpr Traits traits = kPointwise | kCasts;
   Scalar value;
   Spec shape(Operands in) const;
 };
@@ -180,7 +183,7 @@ struct Addcdiv {
   static constexpr auto schema =
       "addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1) -> Tensor | inplace "
       "out";
-  static constexpr Traits traits = kPointwise;
+  static constexpr Traits traits = kPointwise | kCasts;
   Scalar value;
   Spec shape(Operands in) const;
 };
@@ -188,7 +191,7 @@ struct Addcdiv {
 struct Lerp {
   static constexpr auto schema =
       "lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor | inplace out";
-  static constexpr Traits traits = kPointwise;
+  static constexpr Traits traits = kPointwise | kCasts;
   Scalar weight;
   Spec shape(Operands in) const;
 };
