@@ -55,6 +55,9 @@ namespace autograd {
 void install_handler();
 void install_views();
 void install_pointwise();
+void install_reductions();
+void install_norms();
+void install_losses();
 }  // namespace autograd
 
 namespace {
@@ -102,6 +105,9 @@ void install_all() {
   autograd::install_handler();
   autograd::install_views();
   autograd::install_pointwise();
+  autograd::install_reductions();
+  autograd::install_norms();
+  autograd::install_losses();
 }
 
 }  // namespace
