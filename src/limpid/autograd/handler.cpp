@@ -42,8 +42,7 @@ void record_results(OperatorNode& node, const Results& results) {
 
 Results run_pure(const Call& call) {
   Results results = redispatch(call);
-  if (!any_takes_part(call) ||
-      std::ranges::none_of(results, &Tensor::is_floating_point)) {
+  if (!any_takes_part(call) || std::ranges::none_of(results, &Tensor::is_floating_point)) {
     return results;
   }
   if (call.op->has(kAddressesStorage)) {
@@ -58,7 +57,8 @@ Results run_pure(const Call& call) {
 Results change_geometry(const Call& call) {
   if (!any_takes_part(call)) return redispatch(call);
   const Tensor& self = call.operands[0];
-  require(!call.op->has(kGrows), "cannot resize a tensor that requires a gradient; detach it first");
+  require(!call.op->has(kGrows),
+          "cannot resize a tensor that requires a gradient; detach it first");
   require_rewritable(self);
   Edge edge;
   if (call.op->has(kAddressesStorage)) {
@@ -97,10 +97,9 @@ Results run_in_place(const Call& call) {
 
   Edges edges = edges_of(call);
   // What `copy_` overwrites in part of a base gets its zeros from that base's own new node.
-  if (const auto* base = base_of(*written[0]); call.op->has(kIgnoresSelf) && base != nullptr &&
-                                               written[0] == call.operands.data() &&
-                                               written[0]->numel() < base->numel()) {
-    edges[0] = {};
+  if (call.op->has(kIgnoresSelf) && !written.empty() && written[0] == call.operands.data()) {
+    const auto* base = base_of(*written[0]);
+    if (base != nullptr && written[0]->numel() < base->numel()) edges[0] = {};
   }
   if (std::ranges::none_of(edges, &Edge::operator bool)) {
     Results results = redispatch(call);
@@ -119,9 +118,9 @@ Results run(const Call& call) {
     return call.op->has(kView) ? change_geometry(call) : run_in_place(call);
   }
   if (call.form != Form::Out) return run_pure(call);
-  require(!call.out->is_floating_point() ||
-              !(any_takes_part(call) || has_or_hides_history(*call.out)),
-          "cannot record gradients through `out`; use the plain form and copy_, or NoGradGuard");
+  require(
+      !call.out->is_floating_point() || !(any_takes_part(call) || has_or_hides_history(*call.out)),
+      "cannot record gradients through `out`; use the plain form and copy_, or NoGradGuard");
   return redispatch(call);
 }
 
