@@ -58,6 +58,9 @@ void install_pointwise();
 void install_reductions();
 void install_norms();
 void install_losses();
+void install_products();
+void install_images();
+void install_attention();
 }  // namespace autograd
 
 namespace {
@@ -108,6 +111,9 @@ void install_all() {
   autograd::install_reductions();
   autograd::install_norms();
   autograd::install_losses();
+  autograd::install_products();
+  autograd::install_images();
+  autograd::install_attention();
 }
 
 }  // namespace

@@ -62,6 +62,8 @@ class SavedCall {
   bool wants(std::size_t i) const { return i < wanted_.size() && wanted_[i]; }
   const Dims& sizes(std::size_t i) const;
   DType dtype(std::size_t i) const;
+  /// Whether operand `i` is a matrix that lies column by column, as a transposed weight does.
+  bool is_column_major(std::size_t i) const;
   /// Zeros with the sizes and dtype of operand `i`.
   Tensor zeros(std::size_t i) const;
 

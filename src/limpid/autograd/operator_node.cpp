@@ -45,6 +45,8 @@ OperatorNode::OperatorNode(const Call& call, Edges inputs)
       continue;
     }
     operands_.emplace_back(operand.spec()).present = true;
+    operands_.back().column_major =
+        !operand.is_contiguous() && operand.dim() == 2 && operand.strides()[0] == 1;
     if (saves_.has(in(i))) {
       saved_.push_back({SavedTensor(is_written(call, operand) ? operand.clone() : operand), i});
     }
@@ -112,6 +114,10 @@ const Dims& SavedCall::sizes(std::size_t i) const {
 DType SavedCall::dtype(std::size_t i) const {
   sizes(i);
   return node_.operands_[i].dtype;
+}
+
+bool SavedCall::is_column_major(std::size_t i) const {
+  return is_present(i) && node_.operands_[i].column_major;
 }
 
 Tensor SavedCall::zeros(std::size_t i) const {

@@ -29,6 +29,7 @@ class OperatorNode final : public Node {
   struct Operand : Shape {
     using Shape::Shape;
     bool present = false;
+    bool column_major = false;
   };
 
   const Derivative* derivative() const { return op_.op().derivative.get(); }
