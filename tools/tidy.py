@@ -139,7 +139,7 @@ def main() -> int:
             done, running = wait(running, return_when=FIRST_COMPLETED)
             running |= {pool.submit(check, join, stamps) for each in done for join in each.result()}
     failed = sum(not stamp.exists() for stamp in stamps.values())
-    print(f"{len(waiting)} sources checked, {len(stamps) - len(waiting)} unchanged, {failed} failed")
+    print(f"{len(stamps)} sources, {len(stamps) - len(waiting)} unchanged, {failed} failed")
     for path in sorted(wanted.difference(*map(reached, stamps))):
         print(f"not checked, for build/ does not compile it: {path.relative_to(ROOT)}")
     return 1 if failed else 0

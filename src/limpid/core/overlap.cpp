@@ -66,8 +66,13 @@ bool overlap(const Spec& a, const Spec& b) {
   const int64_t width_a = element_size(a.dtype), width_b = element_size(b.dtype);
   Multiples bytes;
   bytes.allow(1, 1 - width_b, width_a - 1);
-  for (int64_t d = 0; d < a.rank(); ++d) bytes.allow(a.strides[d] * width_a, 0, a.sizes[d] - 1);
-  for (int64_t d = 0; d < b.rank(); ++d) bytes.allow(b.strides[d] * width_b, 1 - b.sizes[d], 0);
+  // The stride of a dimension of size 1 may be too large to count in bytes.
+  for (int64_t d = 0; d < a.rank(); ++d) {
+    if (a.sizes[d] > 1) bytes.allow(a.strides[d] * width_a, 0, a.sizes[d] - 1);
+  }
+  for (int64_t d = 0; d < b.rank(); ++d) {
+    if (b.sizes[d] > 1) bytes.allow(b.strides[d] * width_b, 1 - b.sizes[d], 0);
+  }
   return bytes.reach(b.offset * width_b - a.offset * width_a);
 }
 

@@ -32,6 +32,8 @@ constinit std::array<Handler, kKeyCount> handlers{};
     require(call.out->defined(), "expected a tensor for `out`, got an undefined one");
     bits |= call.out->impl()->keys();
   }
+  require(!KeySet(bits & thread_state.excluded.bits()).has(Key::Meta),
+          "a Meta tensor has no elements to compute with, and its key is excluded");
   if (thread_state.mode != nullptr) bits |= KeySet(Key::Mode).bits();
   const KeySet keys = (KeySet(bits) | thread_state.included) - thread_state.excluded;
   return thread_state.grad_enabled ? keys : keys - Key::Autograd;

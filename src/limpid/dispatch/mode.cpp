@@ -1,10 +1,29 @@
 #include <limpid/dispatch/mode.h>
 
+#include <limpid/core/check.h>
+#include <limpid/dispatch/forms.h>
 #include <limpid/dispatch/handlers.h>
+
+#include <algorithm>
 
 namespace limpid {
 
 using detail::thread_state;
+
+namespace {
+
+// The keys above read a mode's results unchecked. Counting them takes the shape rule, so that is
+// left for when there are none.
+void require_results(const Call& call, const Results& results) {
+  if (call.writes()) return;
+  Specs specs;
+  if (results.empty() && !call.op->has(kView)) detail::infer(call, specs);
+  const bool given = call.op->has(kView) ? results.size() == 1 : specs.empty();
+  require(given && std::ranges::all_of(results, &Tensor::defined),
+          "expected this call's results from a Mode; its intercept can return redispatch(call)");
+}
+
+}  // namespace
 
 Mode::Mode() : next_(std::exchange(thread_state.mode, this)) {}
 
@@ -24,7 +43,9 @@ Results detail::run_in_mode(const Call& call) {
   const Setting<Mode*> beneath(thread_state.mode, mode->next());
   Call seen = call;
   seen.reuse &= !mode->holds_tensors();
-  return mode->intercept(seen);
+  Results results = mode->intercept(seen);
+  require_results(call, results);
+  return results;
 }
 
 Results OpLog::intercept(const Call& call) {

@@ -35,6 +35,20 @@ std::vector<Form> public_forms(const Operator& op) {
   return forms;
 }
 
+// The usual slip is a missing or wrong overload: "add" for "add.Tensor".
+[[noreturn]] void refuse_unknown(std::string_view name) {
+  const auto stem = [](std::string_view whole) { return whole.substr(0, whole.find('.')); };
+  std::string overloads;
+  for (const Operator* op : all_operators()) {
+    for (const Form form : public_forms(*op)) {
+      if (stem(op->name(form)) != stem(name)) continue;
+      overloads += (overloads.empty() ? "" : ", ") + op->name(form);
+    }
+  }
+  require(overloads.empty(), "unknown operator; use one of {}", overloads);
+  fail("unknown operator; all_operators() lists them");
+}
+
 Arguments with_defaults(const Schema& schema, Arguments arguments) {
   const std::size_t given = arguments.size(), count = schema.parameters.size();
   require(given <= count, "expected at most {} arguments, got {}", count, given);
@@ -128,7 +142,7 @@ std::vector<const Operator*> all_operators() {
 std::vector<Tensor> call_by_name(std::string_view name, const Arguments& arguments) {
   return blaming(name, [&] {
     const std::optional<NamedOperator> found = find_operator(name);
-    require(found.has_value(), "unknown operator");
+    if (!found) refuse_unknown(name);
     Arguments own = arguments;
     Tensor out;
     if (found->form == Form::Out) {

@@ -15,8 +15,8 @@ constexpr std::array<std::string_view, 3> kNames{"baseline", "avx2", "avx512"};
 
 Level supported(Level wanted) {
   if (wanted <= best_level()) return wanted;
-  throw Error("LIMPID_CPU", "this processor cannot run " + std::string(name(wanted)) +
-                                "; its best level is " + std::string(name(best_level())));
+  throw Error("this processor cannot run " + std::string(name(wanted)) +
+              "; unset LIMPID_CPU, or set it to " + std::string(name(best_level())));
 }
 
 Level level_from_environment() {
@@ -24,7 +24,7 @@ Level level_from_environment() {
   if (text == nullptr || *text == '\0') return best_level();
   const auto* found = std::find(kNames.begin(), kNames.end(), text);
   if (found == kNames.end()) {
-    throw Error("LIMPID_CPU", "expected baseline, avx2 or avx512, got " + std::string(text));
+    throw Error("expected baseline, avx2 or avx512 in LIMPID_CPU, got " + std::string(text));
   }
   return supported(static_cast<Level>(found - kNames.begin()));
 }

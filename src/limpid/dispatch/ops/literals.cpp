@@ -50,6 +50,8 @@ Tensor tensor(const Literal& data, const TensorOptions& options) {
 
 Tensor from_blob(void* data, const Dims& sizes, const Dims& strides,
                  std::function<void(void*)> deleter, const TensorOptions& options) {
+  // A refusal leaves the memory with the caller, so it must come before the deleter is taken over.
+  if (deleter) from_blob(data, sizes, strides, nullptr, options);
   return blaming("from_blob", [&] {
     Spec spec(Dims(), options.dtype_opt().value_or(kFloat32));
     ops::AsStrided{sizes, strides, 0}.view(spec);

@@ -18,6 +18,11 @@ void append_dimension(Spec& spec, int64_t size, int64_t stride) {
   spec.strides.push_back(stride);
 }
 
+// No storage bounds the strides of an empty tensor, so even a valid index can overflow.
+void advance(Spec& spec, int64_t dim, int64_t steps) {
+  spec.offset = checked_sum(spec.offset, checked_product(steps, spec.strides[dim]));
+}
+
 // A dimension that is left with one element is never stepped along, so any step is allowed.
 void take_steps(Spec& spec, int64_t dim, int64_t count, int64_t step) {
   int64_t stride = 0;
@@ -133,7 +138,7 @@ void Select::view(Spec& spec) const {
   const int64_t d = existing_dimension(spec, dim), size = spec.sizes[d];
   require(index >= -size && index < size, "index {} is out of range for dimension {} of sizes {}",
           index, dim, spec.sizes);
-  spec.offset += (index < 0 ? index + size : index) * spec.strides[d];
+  advance(spec, d, index < 0 ? index + size : index);
   remove_dimension(spec, d);
 }
 
@@ -146,7 +151,7 @@ void Slice::view(Spec& spec) const {
     return std::clamp<int64_t>(at < 0 ? at + size : at, 0, size);
   };
   const int64_t first = clamped(start.value_or(0)), length = clamped(end.value_or(size)) - first;
-  spec.offset = checked_sum(spec.offset, checked_product(first, spec.strides[d]));
+  advance(spec, d, first);
   take_steps(spec, d, length <= 0 ? 0 : step == 1 ? length : (length - 1) / step + 1, step);
 }
 
@@ -186,8 +191,7 @@ void Diagonal::view(Spec& spec) const {
   const int64_t length =
       std::max<int64_t>(0, offset >= 0 ? std::min(spec.sizes[rows], spec.sizes[columns] - offset)
                                        : std::min(spec.sizes[rows] + offset, spec.sizes[columns]));
-  if (length > 0)
-    spec.offset += offset * (offset >= 0 ? spec.strides[columns] : -spec.strides[rows]);
+  if (length > 0) advance(spec, offset >= 0 ? columns : rows, std::abs(offset));
   append_dimension(spec, length, checked_sum(spec.strides[rows], spec.strides[columns]));
   remove_dimension(spec, std::max(rows, columns));
   remove_dimension(spec, std::min(rows, columns));
