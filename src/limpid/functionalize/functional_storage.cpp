@@ -118,7 +118,10 @@ bool FunctionalStorage::holds_alone(const Tensor& value, std::uint32_t other_han
 }
 
 void FunctionalStorage::prepare_write(const Spec& spec) {
-  if (is_adopted() && adoption_->has_other_roots) widen(Bytes::of(spec), spec.dtype);
+  if (is_adopted()) {
+    if (adoption_->has_other_roots) widen(Bytes::of(spec), spec.dtype);
+    adoption_->expects_write = true;
+  }
   if (pending_.size() >= kLongestQueue) compute(*root_);
 }
 

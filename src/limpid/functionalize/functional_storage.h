@@ -99,6 +99,7 @@ class FunctionalStorage final : public detail::LayerState, public Listed<Functio
     bool base_is_written = false;
     /// Whether tensors other than the root have values of their own, which a write would outdate.
     bool has_other_roots = false;
+    bool expects_write = false;
   };
 
   bool is_last_written(const ViewNode& node) const {

@@ -27,7 +27,7 @@ ViewNode& FunctionalStorage::find_or_place(const Spec& spec) {
   }
   Ref<ViewNode> node;
   // Inputs that are only read need not know of each other.
-  if (is_adopted() && generation_ == 0 && scope_->outside().offers(storage_, spec)) {
+  if (is_adopted() && !adoption_->expects_write && scope_->outside().offers(storage_, spec)) {
     node = make_ref<ViewNode>(spec, epoch_);
     if (!root_) return *(root_ = std::move(node));
     adoption_->has_other_roots = true;
