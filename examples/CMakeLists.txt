@@ -28,7 +28,7 @@ foreach(entry IN LISTS entries)
 endforeach()
 
 if(LIMPID_BUILD_TESTS)
-  foreach(name demo pure_backend)
+  foreach(name custom_operator demo pure_backend)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES LABELS examples)
   endforeach()
