@@ -31,4 +31,9 @@ target_include_directories(limpid SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(limpid PRIVATE
   TBB::tbb fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+# At -O2, GCC vectorises a loop of unknown length or stride only when asked to.
+set_source_files_properties(limpid/kernels/indexed_loop.cpp limpid/kernels/random.cpp PROPERTIES
+  COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fversion-loops-for-strides;-fno-trapping-math>")
+
 include(${PROJECT_SOURCE_DIR}/cmake/levels.cmake)

@@ -3,6 +3,9 @@ find_package(GTest REQUIRED CONFIG)
 # Tests spend their time in the library, so their own code is built quickly rather than well.
 add_compile_options(-O0 -Wall -Wextra -Wno-missing-field-initializers)
 
+add_library(seeding OBJECT support/seeding.cpp)
+target_link_libraries(seeding PRIVATE limpid::limpid GTest::gtest)
+
 # One program, selected with `ctest -L label`, from the sources in the given folders.
 function(limpid_test label)
   list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
@@ -10,7 +13,7 @@ function(limpid_test label)
   if(sources)
     add_executable(${label}_tests ${sources})
     target_include_directories(${label}_tests PRIVATE .)
-    target_link_libraries(${label}_tests PRIVATE limpid::limpid GTest::gmock_main)
+    target_link_libraries(${label}_tests PRIVATE limpid::limpid seeding GTest::gmock_main)
     add_test(NAME ${label} COMMAND ${label}_tests --gtest_brief=1)
     set_tests_properties(${label} PROPERTIES LABELS ${label})
   endif()

@@ -61,6 +61,8 @@ void install_losses();
 void install_products();
 void install_images();
 void install_attention();
+void install_indexing();
+void install_arrangements();
 }  // namespace autograd
 
 namespace {
@@ -114,6 +116,8 @@ void install_all() {
   autograd::install_products();
   autograd::install_images();
   autograd::install_attention();
+  autograd::install_indexing();
+  autograd::install_arrangements();
 }
 
 }  // namespace

@@ -33,7 +33,9 @@ constexpr Slots in(std::size_t i) { return Slots(1ULL << (i < 47 ? i : 47)); }
 /// Operand `i` and all after it.
 constexpr Slots in_from(std::size_t i) { return Slots((1ULL << 48) - (1ULL << (i < 47 ? i : 47))); }
 /// Result `i`. The new values of written operands follow the operator's own results.
-constexpr Slots out(std::size_t i) { return Slots(1ULL << (48 + (i < 15 ? i : 15))); }
+constexpr Slots out(std::size_t i) { return Slots(1ULL << (48 + (i < 14 ? i : 14))); }
+/// In what a joint derivative saves: the tensors of the operator's list, however many they are.
+constexpr Slots in_list() { return Slots(1ULL << 63); }
 
 /// A gradient for each operand or result. An undefined one stands for none.
 using Gradients = Results;

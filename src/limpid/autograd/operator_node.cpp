@@ -17,7 +17,12 @@ Slots slots_to_save(const Call& call, const Edges& inputs) {
     wanted |= in(i);
     if (i < derivative->partials.size()) saves |= derivative->partials[i].saves;
   }
-  return derivative->joint ? derivative->joint_saves(call.attributes, wanted) : saves;
+  if (!derivative->joint) return saves;
+  saves = derivative->joint_saves(call.attributes, wanted);
+  for (std::size_t i = 0; saves.has(in_list()) && i < inputs.size(); ++i) {
+    saves |= in(i).when(call.op->schema.parameter_of(i, inputs.size()).is_list);
+  }
+  return saves;
 }
 
 bool is_written(const Call& call, const Tensor& operand) {

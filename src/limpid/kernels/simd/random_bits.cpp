@@ -28,7 +28,8 @@ void generate(uint64_t key, uint64_t draw, int64_t first, int64_t groups, uint32
   for (int64_t group = first; group < first + groups; ++group, words += kGroup) {
     uint64_t wide[kGroup];
     for (int64_t i = 0; i < kCounters; i += kLanes) {
-      Lanes x0 = hn::Iota(d, 0) + hn::Set(d, group * kCounters + i), x1 = hn::ShiftRight<32>(x0);
+      Lanes x0 = hn::Iota(d, 0) + hn::Set(d, group * uint64_t{kCounters} + i),
+            x1 = hn::ShiftRight<32>(x0);
       Lanes x2 = hn::Set(d, draw), x3 = hn::Set(d, draw >> 32);
 #pragma GCC unroll 10
       for (uint64_t round = 0; round < 10; ++round) {
