@@ -31,7 +31,7 @@ void fold_pieces(const typename FoldLoops<T>::Pair& loops, T* out, const Lines& 
   const int64_t piece = std::min(lines.length, across ? kColumnPiece : kRowPiece);
   const int64_t pieces = count_pieces(lines), neighbours = lines.neighbours();
   const int64_t width =
-      std::min(neighbours, across && direct ? 2048 : std::max<int64_t>(kBuffered / piece, 16));
+      std::min(neighbours, across && direct ? 2048 : std::max<int64_t>(kBuffered / piece, 32));
   const int64_t strips = ceil_div(neighbours, width), groups = across ? lines.outer : 1;
 
   parallel_for(
@@ -99,9 +99,7 @@ void fold(Fold kind, const Tensor& result, const Tensor& source, const ops::Redu
           int64_t divisor) {
   const int64_t results = result.numel();
   if (results == 0) return;
-  // float32 holds every byte, in half the room of int64.
-  const bool bytes = kind != Fold::Sum && result.element_size() == 1;
-  with_sum_type(bytes ? kFloat32 : result.dtype(), [&]<class T>(T) {
+  with_sum_type(result.dtype(), [&]<class T>(T) {
     write_as<T>(result, [&](T* out) {
       if (source.numel() == 0) {
         std::fill_n(out, results, T{0});

@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::size_t kMostOperands = 3;
 constexpr int64_t kCacheLine = 64;
+// Lines that interleave in memory are buffered this many at a time, to use each cache line whole.
+constexpr int64_t kInterleaved = 64;
 
 // An odd number of cache lines keeps the rows of a buffer out of each other's cache sets.
 int64_t buffer_pitch(const Lines& lines) {
@@ -16,14 +18,23 @@ int64_t buffer_pitch(const Lines& lines) {
   return bytes < 4 * kCacheLine ? bytes : ((bytes + kCacheLine - 1) / kCacheLine | 1) * kCacheLine;
 }
 
+// Interleaved lines go a few positions at a time, so that memory is written in order.
+void write_back(Block to, Block from, int64_t lines, int64_t length) {
+  const int64_t step = to.row_stride < to.column_stride && lines >= 16 ? 8 : length;
+  for (int64_t left = length; left > 0; left -= step) {
+    table<BlockCopy>().copy(to, from, lines, std::min(step, left));
+    to.data += step * to.column_stride;
+    from.data += step * from.column_stride;
+  }
+}
+
 void run_lines(std::span<const Lines> operands, int64_t begin, int64_t end, LineBody body) {
-  // Lines that interleave in memory are buffered together, so that each cache line is read once.
   int64_t pitches[kMostOperands]{}, buffered_bytes = 0, together = 1;
   for (std::size_t k = 0; k < operands.size(); ++k) {
     const Block block = operands[k].block(0);
     if (operands[k].is_direct(block)) continue;
     buffered_bytes += pitches[k] = buffer_pitch(operands[k]);
-    if (block.row_stride < block.column_stride) together = 16;
+    if (block.row_stride < block.column_stride) together = kInterleaved;
   }
   if (buffered_bytes < kCacheLine * 1024) {
     together = buffered_bytes == 0 ? INT64_MAX : std::max(together, 16384 / buffered_bytes);
@@ -54,9 +65,7 @@ void run_lines(std::span<const Lines> operands, int64_t begin, int64_t end, Line
       }
       body(lines);
     }
-    if (pitches[0] != 0) {
-      table<BlockCopy>().copy(operands[0].block(begin), blocks[0], count, operands[0].length);
-    }
+    if (pitches[0] != 0) write_back(operands[0].block(begin), blocks[0], count, operands[0].length);
     begin += count;
   }
 }

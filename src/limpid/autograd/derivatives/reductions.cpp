@@ -38,11 +38,13 @@ Tensor var_gradient(const Backward<Var>& b) {
   return aligned(b, b.grad() * factor) * (self - self.mean(b.op.dim.value_or(Dims()), true));
 }
 
-// Elements that tie share the gradient equally. A NaN is the extreme wherever there is one.
+// Elements that tie share the gradient equally. As in PyTorch, the NaNs of a whole tensor do so
+// too, while one along given dimensions turns the gradient of its line to NaN.
 template <class Op>
 Tensor extreme_gradient(const Backward<Op>& b) {
   const Tensor self = b.in(0);
-  const Tensor chosen = self.eq(aligned(b, b.out())).logical_or(self.isnan());
+  Tensor chosen = self.eq(aligned(b, b.out()));
+  if (b.op.dim.empty()) chosen = chosen.logical_or(self.isnan());
   return aligned(b, b.grad()) / chosen.sum(b.op.dim, true) * chosen;
 }
 

@@ -123,7 +123,8 @@ Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor&
     const double rounding = input.dtype() == kFloat64 ? std::numeric_limits<double>::epsilon()
                                                       : std::numeric_limits<float>::epsilon();
     const LayerNorm op{normalized_dims(input, normalized_shape), eps.value_or(rounding), false};
-    return call(op, input, weight, Tensor());
+    const bool converts = weight.defined() && weight.dtype() != input.dtype();
+    return call(op, input, converts ? weight.to(statistics_dtype(input)) : weight, Tensor());
   });
 }
 

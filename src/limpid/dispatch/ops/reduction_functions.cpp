@@ -152,6 +152,9 @@ Tensor Tensor::std(const Dims& dim, const Scalar& correction, bool keepdim) cons
   return deviation(*this, dim, correction, keepdim);
 }
 const Tensor& Tensor::cumsum_(int64_t dim, MaybeDType dtype) const {
+  if (dtype && dtype != this->dtype()) {
+    throw Error("cumsum_", text("expected the tensor's own {}, got {}", this->dtype(), *dtype));
+  }
   return call_in_place(Cumsum{dim, dtype}, *this);
 }
 TensorPair Tensor::sort(int64_t dim, bool descending) const {

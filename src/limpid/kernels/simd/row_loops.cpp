@@ -61,10 +61,13 @@ struct Folding {
                                   int64_t count) {
     constexpr int64_t kTogether = 8;
     for (int64_t first = 0; first < rows; first += kTogether) {
-      const int64_t last = HWY_MIN(first + kTogether, rows);
+      const int64_t taken = rows - first;
       each_vector<T>(count, [&](auto at) {
         V part = at.load(block + first * pitch);
-        for (int64_t r = first + 1; r < last; ++r) part = merge(part, at.load(block + r * pitch));
+#pragma GCC unroll 8
+        for (int64_t r = 1; r < kTogether; ++r) {
+          if (r < taken) part = merge(part, at.load(block + (first + r) * pitch));
+        }
         at.store(merge(first == 0 ? every_lane(kIdentity) : at.load(out), part), out);
       });
     }
@@ -208,6 +211,8 @@ template <class T>
 HWY_FLATTEN void input_gradient(T* out, const T* grad, const T* weight, const T* x, int64_t count,
                                 T mean, T scale, T slope, T shift) {
   each_vector<T>(count, [=](auto at) {
+    __builtin_prefetch(x + count + at.index);
+    __builtin_prefetch(grad + count + at.index);
     const auto trend =
         hn::MulAdd(at.load(x) - every_lane(mean), every_lane(slope), every_lane(shift));
     at.store(hn::MulAdd(weighted(at.load(grad), weight, at), every_lane(scale), trend), out);
