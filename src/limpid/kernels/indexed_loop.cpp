@@ -52,6 +52,7 @@ void move_all(const LoopNest& nest, std::byte* const* starts, int64_t step) {
   const int64_t indexed_step = nest.stride(0, kIndexed) / int64_t{sizeof(T)};
   const int64_t table_step = nest.stride(0, kTable) / int64_t{sizeof(int64_t)};
   const bool adjacent = table_step == 0 && plain_step == 1 && indexed_step == 1;
+  const bool reversed = table_step == 0 && plain_step == 1 && indexed_step == -1;
   LoopNest::Cursor planes(nest, 2);
   for (int64_t left = nest.count(); left > 0; left -= rows * columns, planes.advance()) {
     const int64_t* offsets = planes.offsets();
@@ -63,6 +64,9 @@ void move_all(const LoopNest& nest, std::byte* const* starts, int64_t step) {
       const auto* table = reinterpret_cast<const int64_t*>(plane[kTable] + row * down[kTable]);
       if (adjacent && columns >= kShortRun) {
         move_adjacent<T, kAccess>(plain, indexed + *table * step, columns);
+      } else if (kAccess == Access::Read && reversed) {
+        indexed += *table * step;
+        std::reverse_copy(indexed + 1 - columns, indexed + 1, plain);
       } else if (table_step == 0) {
         indexed += *table * step;
         for (int64_t i = 0; i < columns; ++i) {
@@ -113,7 +117,12 @@ int64_t shared_dimension(const IndexedLoop& loop, Access access) {
 // Has its sign set if any of the indexes is outside [0, size).
 std::uint64_t outside(const std::uint64_t* index, int64_t count, int64_t stride, int64_t size) {
   std::uint64_t signs = 0;
-  for (int64_t i = 0; i < count; ++i) signs |= index[i * stride] | (size - 1 - index[i * stride]);
+  const auto look = [&](std::uint64_t entry) { signs |= entry | (size - 1 - entry); };
+  if (stride == 1) {
+    std::for_each(index, index + count, look);
+  } else {
+    for (int64_t i = 0; i < count; ++i) look(index[i * stride]);
+  }
   return signs;
 }
 

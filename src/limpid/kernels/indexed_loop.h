@@ -3,8 +3,9 @@
 //
 //   plain[position]  <->  indexed[position + table[position] * step]
 //
-// Each array has a stride for each dimension of the loop, which may be 0. Writes that may meet are
-// made by one thread in row-major order, so the last wins and sums are always the same.
+// Each array has a stride for each dimension of the loop, which may be 0 or negative. Writes that
+// may meet are made by one thread in row-major order, so the last wins and sums are always the
+// same.
 #pragma once
 
 #include <limpid/core/tensor.h>

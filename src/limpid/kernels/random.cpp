@@ -56,7 +56,7 @@ class Reader {
   explicit Reader(const Stream& stream) : stream_(stream) {}
 
   uint64_t bits(int64_t position) {
-    const int64_t word = 2 * position % kGroup, first = 2 * position - word;
+    const int64_t word = 2 * position & (kGroup - 1), first = 2 * position - word;
     if (first != first_) stream_.words(first_ = first, kGroup, words_);
     return words_[word] | uint64_t{words_[word + 1]} << 32;
   }
@@ -69,14 +69,15 @@ class Reader {
   /// In [0, range), by Lemire's method: the few bits that would favour a number are drawn again.
   uint64_t below(uint64_t range, int64_t position) {
     __extension__ auto scaled = static_cast<unsigned __int128>(bits(position)) * range;
-    const auto rest = static_cast<uint64_t>(scaled);
-    if (rest < range && rest < -range % range) [[unlikely]] {
-      return Reader(stream_.next()).below(range, position);
-    }
-    return static_cast<uint64_t>(scaled >> 64);
+    const auto number = static_cast<uint64_t>(scaled >> 64), rest = static_cast<uint64_t>(scaled);
+    return rest >= range || rest >= -range % range ? number : redraw(range, position);
   }
 
  private:
+  [[gnu::cold, gnu::noinline]] uint64_t redraw(uint64_t range, int64_t position) const {
+    return Reader(stream_.next()).below(range, position);
+  }
+
   Stream stream_;
   int64_t first_ = -1;
   uint32_t words_[kGroup];
@@ -106,17 +107,18 @@ void tabulate_each(const Tensor& out, const Stream& stream, const Make& make) {
   });
 }
 
-// A number that rounds up to `to` wraps around to `from`.
+// A number that rounds up to `to` as a T wraps around to `from`.
 template <class T>
 void narrow_uniform(const Rand& op, const Stream& stream, const Tensor& out) {
-  tabulate<T>(out, [&](int64_t first, int64_t count, T* numbers) {
+  tabulate<float>(out, [&](int64_t first, int64_t count, float* numbers) {
     const auto from = static_cast<float>(op.from), span = static_cast<float>(op.to - op.from);
-    const T lowest = from, limit = static_cast<float>(op.to);
+    const float limit = T(static_cast<float>(op.to));
     uint32_t words[kBatch];
     stream.words(first, count, words);
     for (int64_t i = 0; i < count; ++i) {
-      const T number = from + static_cast<float>(static_cast<int>(words[i] >> 8)) * 0x1p-24F * span;
-      numbers[i] = number < limit ? number : lowest;
+      const float number =
+          from + static_cast<float>(static_cast<int>(words[i] >> 8)) * 0x1p-24F * span;
+      numbers[i] = T(number) < limit ? number : from;
     }
   });
 }

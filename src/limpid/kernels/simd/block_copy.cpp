@@ -119,14 +119,25 @@ void repeat(std::byte* to, const std::byte* element, int64_t count) {
   for (int64_t i = 0; i < count; ++i) reinterpret_cast<T*>(to)[i] = value;
 }
 
+// glibc moves a long run with `rep movsb`, which is ten times slower on AMD's cores when the run
+// lands a few bytes further into a page than it lies, as in a copy shifted by one element.
+void move_run(std::byte* to, const std::byte* from, int64_t bytes) {
+  const auto ahead = (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % 4096;
+  if (bytes < 2048 || ahead == 0 || ahead >= 64) {
+    std::memmove(to, from, bytes);
+    return;
+  }
+#pragma omp simd
+  for (int64_t i = 0; i < bytes; ++i) to[i] = from[i];
+}
+
 template <class T>
 void move(const Block& to, const Block& from, int64_t rows, int64_t columns) {
   constexpr int64_t kSize = sizeof(T);
   const bool to_runs = to.column_stride == kSize && columns >= 4;
   if (to_runs && from.column_stride == kSize) {
     for (int64_t row = 0; row < rows; ++row) {
-      std::memmove(to.data + row * to.row_stride, from.data + row * from.row_stride,
-                   columns * kSize);
+      move_run(to.data + row * to.row_stride, from.data + row * from.row_stride, columns * kSize);
     }
   } else if (to_runs && from.column_stride == 0) {
     for (int64_t row = 0; row < rows; ++row) {
