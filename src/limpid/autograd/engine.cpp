@@ -37,6 +37,11 @@ Tensor sum_to(const Tensor& gradient, const Dims& sizes) {
   return sum.sizes() == sizes ? sum : sum.reshape(sizes);
 }
 
+// Only a contiguous sum, which has the layout that a fresh one would have.
+bool may_overwrite(const Tensor& sum) {
+  return !GradMode::is_enabled() && sum.is_contiguous() && is_disposable(sum);
+}
+
 void run_hooks(const Taps& taps, Gradients& gradients) {
   const auto hooks = taps.hooks;  // A hook may add or remove hooks.
   for (const auto& [output, tap] : hooks) {
@@ -158,6 +163,7 @@ class Pass {
       }
       if (std::ranges::count(wanted, true) == 0) return;
     }
+    if (wanted.size() == 1 && wanted[0] && add_to_part(node, gradients[0])) return;
     Gradients results;
     results.resize(wanted.size());
     node.apply(gradients, wanted, results);
@@ -166,6 +172,16 @@ class Pass {
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       if (wanted[i] && results[i].defined()) send(node.inputs()[i], std::move(results[i]));
     }
+  }
+
+  bool add_to_part(const Node& node, const Tensor& gradient) {
+    const Edge& edge = node.inputs()[0];
+    const auto found = waiting_.find(edge.node->number());
+    if (found == waiting_.end()) return false;
+    const Tensor& total = found->second.gradients[edge.output];
+    const Tensor part = total.defined() && may_overwrite(total) ? node.part_of(total) : Tensor();
+    if (part.defined()) part.add_(gradient);
+    return part.defined();
   }
 
   void send(const Edge& edge, Tensor gradient) {
@@ -180,7 +196,7 @@ class Pass {
     Tensor& total = entry.gradients[edge.output];
     if (!total.defined()) {
       total = std::move(gradient);
-    } else if (!GradMode::is_enabled() && total.is_contiguous() && is_disposable(total)) {
+    } else if (may_overwrite(total)) {
       total.add_(gradient);
     } else {
       total = total + gradient;

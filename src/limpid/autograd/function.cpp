@@ -9,7 +9,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-namespace limpid::autograd {
+namespace limpid {
+
+using namespace autograd;
+
 namespace {
 
 bool contains(const variable_list& tensors, const Tensor& wanted) {
@@ -37,10 +40,10 @@ Tensor own_handle(const Tensor& output, const variable_list& inputs) {
 
 }  // namespace
 
-class FunctionNode final : public Node {
+class autograd::FunctionNode final : public Node {
  public:
-  FunctionNode(const std::type_info& type, Edges inputs, FunctionArguments& arguments,
-               BackwardFunction backward)
+  FunctionNode(const std::type_info& type, Edges inputs, detail::FunctionArguments& arguments,
+               detail::BackwardFunction backward)
       : Node(std::move(inputs)),
         context(*this),
         type_(type),
@@ -93,6 +96,15 @@ class FunctionNode final : public Node {
     }
   }
 
+  /// For a call that is not recorded: an input that is passed through must not bring its history.
+  void cut_off(variable_list& results) const {
+    for (Tensor& result : results) {
+      if (needs_gradient(detail::stand_in(result)) && !contains(context.dirty_, result)) {
+        result = result.detach();
+      }
+    }
+  }
+
   void apply(Operands gradients, std::span<const bool>, Gradients& results) override {
     variable_list given(gradients.begin(), gradients.end());
     for (std::size_t i = 0; context.materialize_ && i < given.size(); ++i) {
@@ -134,7 +146,7 @@ class FunctionNode final : public Node {
   };
 
   const std::type_info& type_;
-  BackwardFunction backward_;
+  detail::BackwardFunction backward_;
   std::size_t argument_count_;
   std::vector<std::size_t> positions_;
   std::vector<Saved> saved_;
@@ -149,21 +161,25 @@ bool AutogradContext::needs_input_grad(std::size_t position) const {
   return static_cast<bool>(node_.inputs()[position]);
 }
 
-variable_list apply_function(const std::type_info& type, FunctionArguments arguments,
-                             detail::FunctionRef<variable_list(AutogradContext*)> forward,
+variable_list detail::apply_function(const std::type_info& type, FunctionArguments arguments,
+                             FunctionRef<variable_list(AutogradContext*)> forward,
                              BackwardFunction backward) {
   const variable_list inputs = stand_ins(std::move(arguments.tensors));
-  const bool on = GradMode::is_enabled() && !detail::thread_state.excluded.has(Key::Autograd);
+  const bool on = GradMode::is_enabled() && !thread_state.excluded.has(Key::Autograd);
   Edges edges;
   for (const Tensor& input : inputs) edges.push_back(on ? history(input) : Edge());
   const bool recorded = std::ranges::any_of(edges, &Edge::operator bool);
-  const auto node = detail::make_ref<FunctionNode>(type, std::move(edges), arguments, backward);
+  const auto node = make_ref<FunctionNode>(type, std::move(edges), arguments, backward);
   variable_list results = [&] {
     const NoGradGuard no_grad;
     return forward(&node->context);
   }();
+  if (!recorded) {
+    node->cut_off(results);
+    return results;
+  }
   try {
-    if (recorded) node->record(inputs, results);
+    node->record(inputs, results);
   } catch (Error& error) {
     error.blame(node->name());
     throw;
@@ -171,4 +187,4 @@ variable_list apply_function(const std::type_info& type, FunctionArguments argum
   return results;
 }
 
-}  // namespace limpid::autograd
+}  // namespace limpid

@@ -65,6 +65,10 @@ class AutogradContext {
   bool materialize_ = true;
 };
 
+}  // namespace limpid::autograd
+
+namespace limpid::detail {
+
 /// The arguments of a `Function`, a list's tensors inline.
 struct FunctionArguments {
   template <class T>
@@ -82,16 +86,20 @@ struct FunctionArguments {
   }
 
   std::size_t count = 0;
-  variable_list tensors;
+  std::vector<Tensor> tensors;
   std::vector<std::size_t> positions;  ///< Of each tensor among all arguments.
 };
 
-using BackwardFunction = variable_list (*)(AutogradContext*, variable_list);
+using BackwardFunction = std::vector<Tensor> (*)(autograd::AutogradContext*, std::vector<Tensor>);
 
 /// Runs `forward` with gradients off, and gives its outputs a history that calls `backward`.
-variable_list apply_function(const std::type_info& type, FunctionArguments arguments,
-                             detail::FunctionRef<variable_list(AutogradContext*)> forward,
+std::vector<Tensor> apply_function(const std::type_info& type, FunctionArguments arguments,
+                             FunctionRef<std::vector<Tensor>(autograd::AutogradContext*)> forward,
                              BackwardFunction backward);
+
+}  // namespace limpid::detail
+
+namespace limpid::autograd {
 
 /// `T::forward` returns a Tensor or a variable_list. `T::backward` is given a gradient for each of
 /// those, and returns one for each argument: an undefined one for what is no tensor.
@@ -100,9 +108,9 @@ struct Function {
   template <class... Args>
   static auto apply(Args&&... args) {
     using Result = std::decay_t<decltype(T::forward(nullptr, std::forward<Args>(args)...))>;
-    FunctionArguments arguments;
+    detail::FunctionArguments arguments;
     (arguments.add(args), ...);
-    variable_list outputs = apply_function(
+    variable_list outputs = detail::apply_function(
         typeid(T), std::move(arguments),
         [&](AutogradContext* ctx) {
           return variable_list{T::forward(ctx, std::forward<Args>(args)...)};

@@ -21,6 +21,10 @@ class StridedViewNode final : public Node {
   void apply(Operands gradients, std::span<const bool>, Gradients& results) override {
     results[0] = Region(base_, view_).spread(gradients[0]);
   }
+  Tensor part_of(const Tensor& whole) const override {
+    const Region region(base_, view_);
+    return region.is_box() && whole.sizes() == base_.sizes ? region.take(whole) : Tensor();
+  }
 
  private:
   Geometry base_, view_;

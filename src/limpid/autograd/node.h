@@ -44,6 +44,10 @@ class Node : public detail::LayerState {
   /// The engine sums and casts them to the inputs' shapes.
   virtual void apply(Operands gradients, std::span<const bool> wanted, Gradients& results) = 0;
 
+  /// For a node that shows some elements of its one input, each once: those elements of `whole`,
+  /// as a view. The engine adds the gradient there, so n rows cost no more than their base.
+  virtual Tensor part_of(const Tensor& /*whole*/) const { return {}; }
+
   /// Drops what it saved, after a pass that does not retain the graph.
   virtual void release_saved() {}
 

@@ -2,6 +2,7 @@
 
 #include <limpid/core/check.h>
 #include <limpid/dispatch/functions.h>
+#include <limpid/dispatch/ops/views.h>
 
 #include <algorithm>
 
@@ -86,6 +87,13 @@ void OperatorNode::apply(Operands gradients, std::span<const bool> wanted, Gradi
     if (!wanted[i]) continue;
     results[i] = rules->run_partial(rules->partials[i].gradient, op_.attributes(), call);
   }
+}
+
+Tensor OperatorNode::part_of(const Tensor& whole) const {
+  const Operator& op = op_.op();
+  const bool shows_part = op.is<ops::Select>() || op.is<ops::Slice>() || op.is<ops::Diagonal>();
+  if (!shows_part || whole.sizes() != operands_[0].sizes) return {};
+  return detail::dispatch_one(op, op_.attributes(), {&whole, 1}, Form::View);
 }
 
 void OperatorNode::release_saved() {

@@ -17,6 +17,7 @@ class OperatorNode final : public Node {
 
   std::string name() const override { return op_.op().name(form_); }
   void apply(Operands gradients, std::span<const bool> wanted, Gradients& results) override;
+  Tensor part_of(const Tensor& whole) const override;
   void release_saved() override;
 
  private:

@@ -15,8 +15,6 @@ using NamedTensors = std::map<std::string, Tensor>;
 
 class Optimizer {
  public:
-  Optimizer(const Optimizer&) = delete;
-  Optimizer& operator=(const Optimizer&) = delete;
   virtual ~Optimizer() = default;
 
   /// Updates each parameter that has a `grad`.
@@ -41,6 +39,9 @@ class Optimizer {
 
   /// A tensor that has several names is updated once, under the first.
   Optimizer(const char* name, const NamedTensors& parameters, double lr);
+  // A copy would share the state's tensors, so there are only moves.
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
   /// Gives each parameter one more tensor of state.
   void add_state(const std::string& suffix, Tensor (*initial)(const Tensor& parameter));
   virtual void update(const Entry& entry, const Tensor& grad) const = 0;

@@ -79,13 +79,20 @@ Tensor view_gradient(const BoundOp& view, const Dims& sizes, const Tensor& gradi
   const BoundOp back = inverse(view, sizes);
   if (back.op().has(kView)) return run(back, gradient);
   if (view.as<ops::Slice>() != nullptr && gradient.sizes() == sizes) return gradient;
-  return run(back, Results{zeros(sizes, gradient.options()), gradient});
+  const Results operands{zeros(sizes, gradient.options()), gradient};
+  return dispatch({.op = &back.op(),
+                   .attributes = back.attributes(),
+                   .operands = operands,
+                   .reuse = !GradMode::is_enabled()})[0];
 }
 
 Region::Region(const Geometry& base, const Geometry& view)
     : base_(base), view_(view), reached_(base.sizes) {
-  direct_ = base.numel() > 0 && view.numel() > 0 && view.offset >= base.offset &&
-            !base.overlaps_itself() && (find_box() || find_window());
+  if (base.numel() > 0 && view.numel() > 0 && view.offset >= base.offset &&
+      !base.overlaps_itself()) {
+    box_ = find_box();
+    direct_ = box_ || find_window();
+  }
   if (direct_) return;
   const int64_t start = std::min(base.offset, view.offset);
   base_.offset -= start;

@@ -21,6 +21,8 @@ class Region {
   /// What a gradient of the view adds to that of the base.
   Tensor spread(const Tensor& of_view) const;
 
+  /// Whether each dimension of the view runs along one of the base. `take` then gives a view.
+  bool is_box() const { return box_; }
   /// For a view that shows no element twice: whether it is known to show them all.
   bool is_everything() const { return direct_ && view_.numel() == base_.numel(); }
 
@@ -38,7 +40,8 @@ class Region {
   Geometry base_, view_;
   /// Whether `steps_` lead from the base to the view. If not, gradients go by way of a flat stretch
   /// of `span_` elements that holds both, and the two offsets count from its start.
-  bool direct_;
+  bool direct_ = false;
+  bool box_ = false;
   std::vector<Step> steps_;
   Dims reached_;
   int64_t span_ = 0;
