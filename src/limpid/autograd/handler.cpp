@@ -79,6 +79,16 @@ bool has_or_hides_history(const Tensor& tensor) {
   return needs_gradient(tensor) || (base != nullptr && base->history);
 }
 
+// The history of what a write replaces. It comes straight from the base, since the view's own may
+// lead through an `as_strided` of a view that lacks some of its elements.
+Edge old_view_value(const Call& call, std::size_t operand) {
+  const Tensor& view = call.operands[operand];
+  const Tensor base(view.impl()->base);
+  // What `copy_` overwrites in part of a base gets its zeros from that base's own new node.
+  if (operand == 0 && call.op->has(kIgnoresSelf) && view.numel() < base.numel()) return {};
+  return strided_view_history(base, view.spec());
+}
+
 Results run_in_place(const Call& call) {
   const auto written = call.written();
   const bool recorded = any_takes_part(call);
@@ -96,10 +106,9 @@ Results run_in_place(const Call& call) {
   if (!tracked) return redispatch(call);
 
   Edges edges = edges_of(call);
-  // What `copy_` overwrites in part of a base gets its zeros from that base's own new node.
-  if (call.op->has(kIgnoresSelf) && !written.empty() && written[0] == call.operands.data()) {
-    const auto* base = base_of(*written[0]);
-    if (base != nullptr && written[0]->numel() < base->numel()) edges[0] = {};
+  for (const Tensor* tensor : written) {
+    const std::size_t operand = tensor - call.operands.data();
+    if (edges[operand] && base_of(*tensor) != nullptr) edges[operand] = old_view_value(call, operand);
   }
   if (std::ranges::none_of(edges, &Edge::operator bool)) {
     Results results = redispatch(call);
