@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 namespace limpid::kernels {
 namespace {
@@ -145,7 +146,7 @@ int64_t sort_key(T value) {
   if constexpr (std::is_integral_v<T>) {
     return value;
   } else {
-    if (value != value) return INT64_MAX;
+    if (std::isnan(value)) return INT64_MAX;
     const auto bits = std::bit_cast<int64_t>(static_cast<double>(value));
     return bits < 0 ? -(bits & INT64_MAX) : bits;
   }
