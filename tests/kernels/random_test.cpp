@@ -210,5 +210,18 @@ TEST(Random, ARefusedDrawLeavesTheStateAlone) {
   EXPECT_THAT(generator_state(), HasValues({5, 0}));
 }
 
+TEST(Random, UnderAGuardTooOnlyRealDrawsAreCounted) {
+  manual_seed(5);
+  {
+    const FunctionalizeGuard guard(Remove::MutationsAndViews);
+    rand(2);
+    EXPECT_TRUE(rand({2, 3}, kMeta).normal_().multinomial(1).is_meta());
+    EXPECT_THAT(refusal([] { zeros(1).expand(2).uniform_(); }), HasSubstr("cannot write"));
+    EXPECT_THAT(refusal([] { zeros(2).multinomial(1); }), HasSubstr("above 0"));
+    rand(2);
+  }
+  EXPECT_THAT(generator_state(), HasValues({5, 2}));
+}
+
 }  // namespace
 }  // namespace limpid::test
