@@ -27,6 +27,7 @@ void declare_reductions();
 void declare_reduction_composites();
 void declare_norms();
 void declare_losses();
+void declare_graph_calls();
 
 // ... and given kernels by its file in kernels/.
 namespace kernels {
@@ -91,6 +92,7 @@ void install_all() {
   declare_reduction_composites();
   declare_norms();
   declare_losses();
+  declare_graph_calls();
 
   kernels::install_backend();
   kernels::install_copies();

@@ -1,0 +1,167 @@
+// Captures an imperative function as a pure graph; see docs/graphs.md.
+//
+//   auto program = export_program([&](Tensor x) { return linear(x, w).relu_(); }, {example});
+//   std::cout << program.signature() << program.graph();
+//   Tensor y = program(x);  // does just what the function does
+#pragma once
+
+#include <limpid/functionalize/guard.h>
+#include <limpid/graph/leaves.h>
+#include <limpid/graph/partition.h>
+#include <limpid/graph/passes.h>
+#include <limpid/graph/signature.h>
+
+#include <map>
+
+namespace limpid {
+
+namespace detail {
+struct Program;
+class RunnableProgram;
+}  // namespace detail
+
+/// Names the nodes that this thread captures meanwhile. Labels nest, as in "block.3/attention".
+class [[nodiscard]] Label {
+ public:
+  explicit Label(std::string_view name);
+  Label(const Label&) = delete;
+  Label& operator=(const Label&) = delete;
+  ~Label();
+
+ private:
+  std::shared_ptr<const std::string> outer_;
+  bool active_;
+};
+
+struct ExportOptions {
+  Remove remove = Remove::Mutations;
+  /// Names for tensors that the function closes over. The program keeps them, used or not.
+  std::map<std::string, Tensor> parameters, buffers;
+  /// Names for the arguments' tensors, in order. The rest are "input0", "input1" and so on.
+  std::vector<std::string> input_names;
+  /// Leaves the write-backs to inputs in the graph, as its final `copy_` nodes.
+  bool keep_input_mutations = false;
+  /// For a function with results that require gradients.
+  Partitioner partitioner = min_cut;
+};
+
+/// Cheap to copy. Copies share the tensors that the program closes over, and threads may call it at
+/// once as they could the function.
+class ExportedProgram {
+ public:
+  explicit ExportedProgram(detail::Program program);
+
+  const Graph& graph() const;
+  const Signature& signature() const;
+  /// Whether results require gradients. If so, a call is one node of autograd, which runs the
+  /// backward graph.
+  bool has_backward() const;
+  const Graph& backward_graph() const;
+  const Signature& backward_signature() const;
+  /// The grad mode that it was captured in, and must be called in if any gradient is involved.
+  bool grad_enabled() const;
+  /// The parameters, buffers and constants, by name.
+  std::map<std::string, Tensor> state() const;
+
+  /// Runs a pass on the graph and any backward graph. Throws, and changes nothing, if it leaves one
+  /// that is unsound or has other slots.
+  void transform(const Pass& pass);
+
+  /// Takes the tensors of the function's arguments and gives those of its result, each in order.
+  /// Plain arguments keep their examples' values. Throws if an input differs from its example.
+  std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) const;
+  template <std::same_as<Tensor>... Tensors>
+  std::vector<Tensor> operator()(const Tensors&... inputs) const {
+    return (*this)(std::vector<Tensor>{inputs...});
+  }
+
+  const detail::Program& program() const;
+
+ protected:
+  void call(const detail::Leaves& arguments, Results& results) const;
+
+ private:
+  std::shared_ptr<const detail::RunnableProgram> runnable_;
+};
+
+/// An ExportedProgram that is called just as its function was.
+template <class Result, class... Args>
+class Exported : public ExportedProgram {
+ public:
+  Exported(const ExportedProgram& program, detail::Mould<Result> mould)
+      : ExportedProgram(program), mould_(std::move(mould)) {}
+
+  Result operator()(const Args&... arguments) const {
+    Results results;
+    call(detail::leaves_of(arguments...), results);
+    return mould_.fill(results);
+  }
+
+ private:
+  detail::Mould<Result> mould_;
+};
+
+namespace detail {
+
+ExportedProgram export_flat(const FlatFunction& function, const Leaves& arguments,
+                            const ExportOptions& options);
+
+template <class T, std::size_t>
+using Repeat = T;
+
+/// Exports a function of as many separate tensors as it takes, which is at least `sizeof...(I)`.
+template <class Function, std::size_t... I>
+auto export_spread(Function& function, const std::vector<Tensor>& examples,
+                   const ExportOptions& options, std::index_sequence<I...>);
+
+}  // namespace detail
+
+/// Runs the function once, on stand-ins for the examples. It reads no elements and changes nothing.
+template <class Function, class... Args>
+auto export_program(Function&& function, const std::tuple<Args...>& examples,
+                    const ExportOptions& options = {}) {
+  using Result = detail::ResultOf<Function, Args...>;
+  const std::tuple<std::decay_t<Args>...> arguments = examples;
+  detail::Mould<Result> mould;
+  const ExportedProgram program = detail::export_flat(
+      [&](Operands tensors) { return mould.take(function, tensors, arguments); },
+      std::apply([](const auto&... each) { return detail::leaves_of(each...); }, arguments),
+      options);
+  return Exported<Result, std::decay_t<Args>...>(program, std::move(mould));
+}
+
+/// For a function of one vector of tensors, or of as many separate tensors as there are examples.
+template <class Function>
+auto export_program(Function&& function, const std::vector<Tensor>& examples,
+                    const ExportOptions& options = {}) {
+  if constexpr (requires { function({Tensor(), Tensor(), Tensor()}); }) {
+    return export_program(function, std::tuple(examples), options);
+  } else {
+    return detail::export_spread(function, examples, options, std::index_sequence<>());
+  }
+}
+
+template <class Function, std::same_as<Tensor> Example>
+auto export_program(Function&& function, const Example& example,
+                    const ExportOptions& options = {}) {
+  return export_program(function, std::tuple(example), options);
+}
+
+template <class Function, std::size_t... I>
+auto detail::export_spread(Function& function, const std::vector<Tensor>& examples,
+                           const ExportOptions& options, std::index_sequence<I...>) {
+  constexpr std::size_t kCount = sizeof...(I);
+  static_assert(kCount <= 32,
+                "expected a function of tensors; give other examples as a std::tuple");
+  if constexpr (std::is_invocable_v<Function&, Repeat<Tensor&, I>...>) {
+    if (examples.size() != kCount) {
+      throw Error("export_program", "expected " + std::to_string(kCount) + " examples, got " +
+                                        std::to_string(examples.size()));
+    }
+    return export_program(function, std::tuple<Repeat<Tensor, I>...>(examples[I]...), options);
+  } else if constexpr (kCount <= 32) {
+    return export_spread(function, examples, options, std::make_index_sequence<kCount + 1>());
+  }
+}
+
+}  // namespace limpid

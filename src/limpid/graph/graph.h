@@ -1,0 +1,219 @@
+// A program as a list of operator calls in SSA form.
+//
+// Each value carries a Meta tensor: the geometry that it has when the graph runs on inputs laid out
+// as theirs say, and a storage that it shares with just the values that it aliases. Inputs and
+// outputs are slots, which an edit can add or fill but never remove or reorder. So whatever refers
+// to a slot, as a Signature does, stays right through every pass.
+#pragma once
+
+#include <limpid/dispatch/call.h>
+
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace limpid {
+namespace ir {
+
+class Node;
+
+/// Operand `index` of `node`, or output `index` of the graph if `node` is null.
+struct Use {
+  Node* node;
+  std::uint32_t index;
+};
+
+/// An input, a constant or a node's result.
+class Value : public detail::Pooled {
+ public:
+  const Tensor& meta() const { return meta_; }
+  const Spec& spec() const { return meta_.spec(); }
+  /// Null for an input or a constant.
+  Node* producer() const { return producer_; }
+  /// Its position among its producer's results, or among the inputs.
+  std::size_t index() const { return index_; }
+  /// Undefined unless this is a constant. Nothing may write to it.
+  const Tensor& constant() const { return constant_; }
+  bool is_input() const { return producer_ == nullptr && !constant_.defined(); }
+  /// In no particular order.
+  std::span<const Use> uses() const { return uses_; }
+  /// Unique in its graph and below `Graph::id_limit`, for tables kept on the side.
+  std::size_t id() const { return id_; }
+
+ private:
+  friend class limpid::Graph;
+
+  Tensor meta_, constant_;
+  Node* producer_ = nullptr;
+  std::uint32_t index_ = 0, id_ = 0;
+  bool owns_storage_ = true;
+  detail::SmallVector<Use, 2> uses_;
+};
+
+/// A null value is an absent operand or an empty output slot.
+using Values = std::span<Value* const>;
+
+/// One call. A node that writes has the results that its fresh form would, and those that are the
+/// new values of written operands lie in those operands' memory.
+class Node : public detail::Pooled {
+ public:
+  const BoundOp& bound() const { return op_; }
+  const Operator& op() const { return op_.op(); }
+  Form form() const { return form_; }
+  /// "add.Tensor", "select_copy.int", "copy_".
+  const std::string& name() const { return op().name(form_); }
+  /// The attributes if this is a call of `Op`, else null.
+  template <class Op>
+  const Op* as() const {
+    return op_.as<Op>();
+  }
+  bool writes() const { return form_ == Form::InPlace; }
+  Values operands() const { return operands_; }
+  Values results() const { return results_; }
+  Value* operand(std::size_t i) const { return operands_[i]; }
+  Value* result(std::size_t i = 0) const { return results_[i]; }
+  /// The graphs among its attributes, in order.
+  std::vector<Subgraph> subgraphs() const;
+  /// The call that it makes, on these tensors.
+  Call call(Operands tensors) const { return {&op(), op_.attributes(), tensors, form_, true}; }
+
+  Node* previous() const { return previous_; }
+  Node* next() const { return next_; }
+  bool precedes(const Node& other) const { return order_ < other.order_; }
+  /// As `Value::id`.
+  std::size_t id() const { return id_; }
+
+  /// The Label that it was captured under, or null.
+  std::shared_ptr<const std::string> label;
+  /// Whether the program had gradients on when it was captured.
+  bool grad_enabled = true;
+
+ private:
+  friend class limpid::Graph;
+
+  BoundOp op_;
+  Form form_ = Form::Fresh;
+  bool dirty_ = false;
+  std::uint32_t id_ = 0;
+  std::uint64_t order_ = 0;
+  Node *previous_ = nullptr, *next_ = nullptr;
+  detail::SmallVector<Value*, 3> operands_;
+  detail::SmallVector<std::uint32_t, 3> use_positions_;
+  detail::SmallVector<Value*, 1> results_;
+};
+
+/// The nodes in order. The loop's body may erase its node, and does not meet those that it inserts
+/// next to it.
+struct Nodes {
+  struct Iterator {
+    Node *at, *next;
+    explicit Iterator(Node* node) : at(node), next(node != nullptr ? node->next() : nullptr) {}
+    Node* operator*() const { return at; }
+    Iterator& operator++() { return *this = Iterator(next); }
+    bool operator==(const Iterator& other) const { return at == other.at; }
+  };
+  Iterator begin() const { return Iterator(first); }
+  Iterator end() const { return Iterator(nullptr); }
+  Node* first;
+};
+
+}  // namespace ir
+
+class Graph {
+ public:
+  Graph();
+  Graph(const Graph& other);
+  Graph(Graph&& other) noexcept;
+  Graph& operator=(Graph other) noexcept;
+  ~Graph();
+
+  ir::Values inputs() const { return inputs_; }
+  ir::Values constants() const { return constants_; }
+  ir::Values outputs() const { return outputs_; }
+  const std::string& input_name(std::size_t i) const { return input_names_[i]; }
+  ir::Nodes nodes() const { return {first_}; }
+  ir::Node* first() const { return first_; }
+  ir::Node* last() const { return last_; }
+  /// The number of nodes, those of subgraphs aside.
+  std::size_t size() const { return size_; }
+  std::size_t id_limit() const { return next_id_; }
+
+  // Editing. Each keeps the uses right, and marks the nodes whose Meta tensors it may have
+  // outdated.
+
+  /// Inputs whose Meta tensors share a storage are aliases.
+  ir::Value* add_input(const Tensor& meta, std::string name = {});
+  ir::Value* add_input(const Spec& spec, std::string name = {});
+  ir::Value* add_constant(const Tensor& tensor);
+  /// Returns the slot's position.
+  std::size_t add_output(ir::Value* value);
+  void set_output(std::size_t position, ir::Value* value);
+  void set_input_meta(std::size_t position, const Tensor& meta);
+
+  /// Adds a call before `before`, or at the end. Throws if the shape rule does.
+  ir::Node* insert(const BoundOp& op, Form form, ir::Values operands, ir::Node* before = nullptr);
+  /// The same in the operator's pure form, which for a view is the view: `add(ops::T{}, {x})`.
+  ir::Node* add(const BoundOp& op, std::initializer_list<ir::Value*> operands,
+                ir::Node* before = nullptr);
+  /// Adds the call that `model` makes, with its label, on other operands. It may be another
+  /// graph's.
+  ir::Node* insert_like(const ir::Node& model, ir::Values operands, ir::Node* before = nullptr);
+  /// Adds copies of another graph's nodes, with `inputs` for its inputs. Returns its outputs.
+  std::vector<ir::Value*> splice(const Graph& other, ir::Values inputs, ir::Node* before = nullptr);
+
+  void set_operand(ir::Node* node, std::size_t i, ir::Value* value);
+  /// The new call must give as many results.
+  void set_call(ir::Node* node, const BoundOp& op, Form form);
+  void set_subgraphs(ir::Node* node, std::span<const Subgraph> subgraphs);
+  /// Outputs too. `to`'s own producer goes on using `from`.
+  void replace_uses(ir::Value* from, ir::Value* to);
+  void move(ir::Node* node, ir::Node* before);
+  /// Throws if one of its results is in use.
+  void erase(ir::Node* node);
+  void erase_unused_constants();
+
+  /// Recomputes the marked nodes' Meta tensors, and their users' as far as a geometry or a storage
+  /// changes. Returns how many nodes it recomputed.
+  std::size_t update_meta();
+
+  /// Throws unless uses and order are consistent, and every Meta tensor is what its rule gives.
+  void verify() const;
+  /// Calls each node through the dispatcher. An input that the caller holds no handle on may have
+  /// its memory reused. A graph that writes needs its inputs laid out as their Meta tensors are.
+  std::vector<Tensor> run(std::vector<Tensor> inputs) const;
+  std::string str() const;
+  /// For Graphviz.
+  std::string dot() const;
+
+ private:
+  ir::Value* new_value(const Tensor& meta, ir::Node* producer, std::size_t index);
+  void link(ir::Node* node, ir::Node* before);
+  void unlink(ir::Node* node);
+  void set_use(ir::Use use, ir::Value* value);
+  void mark(ir::Node* node);
+  void mark_users(const ir::Value& value);
+  void recompute(ir::Node& node);
+
+  std::vector<ir::Value*> inputs_, constants_, outputs_;
+  std::vector<std::uint32_t> output_use_positions_;
+  std::vector<std::string> input_names_;
+  ir::Node *first_ = nullptr, *last_ = nullptr;
+  /// Marked since the last update, and those of them that have been erased.
+  std::vector<ir::Node*> marked_, erased_;
+  std::size_t size_ = 0;
+  std::uint32_t next_id_ = 0;
+};
+
+std::ostream& operator<<(std::ostream& stream, const Graph& graph);
+
+namespace ir {
+
+/// The Meta tensors that a call gives on these operands.
+Results infer(const BoundOp& op, Form form, Values operands);
+
+/// Lays the error on the node's operator, and quotes its label.
+void blame(Error& error, const Node& node);
+
+}  // namespace ir
+}  // namespace limpid

@@ -1,0 +1,148 @@
+// Takes a function's arguments and results apart into tensors and the rest, so that capture can
+// deal with any signature.
+//
+// A tensor may stand alone or lie in optionals, containers, maps, tuples and structs of up to eight
+// fields, nested at will. The plain values are numbers, enums, strings and Scalars.
+#pragma once
+
+#include <limpid/dispatch/declare.h>
+
+#include <string>
+#include <tuple>
+
+namespace limpid::detail {
+
+struct Leaves {
+  /// In order. An undefined one counts too.
+  SmallVector<Tensor, 8> tensors;
+  /// All else, as text such as `[2 T T ] 0.5`: it is equal just where all else is.
+  std::string structure;
+
+  void add(const Tensor& tensor) {
+    tensors.push_back(tensor);
+    structure += "T ";
+  }
+  void add(const Scalar& number);
+  void add(std::string_view string);
+  void open(std::size_t count);
+  void close() { structure += "] "; }
+};
+
+template <class T>
+concept TupleLike = requires {
+  std::tuple_size<T>::value;
+};
+template <class T>
+concept Iterable = requires(T& items) {
+  items.begin() != items.end();
+};
+template <class T>
+concept PlainValue = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, Scalar> ||
+    std::is_convertible_v<const T&, std::string_view>;
+
+/// Calls `visit` on each part of a value that is neither a tensor nor plain.
+template <class T, class Visit>
+void for_each_part(T& value, const Visit& visit) {
+  using Bare = std::remove_const_t<T>;
+  const auto visit_all = [&](auto&... parts) { (visit(parts), ...); };
+  if constexpr (is_optional<Bare>) {
+    if (value) visit(*value);
+  } else if constexpr (Iterable<T>) {
+    for (auto&& item : value) visit(item);
+  } else if constexpr (TupleLike<Bare>) {
+    std::apply(visit_all, value);
+  } else {
+    static_assert(std::is_aggregate_v<Bare>,
+                  "expected tensors, plain values, or containers and structs of them; let the "
+                  "function close over anything else");
+    with_fields(value, visit_all);
+  }
+}
+
+template <class T>
+void collect_leaves(const T& value, Leaves& leaves) {
+  if constexpr (std::is_same_v<T, Tensor>) {
+    leaves.add(value);
+  } else if constexpr (std::is_enum_v<T>) {
+    leaves.add(Scalar(static_cast<int64_t>(value)));
+  } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
+    leaves.add(std::string_view(value));
+  } else if constexpr (PlainValue<T>) {
+    leaves.add(Scalar(value));
+  } else {
+    std::size_t count = 0;
+    for_each_part(value, [&](const auto&) { ++count; });
+    leaves.open(count);
+    for_each_part(value, [&](const auto& part) { collect_leaves(part, leaves); });
+    leaves.close();
+  }
+}
+
+template <class... Ts>
+Leaves leaves_of(const Ts&... values) {
+  Leaves leaves;
+  (collect_leaves(values, leaves), ...);
+  return leaves;
+}
+
+/// Puts `next()` in the place of each tensor, in order.
+template <class T, class Next>
+void replace_tensors(T& value, const Next& next) {
+  if constexpr (std::is_same_v<T, Tensor>) {
+    value = next();
+  } else if constexpr (!PlainValue<std::remove_const_t<T>> && !std::is_convertible_v<T, bool>) {
+    static_assert(!std::is_same_v<T, const Tensor>,
+                  "cannot replace a tensor that is const or in a span");
+    for_each_part(value, [&](auto& part) { replace_tensors(part, next); });
+  }
+}
+
+/// A function over the tensors of its arguments, which gives those of its result.
+using FlatFunction = std::function<std::vector<Tensor>(Operands)>;
+
+/// Throws if a function has changed its arguments other than through their tensors.
+void require_same_leaves(const Leaves& before, const Leaves& after);
+
+/// What a function returns, but for its tensors.
+template <class Result>
+struct Mould {
+  std::optional<Result> result;
+
+  /// Calls the function on copies of the arguments that hold `tensors`, and takes its result's
+  /// form.
+  template <class Function, class... Args>
+  std::vector<Tensor> take(Function& function, Operands tensors, std::tuple<Args...> arguments) {
+    const Tensor* next = tensors.data();
+    replace_tensors(arguments, [&] { return *next++; });
+    const Leaves before = leaves_of(arguments);
+    result.emplace(std::apply(function, arguments));
+    require_same_leaves(before, leaves_of(arguments));
+    const Leaves leaves = leaves_of(*result);
+    replace_tensors(*result, [] { return Tensor(); });
+    return {leaves.tensors.begin(), leaves.tensors.end()};
+  }
+
+  /// Takes the tensors.
+  Result fill(Results& tensors) const {
+    Result filled = *result;
+    Tensor* next = tensors.data();
+    replace_tensors(filled, [&] { return std::move(*next++); });
+    return filled;
+  }
+};
+
+template <>
+struct Mould<void> {
+  template <class Function, class... Args>
+  std::vector<Tensor> take(Function& function, Operands tensors, std::tuple<Args...> arguments) {
+    const auto returning = [&](Args&... each) { return function(each...), 0; };
+    return Mould<int>().take(returning, tensors, std::move(arguments));
+  }
+  void fill(Results& /*tensors*/) const {}
+};
+
+/// What calling the function gives, by value.
+template <class Function, class... Args>
+using ResultOf = std::decay_t<std::invoke_result_t<Function&, std::decay_t<Args>&...>>;
+
+}  // namespace limpid::detail

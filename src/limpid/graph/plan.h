@@ -1,0 +1,160 @@
+// All that surrounds a program's graph, as plain data: which tensors a call is made of, what must
+// hold of them, and the epilogue that turns the graph's outputs into what the function did. No pass
+// can reach any of it. Internal to the library.
+//
+// A call has a table of tensors: first the slots, which are its distinct tensors from outside, then
+// those that the epilogue makes. Offsets on an outside storage are those of the capture; a call
+// adds the distance by which that storage's tensors have all moved.
+#pragma once
+
+#include <limpid/core/geometry.h>
+
+#include <string>
+#include <vector>
+
+namespace limpid::detail {
+
+struct Plan {
+  using Index = std::int32_t;
+  static constexpr Index kNone = -1;
+
+  // What a call is made of
+
+  /// A way to a slot's tensor. They are followed in order, and all to one slot must agree.
+  struct Route {
+    enum class Kind : std::uint8_t { Argument, Held, Generator, BaseOf, GradientOf };
+    Kind kind;
+    /// The argument's position, the held tensor's, or an earlier route's slot.
+    Index from;
+    /// kNone if the route must lead to no tensor.
+    Index slot;
+    bool operator==(const Route&) const = default;
+  };
+
+  /// How a tensor stands with autograd, as bits.
+  enum Tracking : std::uint8_t {
+    kRequiresGrad = 1,
+    kLeaf = 2,
+    kBaseRequiresGrad = 4,
+    kBaseIsLeaf = 8,
+    kCutFromBase = 16,
+    kViewedWithoutGrad = 32
+  };
+
+  struct Slot {
+    std::string name;
+    Spec spec;
+    Index storage;
+    /// False for a base that is known by identity alone, or that no route leads to.
+    bool checks_geometry;
+    /// The Tracking bits that matter, and what they must be.
+    std::uint8_t tracking_mask, tracking;
+    /// If the function's own backward pass fills its `grad`: how many hooks it ran on the way.
+    Index hooks;
+    bool operator==(const Slot&) const = default;
+  };
+
+  /// One of the distinct storages that the slots lie on.
+  struct Storage {
+    /// The first slot on it whose geometry is checked.
+    Index slot;
+    /// Whether the function addresses it, so that its size and the absolute offsets matter.
+    bool addressed;
+    int64_t bytes, final_bytes;
+    /// How far the function moves its version.
+    std::uint32_t versions;
+    bool written;
+    /// Whether eager mode saves it for the backward pass, so that the caller may not write to it.
+    bool saved;
+    bool operator==(const Storage&) const = default;
+  };
+
+  /// What a graph input is given: a slot's tensor, or else a window on that tensor's storage.
+  struct Feed {
+    Index slot;
+    std::optional<Spec> window;
+    bool operator==(const Feed&) const = default;
+  };
+
+  /// The arguments' containers and plain values; see Leaves::structure.
+  std::string structure;
+  Index argument_count = 0;
+  bool grad_enabled = true;
+  /// False if nothing in the function has a gradient, so that the mode changes nothing.
+  bool grad_mode_matters = true;
+  std::vector<Route> routes;
+  std::vector<Slot> slots;
+  std::vector<Storage> storages;
+  std::vector<Feed> feeds;
+
+  // The epilogue
+
+  /// A graph output that is the new value of a graph input.
+  struct WriteBack {
+    Index output, input;
+    bool operator==(const WriteBack&) const = default;
+  };
+
+  /// A storage that the function makes and that outlives it, filled by one graph output.
+  struct NewStorage {
+    Index output;
+    Spec spec;
+    bool saved;
+    bool operator==(const NewStorage&) const = default;
+  };
+
+  /// A tensor that the function makes, or a slot whose geometry or history it changes.
+  struct Outcome {
+    enum class History : std::uint8_t { Unchanged, None, Leaf, Backward };
+    Index tensor;
+    /// Counts through `storages` and on through `new_storages`. kNone if the geometry stays.
+    Index storage;
+    Spec spec;
+    /// A tensor whose base, or which itself, is this one's base.
+    Index base;
+    bool viewed_without_grad;
+    History history;
+    /// For History::Backward, the backward graph's tangent that its gradient becomes.
+    Index tangent;
+    bool operator==(const Outcome&) const = default;
+  };
+
+  struct NewGradient {
+    Index tensor, gradient;  ///< kNone resets it.
+    bool operator==(const NewGradient&) const = default;
+  };
+
+  std::vector<WriteBack> write_backs;
+  std::vector<NewStorage> new_storages;
+  /// A base comes before its views.
+  std::vector<Outcome> outcomes;
+  std::vector<NewGradient> new_gradients;
+  /// The tensors that the function returns; kNone for an undefined one.
+  std::vector<Index> returns;
+  Index tensor_count = 0;
+
+  // The backward pass. Its graph takes the forward graph's outputs from `first_saved` on, then the
+  // tangents, and gives a gradient for each target.
+
+  struct Tangent {
+    Spec spec;
+    /// If not empty, what eager mode's backward pass from here is refused with.
+    std::string refusal;
+    bool operator==(const Tangent&) const = default;
+  };
+
+  struct Target {
+    Index tensor;
+    /// Whether it is a leaf that the function makes, rather than a slot as it was before the call.
+    bool is_new_leaf;
+    bool operator==(const Target&) const = default;
+  };
+
+  Index first_saved = 0;
+  std::vector<Tangent> tangents;
+  std::vector<Target> targets;
+
+  bool operator==(const Plan&) const = default;
+};
+
+}  // namespace limpid::detail

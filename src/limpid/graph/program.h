@@ -1,0 +1,84 @@
+// A captured function: its graphs, the plan around them and the tensors that it closes over. Both
+// ExportedProgram and compile stand on this. Internal to the library.
+#pragma once
+
+#include <limpid/graph/export.h>
+#include <limpid/graph/plan.h>
+
+#include <map>
+#include <mutex>
+
+namespace limpid::detail {
+
+struct Program {
+  struct Held {
+    InputKind kind;
+    std::string name;
+    Tensor tensor;
+  };
+
+  Graph graph;
+  Signature signature;
+  /// Empty unless the plan has tangents.
+  Graph backward;
+  Signature backward_signature;
+  Plan plan;
+  std::vector<Held> held;
+};
+
+/// Runs `function` once on stand-ins for the arguments' tensors, and changes nothing. The graphs
+/// are pure and free of dead code; the options' passes other than the partitioner are not run.
+Program capture(const FlatFunction& function, const Leaves& arguments,
+                const ExportOptions& options);
+
+/// The tensors of one call.
+struct Frame {
+  /// The plan's table; after `bind`, the slots.
+  SmallVector<Tensor, 12> tensors;
+  /// For each outside storage, by how many bytes its tensors lie further on than in the capture.
+  SmallVector<int64_t, 12> shifts;
+};
+
+/// Whether the program holds for these arguments and the thread's grad mode. If not, and `why` is
+/// not null, it says what differs. The plain values among the arguments are the caller's to check.
+bool bind(const Program& program, Operands arguments, Frame& frame, std::string* why);
+
+/// Runs one graph, with Autograd and Track excluded. It may return aliases of its inputs or of each
+/// other, and must leave its inputs as they are but for the graph's own writes.
+using Runner = std::function<void(Operands inputs, Results& outputs)>;
+using RunnerFactory = std::function<Runner(const Graph& graph)>;
+
+/// Interprets a graph, which must outlive the result.
+Runner interpret(const Graph& graph);
+
+/// A program with the means to run its graphs. Threads may call it at once.
+class RunnableProgram : public std::enable_shared_from_this<RunnableProgram> {
+ public:
+  /// The graphs that `factory` is given live as long as this.
+  RunnableProgram(Program program, RunnerFactory factory);
+
+  const Program& program() const { return program_; }
+
+  /// Does what the function did, for a frame that `bind` has accepted, and gives its tensors.
+  void call(Frame& frame, Results& returned) const;
+
+  /// The backward graph without what the absent tangents and unwanted gradients need.
+  struct Backward {
+    Graph graph;
+    Runner run;
+  };
+  /// `pattern` says which tangents are present, then which gradients are wanted.
+  const Backward& backward_for(const std::vector<bool>& pattern) const;
+
+ private:
+  Program program_;
+  RunnerFactory factory_;
+  Runner run_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::vector<bool>, Backward> backwards_;
+};
+
+/// Leaves the write-backs in the graph as final `copy_` nodes. The epilogue then finds them done.
+void keep_input_mutations(Program& program);
+
+}  // namespace limpid::detail
