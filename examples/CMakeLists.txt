@@ -1,29 +1,32 @@
-# Each .cpp file here is a program, and so is each folder but common/. All land in build/examples.
+# Each .cpp file here is a program, and so is each folder with a main.cpp.
+# All land in build/examples.
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(example_packages REQUIRED IMPORTED_TARGET libpcre2-8 stb zlib)
+pkg_check_modules(example_packages REQUIRED IMPORTED_TARGET libexif libpcre2-8 stb zlib)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-function(limpid_example name)
-  add_executable(${name} ${ARGN})
-  target_include_directories(${name} PRIVATE .)
-  target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
-  target_link_libraries(${name} PRIVATE
-    limpid::limpid CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::example_packages)
-endfunction()
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_library(example_common INTERFACE)
+target_include_directories(example_common INTERFACE .)
+target_link_libraries(example_common INTERFACE
+  limpid::limpid CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::example_packages)
 
-file(GLOB entries CONFIGURE_DEPENDS *)
-foreach(entry IN LISTS entries)
-  cmake_path(GET entry STEM name)
-  if(entry MATCHES "\\.cpp$")
-    limpid_example(${name} ${entry})
-  elseif(IS_DIRECTORY ${entry} AND NOT name STREQUAL "common")
-    file(GLOB sources CONFIGURE_DEPENDS ${entry}/*.cpp)
-    if(sources)
-      limpid_example(${name} ${sources})
-    endif()
+# What the folders hold besides main.cpp, for tests, benchmarks and other examples to use too.
+file(GLOB parts CONFIGURE_DEPENDS */*.cpp)
+list(FILTER parts EXCLUDE REGEX "/main\\.cpp$")
+add_library(example_parts STATIC ${parts})
+target_link_libraries(example_parts PUBLIC example_common)
+
+file(GLOB programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp */main.cpp)
+foreach(program IN LISTS programs)
+  string(REGEX REPLACE "(/main)?\\.cpp$" "" name ${program})
+  add_executable(${name} ${program})
+  if(program MATCHES "/")
+    target_link_libraries(${name} PRIVATE example_parts)
+  else()
+    target_link_libraries(${name} PRIVATE example_common)
   endif()
 endforeach()
 

@@ -31,6 +31,13 @@ find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 target_link_libraries(interop_tests PRIVATE Eigen3::Eigen)
 target_include_directories(interop_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 
+if(LIMPID_BUILD_EXAMPLES)
+  limpid_test(examples examples)
+  target_link_libraries(examples_tests PRIVATE example_parts)
+  target_compile_definitions(examples_tests PRIVATE EXAMPLES_FOLDER="$<TARGET_FILE_DIR:gpt2>")
+  add_dependencies(examples_tests convnet gpt2 resnet)
+endif()
+
 # The programs that run conformance cases.
 find_package(nlohmann_json 3.10 REQUIRED)
 add_library(conformance STATIC conformance/case.cpp conformance/protocol.cpp conformance/ways.cpp)

@@ -1,0 +1,49 @@
+// One step of training. All that it changes is in named tensors and it reads no element in C++, so
+// it runs alike in every mode, can be captured, and resumes exactly from a file.
+#pragma once
+
+#include <convnet/network.h>
+
+#include <limpid/autograd/optim.h>
+
+namespace convnet {
+
+class Trainer {
+ public:
+  /// Learns from uint8 images and their int64 labels. Returns the loss before the update.
+  Tensor step(const Tensor& images, const Tensor& labels) {
+    const Tensor loss = cross_entropy_loss(network.forward(images, /*training=*/true), labels);
+    loss.backward();
+    optimizer_.lr().copy_(kFirstRate / (1 + steps / kStepsToHalveRate));
+    optimizer_.step();
+    optimizer_.zero_grad();
+    steps.add_(1);
+    return loss.detach();
+  }
+
+  /// The live tensors: the network's parameters and buffers, the optimiser's state, and "steps".
+  NamedTensors state() const {
+    NamedTensors all{{"steps", steps}};
+    for (const NamedTensors* part : {&network.parameters, &network.buffers, &optimizer_.state()}) {
+      all.insert(part->begin(), part->end());
+    }
+    return all;
+  }
+
+  void restore(const limpid::Safetensors& checkpoint) {
+    const limpid::NoGradGuard no_grad;
+    for (const auto& [name, own] : state()) {
+      own.copy_(examples::tensor_of_sizes(checkpoint, name, own.sizes()));
+    }
+  }
+
+  const Network network;
+  const Tensor steps = limpid::zeros({}, limpid::kInt64);
+
+ private:
+  static constexpr double kFirstRate = 4e-3, kStepsToHalveRate = 500;
+
+  limpid::optim::AdamW optimizer_{network.parameters};
+};
+
+}  // namespace convnet

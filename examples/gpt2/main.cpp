@@ -1,0 +1,91 @@
+// Continues a prompt with GPT-2. The text goes to standard output, and all else to standard error.
+#include <common/command_line.h>
+#include <gpt2/generate.h>
+#include <gpt2/tokenizer.h>
+#include <gpt2/utf8_stream.h>
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+namespace {
+
+using limpid::Tensor;
+using Clock = std::chrono::steady_clock;
+
+struct Options {
+  std::string prompt, folder, logits_file;
+  int64_t tokens = 32;
+  gpt2::Sampling sampling;
+  std::uint64_t seed = 0;
+};
+
+double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+void run(const Options& options, const examples::RunMode& mode) {
+  const std::filesystem::path folder = options.folder;
+  const auto config = gpt2::Config::read(folder / "config.json");
+  const gpt2::Tokenizer tokenizer(folder);
+  const std::vector<int64_t> prompt = tokenizer.encode(options.prompt);
+  if (prompt.empty()) throw std::runtime_error("the prompt is empty; give some text to continue");
+  const int64_t room = config.positions - std::ssize(prompt);
+  if (room < 1) {
+    throw std::runtime_error(
+        fmt::format("the prompt has {} tokens, and this model takes at most {}", prompt.size(),
+                    config.positions - 1));
+  }
+  const int64_t wanted = std::min(options.tokens, room);
+  const gpt2::Model model(config, gpt2::load_weights(folder, config), std::ssize(prompt) + wanted);
+
+  std::cout << options.prompt << std::flush;
+  limpid::manual_seed(options.seed);
+  gpt2::Utf8Stream stream;
+  std::vector<int64_t> tokens;
+  std::vector<Tensor> all_logits;
+  const Clock::time_point start = Clock::now();
+  Clock::time_point first;
+  gpt2::generate(model, mode, prompt, options.sampling, [&](int64_t token, const Tensor& logits) {
+    if (tokens.empty()) first = Clock::now();
+    tokens.push_back(token);
+    if (!options.logits_file.empty()) all_logits.push_back(logits);
+    if (token == config.end_token) return false;
+    std::cout << stream.add(tokenizer.decode(token)) << std::flush;
+    return std::ssize(tokens) < wanted;
+  });
+  std::cout << stream.finish() << '\n' << std::flush;
+
+  fmt::print(stderr, "\n{}: {} prompt tokens in {:.2f} s, then {} new", mode.name, prompt.size(),
+             seconds(first - start), tokens.size());
+  if (tokens.size() > 1) {  // The first came with the prompt.
+    fmt::print(stderr, " at {:.1f} tokens per second",
+               (tokens.size() - 1) / seconds(Clock::now() - first));
+  }
+  const bool full = std::ssize(tokens) == room && room < options.tokens;
+  fmt::print(stderr, "{}\n", full ? "; the model's context is full" : "");
+  if (!options.logits_file.empty()) {
+    limpid::save_safetensors(options.logits_file, {{"prompt", limpid::tensor(prompt)},
+                                                   {"tokens", limpid::tensor(tokens)},
+                                                   {"logits", limpid::stack(all_logits)}});
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  Options options;
+  examples::CommandLine line("Continues a prompt with GPT-2.");
+  line.add_option("prompt", options.prompt, "The text to continue")->required();
+  line.add_option("--model", options.folder, "A Hugging Face GPT-2 model's folder")
+      ->required()
+      ->check(CLI::ExistingDirectory);
+  line.add_option("--tokens", options.tokens, "The most tokens to add")
+      ->check(CLI::Range(1, 1000000));
+  line.add_option("--temperature", options.sampling.temperature, "0 takes the likeliest token")
+      ->check(CLI::Range(0.0, 100.0));
+  line.add_option("--top-k", options.sampling.top_k, "How many of the likeliest may be drawn")
+      ->check(CLI::Range(1, 1000000));
+  line.add_option("--seed", options.seed, "For the draws");
+  line.add_option("--logits", options.logits_file,
+                  "A safetensors file to write with the tokens and each step's logits");
+  return line.run(argc, argv, [&](const examples::RunMode& mode) { run(options, mode); });
+}

@@ -1,0 +1,87 @@
+#include <gpt2/model.h>
+
+namespace gpt2 {
+namespace {
+
+std::string block_name(int64_t block) { return "h." + std::to_string(block); }
+
+}  // namespace
+
+std::map<std::string, limpid::Dims> Config::weight_sizes() const {
+  std::map<std::string, limpid::Dims> sizes{{"wte.weight", {vocabulary, width}},
+                                            {"wpe.weight", {positions, width}}};
+  const auto add_layer = [&](const std::string& name, const limpid::Dims& weight) {
+    sizes[name + ".weight"] = weight;
+    sizes[name + ".bias"] = {weight.back()};
+  };
+  for (int64_t i = 0; i < layers; ++i) {
+    const std::string block = block_name(i);
+    add_layer(block + ".ln_1", {width});
+    add_layer(block + ".attn.c_attn", {width, 3 * width});
+    add_layer(block + ".attn.c_proj", {width, width});
+    add_layer(block + ".ln_2", {width});
+    add_layer(block + ".mlp.c_fc", {width, inner_width});
+    add_layer(block + ".mlp.c_proj", {inner_width, width});
+  }
+  add_layer("ln_f", {width});
+  return sizes;
+}
+
+Model::Model(const Config& config, NamedTensors weights, int64_t capacity)
+    : config_(config), weights_(std::move(weights)), capacity_(capacity) {
+  for (int64_t i = 0; i < config.layers; ++i) {
+    for (const char* cache : {".attn.keys", ".attn.values"}) {
+      caches_[block_name(i) + cache] =
+          limpid::zeros({config.heads, capacity, config.width / config.heads});
+    }
+  }
+}
+
+Tensor Model::prompt(const Tensor& tokens) const {
+  return forward(tokens, limpid::arange(tokens.size(0)), {});
+}
+
+Tensor Model::decode(const Tensor& token, const Tensor& position) const {
+  return forward(token, position, (limpid::arange(capacity_) <= position).unsqueeze(0));
+}
+
+Tensor Model::forward(const Tensor& tokens, const Tensor& positions, const Tensor& visible) const {
+  const Tensor& embeddings = weights_.at("wte.weight");
+  const Tensor x = embedding(embeddings, tokens) + embedding(weights_.at("wpe.weight"), positions);
+  for (int64_t i = 0; i < config_.layers; ++i) {
+    const std::string block = block_name(i);
+    x.add_(attend(block + ".attn", normalize(block + ".ln_1", x), positions, visible));
+    const Tensor inner = project(block + ".mlp.c_fc", normalize(block + ".ln_2", x));
+    x.add_(project(block + ".mlp.c_proj", inner.gelu_("tanh")));
+  }
+  // Not `linear`: with views removed, its transpose would copy all the embeddings for each token.
+  return embeddings.mv(normalize("ln_f", x[-1]));
+}
+
+Tensor Model::attend(const std::string& layer, const Tensor& x, const Tensor& positions,
+                     const Tensor& visible) const {
+  const int64_t count = x.size(0);
+  const Tensor projected =
+      project(layer + ".c_attn", x).view({count, 3, config_.heads, -1}).permute({1, 2, 0, 3});
+  const Tensor query = projected[0], key = projected[1], value = projected[2];
+
+  const Tensor& keys = caches_.at(layer + ".keys").index_copy_(1, positions, key);
+  const Tensor& values = caches_.at(layer + ".values").index_copy_(1, positions, value);
+
+  const Tensor mixed =
+      visible.defined()
+          ? scaled_dot_product_attention(query, keys, values, visible)
+          : scaled_dot_product_attention(query, key, value, {}, 0, /*is_causal=*/true);
+  return project(layer + ".c_proj", mixed.transpose(0, 1).reshape({count, config_.width}));
+}
+
+Tensor Model::project(const std::string& layer, const Tensor& x) const {
+  return addmm(weights_.at(layer + ".bias"), x, weights_.at(layer + ".weight"));
+}
+
+Tensor Model::normalize(const std::string& layer, const Tensor& x) const {
+  return layer_norm(x, {config_.width}, weights_.at(layer + ".weight"),
+                    weights_.at(layer + ".bias"), config_.epsilon);
+}
+
+}  // namespace gpt2

@@ -1,0 +1,189 @@
+#include <gpt2/tokenizer.h>
+
+#include <common/text_files.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <algorithm>
+#include <memory>
+#include <queue>
+
+namespace gpt2 {
+namespace {
+
+// GPT-2's pattern. White space is spelt out because PCRE2's \s also takes U+180E, which is not.
+constexpr std::string_view kWordPattern =
+    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\t-\r\x85\p{Z}\p{L}\p{N}]+)"
+    R"(|[\t-\r\x85\p{Z}]+(?![^\t-\r\x85\p{Z}])|[\t-\r\x85\p{Z}]+)";
+
+std::vector<std::string_view> split_words(std::string_view text) {
+  const auto units = [](std::string_view s) { return reinterpret_cast<PCRE2_SPTR>(s.data()); };
+  static const std::shared_ptr<pcre2_code> pattern = [&] {
+    int error = 0;
+    PCRE2_SIZE offset = 0;
+    return std::shared_ptr<pcre2_code>(pcre2_compile(units(kWordPattern), kWordPattern.size(),
+                                                     PCRE2_UTF, &error, &offset, nullptr),
+                                       pcre2_code_free);
+  }();
+  const std::shared_ptr<pcre2_match_data> match(pcre2_match_data_create(1, nullptr),
+                                                pcre2_match_data_free);
+  std::vector<std::string_view> words;
+  for (std::size_t start = 0; start < text.size(); start += words.back().size()) {
+    // The first call checks the encoding of the whole text.
+    const std::uint32_t options = PCRE2_ANCHORED | (start > 0 ? PCRE2_NO_UTF_CHECK : 0);
+    const int status =
+        pcre2_match(pattern.get(), units(text), text.size(), start, options, match.get(), nullptr);
+    if (status < 0) {
+      std::array<PCRE2_UCHAR, 128> cause{};
+      pcre2_get_error_message(status, cause.data(), cause.size());
+      throw std::runtime_error(
+          fmt::format("cannot split the text: {}", reinterpret_cast<const char*>(cause.data())));
+    }
+    words.push_back(text.substr(start, pcre2_get_ovector_pointer(match.get())[1] - start));
+  }
+  return words;
+}
+
+}  // namespace
+
+// A visible Latin-1 character stands for its own byte. The other bytes take U+0100 and up, in
+// order.
+const std::string& spelling(unsigned char byte) {
+  static const auto table = [] {
+    std::array<std::string, 256> spellings;
+    for (unsigned b = 0, spare = 0x100; b < 256; ++b) {
+      const bool visible = (b > ' ' && b <= '~') || (b > 0xA0 && b != 0xAD);
+      const unsigned code = visible ? b : spare++;
+      spellings[b] = code < 0x80 ? std::string{static_cast<char>(code)}
+                                 : std::string{static_cast<char>(0xC0 | code >> 6),
+                                               static_cast<char>(0x80 | (code & 0x3F))};
+    }
+    return spellings;
+  }();
+  return table[byte];
+}
+
+Tokenizer::Tokenizer(const std::filesystem::path& folder) {
+  using nlohmann::json;
+  if (exists(folder / "tokenizer.json")) {
+    examples::read_json(folder / "tokenizer.json", [&](const json& file) {
+      set_vocabulary(file.at("model").at("vocab"));
+      for (const json& merge : file.at("model").at("merges")) {
+        add_merge(merge.is_string()
+                      ? merge.get<std::string>()
+                      : merge.at(0).get<std::string>() + ' ' + merge.at(1).get<std::string>());
+      }
+      for (const json& added : file.value("added_tokens", json::array())) {
+        special_[added.at("content")] = added.at("id");
+      }
+      special_.erase("");
+    });
+    return;
+  }
+  examples::read_json(folder / "vocab.json", [&](const json& file) { set_vocabulary(file); });
+  for (const std::string& line : examples::read_lines(folder / "merges.txt")) {
+    if (!line.starts_with("#version")) add_merge(line);
+  }
+  if (const auto end = vocabulary_.find("<|endoftext|>"); end != vocabulary_.end()) {
+    special_.insert(*end);
+  }
+}
+
+void Tokenizer::set_vocabulary(std::unordered_map<std::string, int64_t> vocabulary) {
+  vocabulary_ = std::move(vocabulary);
+  for (const auto& [spelt, token] : vocabulary_) spellings_[token] = spelt;
+  for (int byte = 0; byte < 256; ++byte) byte_tokens_[byte] = token_spelt(spelling(byte));
+}
+
+int64_t Tokenizer::token_spelt(const std::string& spelt) const {
+  if (const auto found = vocabulary_.find(spelt); found != vocabulary_.end()) return found->second;
+  throw std::runtime_error(
+      fmt::format("expected a token for each byte and merge, but none is spelt \"{}\"", spelt));
+}
+
+void Tokenizer::add_merge(const std::string& pair) {
+  const std::size_t space = pair.find(' ');
+  if (space == pair.npos) throw std::runtime_error("expected two tokens to merge, got " + pair);
+  const std::string left = pair.substr(0, space), right = pair.substr(space + 1);
+  merges_.insert(
+      {{token_spelt(left), token_spelt(right)}, {merges_.size(), token_spelt(left + right)}});
+}
+
+std::vector<int64_t> Tokenizer::encode(std::string_view text) const {
+  std::vector<int64_t> tokens;
+  while (!text.empty()) {
+    // The first special token, and the longest of those that start there.
+    std::size_t start = text.size(), length = 0;
+    int64_t special = 0;
+    for (const auto& [content, token] : special_) {
+      if (const std::size_t found = text.find(content); found <= start) {
+        start = found;
+        length = content.size();
+        special = token;
+      }
+    }
+    for (const std::string_view word : split_words(text.substr(0, start)))
+      encode_word(word, tokens);
+    if (length > 0) tokens.push_back(special);
+    text.remove_prefix(start + length);
+  }
+  return tokens;
+}
+
+void Tokenizer::encode_word(std::string_view word, std::vector<int64_t>& tokens) const {
+  constexpr int64_t kMerged = -1;
+  struct Piece {
+    int64_t token, previous, next;
+  };
+  std::vector<Piece> pieces;
+  const int64_t end = std::ssize(word);
+  for (int64_t i = 0; i < end; ++i) {
+    pieces.push_back({byte_tokens_[static_cast<unsigned char>(word[i])], i - 1, i + 1});
+  }
+  const auto merge_at = [&](int64_t i) -> const Merge* {
+    if (i < 0 || pieces[i].next == end) return nullptr;
+    const auto found = merges_.find({pieces[i].token, pieces[pieces[i].next].token});
+    return found == merges_.end() ? nullptr : &found->second;
+  };
+
+  using Candidate = std::pair<std::size_t, int64_t>;  // A merge's rank, and its left piece.
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
+  const auto consider = [&](int64_t i) {
+    if (const Merge* merge = merge_at(i)) candidates.emplace(merge->rank, i);
+  };
+  for (int64_t i = 0; i < end; ++i) consider(i);
+  while (!candidates.empty()) {
+    const auto [rank, i] = candidates.top();
+    candidates.pop();
+    const Merge* merge = merge_at(i);
+    if (merge == nullptr || merge->rank != rank) continue;  // An earlier merge took a piece.
+    Piece &left = pieces[i], &right = pieces[left.next];
+    left.token = merge->result;
+    left.next = right.next;
+    right.token = kMerged;
+    if (left.next != end) pieces[left.next].previous = i;
+    consider(left.previous);
+    consider(i);
+  }
+  for (int64_t i = 0; i != end; i = pieces[i].next) tokens.push_back(pieces[i].token);
+}
+
+std::string Tokenizer::decode(int64_t token) const {
+  for (const auto& [content, special] : special_) {
+    if (special == token) return content;
+  }
+  const auto found = spellings_.find(token);
+  if (found == spellings_.end()) return {};
+  std::string bytes;
+  for (std::string_view rest = found->second; !rest.empty();) {
+    int byte = 0;
+    while (byte < 256 && !rest.starts_with(spelling(byte))) ++byte;
+    // What stands for no byte stands for itself.
+    bytes += byte < 256 ? static_cast<char>(byte) : rest.front();
+    rest.remove_prefix(byte < 256 ? spelling(byte).size() : 1);
+  }
+  return bytes;
+}
+
+}  // namespace gpt2

@@ -1,0 +1,48 @@
+// GPT-2's byte-level byte-pair encoding: text is split into words, each word into bytes, and
+// neighbours are then merged in the order that training found. Any UTF-8 text encodes without loss.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace gpt2 {
+
+/// The character that stands for `byte` in a vocabulary's files, in UTF-8.
+const std::string& spelling(unsigned char byte);
+
+class Tokenizer {
+ public:
+  /// From the folder's tokenizer.json, or else its vocab.json and merges.txt.
+  explicit Tokenizer(const std::filesystem::path& folder);
+
+  /// Refuses text that is not UTF-8.
+  std::vector<int64_t> encode(std::string_view text) const;
+  /// A token's bytes, which may be only part of a character; none for an unknown token.
+  std::string decode(int64_t token) const;
+
+ private:
+  struct Merge {
+    std::size_t rank;
+    int64_t result;
+  };
+
+  void set_vocabulary(std::unordered_map<std::string, int64_t> vocabulary);
+  int64_t token_spelt(const std::string& spelt) const;
+  void add_merge(const std::string& pair);
+  void encode_word(std::string_view word, std::vector<int64_t>& tokens) const;
+
+  std::unordered_map<std::string, int64_t> vocabulary_;
+  std::unordered_map<int64_t, std::string> spellings_;
+  std::array<int64_t, 256> byte_tokens_{};
+  std::map<std::pair<int64_t, int64_t>, Merge> merges_;
+  /// Those such as <|endoftext|>, which are found in the text before it is split.
+  std::map<std::string, int64_t> special_;
+};
+
+}  // namespace gpt2
