@@ -38,6 +38,12 @@ if(LIMPID_BUILD_EXAMPLES)
   add_dependencies(examples_tests convnet gpt2 resnet)
 endif()
 
+# Sample calls of every operator, for any program that is to cover them all.
+add_library(operator_table STATIC operators/table/rows.cpp operators/table/sample.cpp)
+target_link_libraries(operator_table PUBLIC limpid::limpid)
+set_source_files_properties(operators/table/sample.cpp PROPERTIES COMPILE_OPTIONS -O2)
+target_link_libraries(operators_tests PRIVATE operator_table)
+
 # The programs that run conformance cases.
 find_package(nlohmann_json 3.10 REQUIRED)
 add_library(conformance STATIC conformance/case.cpp conformance/protocol.cpp conformance/ways.cpp)

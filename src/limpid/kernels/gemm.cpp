@@ -118,8 +118,11 @@ void accumulate_doubles(const Product<double>& block) {
   };
   Product<double> p = block;
   const Workspace<double> a(p.rows * p.depth), b(p.depth * p.cols);
-  if (!is_mappable(p.a)) p.a = row_major(p.a, p.rows, p.depth, a.data());
-  if (!is_mappable(p.b)) p.b = row_major(p.b, p.depth, p.cols, b.data());
+  const bool is_dot = p.rows == 1 && p.cols == 1;
+  if (is_dot ? p.a.col_stride != 1 : !is_mappable(p.a))
+    p.a = row_major(p.a, p.rows, p.depth, a.data());
+  if (is_dot ? p.b.row_stride != 1 : !is_mappable(p.b))
+    p.b = row_major(p.b, p.depth, p.cols, b.data());
   table<DoubleBlocks>().accumulate(p);
 }
 
@@ -137,15 +140,30 @@ void accumulate_integers(const Product<int64_t>& p) {
 
 // ---- Floats ------------------------------------------------------------------------------------
 
-// With few rows the time goes on reading b, so it is read once and never packed.
+// With few rows the time goes on reading b, so it is read once, where it lies if possible.
 bool has_few_rows(const Product<float>& p) {
-  return (p.b.row_stride == 1 && p.rows <= (p.depth >= 512 ? 12 : 4) && p.depth >= kMaxLanes) ||
-         (p.b.col_stride == 1 && p.rows <= 3);
+  return p.rows <= (p.depth >= 512 ? 12 : 4) && p.depth >= kMaxLanes;
+}
+
+void add_few_rows(const Product<float>& p, const FloatBlocks& blocks) {
+  if (p.b.row_stride == 1) return blocks.dot_columns(p);
+  const Range rows{0, p.rows};
+  const int64_t in_vectors = p.b.col_stride == 1 ? p.cols / blocks.lanes * blocks.lanes : 0;
+  const int64_t width = even_piece(in_vectors, kBlockElements / (blocks.lanes * p.rows), kMaxLanes);
+  const Workspace<float> room(std::max(blocks.lanes * p.rows * width, kMaxLanes * p.depth));
+  for (int64_t j = 0; j < in_vectors; j += width) {
+    blocks.combine_rows(part(p, rows, piece(j, width, in_vectors)), room.data());
+  }
+  for (int64_t j = in_vectors; j < p.cols; j += kMaxLanes) {
+    Product<float> rest = part(p, rows, piece(j, kMaxLanes, p.cols));
+    blocks.pack(rest.b.transposed(), rest.cols, p.depth, room.data(), p.depth);
+    rest.b = Matrix(room.data(), 1, p.depth);
+    blocks.dot_columns(rest);
+  }
 }
 
 void multiply_few_rows(const Product<float>& whole, const FloatBlocks& blocks) {
   constexpr int64_t kDepth = 4096;  // Partial sums keep a long dot product accurate.
-  const bool by_columns = whole.b.row_stride == 1 && whole.depth >= kMaxLanes;
   const bool packs_a = whole.a.dtype != kFloat32 || whole.a.col_stride != 1;
   const int64_t grain = grain_for(product_work(whole.rows, kColumnUnit, whole.depth));
   parallel_for(ceil_div(whole.cols, kColumnUnit), grain, [&](int64_t begin, int64_t end) {
@@ -160,7 +178,7 @@ void multiply_few_rows(const Product<float>& whole, const FloatBlocks& blocks) {
         blocks.pack(p.a, p.rows, p.depth, a.data(), p.depth);
         p.a = Matrix(a.data(), p.depth);
       }
-      (by_columns ? blocks.dot_columns : blocks.combine_rows)(p);
+      add_few_rows(p, blocks);
     }
     finish(whole, rows, cols);
   });
@@ -176,10 +194,10 @@ void multiply_share(const Product<float>& whole, Range rows, Range share,
       whole.b.col_stride != 1 || whole.cols % kMaxLanes != 0 || !is_near(whole.b, whole.depth);
   const bool packs_a = !(whole.a.dtype == kFloat32 && whole.a.col_stride == 1) &&
                        !is_near(whole.a.transposed(), whole.depth);
+  const int64_t depth = even_piece(whole.depth, kBlockDepth);
   // Wider blocks mean that a is packed fewer times.
-  const int64_t depth = even_piece(whole.depth, packs_a ? kBlockDepth / 2 : kBlockDepth);
-  const int64_t widest =
-      std::min<int64_t>(kBlockElements / depth, 1024) / kColumnUnit * kColumnUnit;
+  const int64_t elements = packs_a ? 2 * kBlockElements : kBlockElements;
+  const int64_t widest = std::min<int64_t>(elements / depth, 1024) / kColumnUnit * kColumnUnit;
   const int64_t width = even_piece(share.size(), widest, blocks.panel_width);
   const int64_t height = packs_a || whole.epilogue ? kStripRows : rows.size();
   const Workspace<float> b(packs_b ? depth * width : 0);

@@ -1,7 +1,7 @@
 // The general matrix product, on raw memory:  out = alpha * a * b + beta * addend.
 //
-// The order in which an element's terms are summed depends on sizes and layouts alone, never on the
-// number of threads.
+// The order in which an element's terms are summed depends on the sizes, never on the strides of a
+// and b or on the number of threads. So a view and its copy give the same bits.
 #pragma once
 
 #include <limpid/core/dtype.h>

@@ -27,8 +27,9 @@ struct FloatBlocks {
   void (*multiply)(const Product<float>& product, int64_t panel_stride);
 
   /// out += alpha * a * b for a few contiguous float rows of `a`. They read `b` once, where it
-  /// lies: the first if its rows are contiguous, the second if its columns are.
-  void (*combine_rows)(const Product<float>& product);
+  /// lies: the first if its rows are contiguous and whole vectors, the second if its columns are
+  /// contiguous. Both give the same bits. `partials` has room for `lanes` times the result.
+  void (*combine_rows)(const Product<float>& product, float* partials);
   void (*dot_columns)(const Product<float>& product);
 
   template <Level>
@@ -36,7 +37,8 @@ struct FloatBlocks {
 };
 
 struct DoubleBlocks {
-  /// out += alpha * a * b, where each operand has contiguous rows or contiguous columns.
+  /// out += alpha * a * b, where each operand has contiguous rows or contiguous columns, and both
+  /// are contiguous if the result is one number.
   void (*accumulate)(const Product<double>& product);
 
   template <Level>

@@ -27,15 +27,14 @@ void matmul(const ops::Matmul&, Operands in, Operands out) {
   Dims batch = out[0].sizes().slice(0, out[0].dim() - (a.dim() > 1) - (b.dim() > 1));
   Dims a_strides = broadcast_strides(a.spec(), followed_by(batch, rows, depth));
 
-  // A batch that shares one b is one tall product. That is worth a copy of a if b is the larger.
+  // A batch that shares one b is one tall product, whatever a's strides: they decide no sum's
+  // order.
   if (!batch.empty() && b.numel() == depth * cols) {
     const Dims tall{product(batch) * rows, depth};
-    if (rows < cols && !reshaped_strides(a.spec(), tall)) a = duplicate(a, a.dtype());
-    if (const std::optional<Dims> strides = reshaped_strides(a.spec(), tall)) {
-      batch = {};
-      rows = tall[0];
-      a_strides = *strides;
-    }
+    if (!reshaped_strides(a.spec(), tall)) a = duplicate(a, a.dtype());
+    batch = {};
+    rows = tall[0];
+    a_strides = reshaped_strides(a.spec(), tall).value();
   }
   const Dims b_sizes = followed_by(batch, depth, cols);
   const Matrices left(a, followed_by(batch, rows, depth), a_strides);
@@ -63,7 +62,8 @@ void addmm(const ops::Addmm& op, Operands in, Operands out) {
   const Tensor a = readable(in[1]), b = readable(in[2]);
   const int64_t rows = a.size(0), cols = b.size(1);
   with_sum_type(a.dtype(), [&]<class T>(T) {
-    const bool fits = in[0].dtype() == dtype_of<T> && (in[0].dim() == 0 || in[0].stride(-1) <= 1);
+    const bool fits = in[0].dtype() == dtype_of<T> &&
+                      (in[0].is_contiguous() || (in[0].stride(-1) <= 1 && cols > 1));
     const Matrices addend(fits ? in[0] : duplicate(in[0], dtype_of<T>), {rows, cols});
     write_as<T>(out[0], [&](T* result) {
       gemm(Product<T>{rows, cols, a.size(1),

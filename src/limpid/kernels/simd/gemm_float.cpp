@@ -205,44 +205,77 @@ void multiply(const Product<float>& p, int64_t panel_stride) {
 
 // ---- Products with a few rows ------------------------------------------------------------------
 
-// Memory is fastest as a few long streams, so the eight lines of b that are read together lie an
-// eighth of the matrix apart.
+// Both ways sum an element's terms as a vector dot product does. Partial sum l takes terms l,
+// l + kLanes and so on; the partial sums are folded in halves; the leftover terms come last.
+
+// Memory is fastest as a few long streams, so this many lines of b are read together.
 constexpr int kStreams = 8;
 
-// out += the sum of Count rows of b, each times its factor in a.
-template <int Count, class T>
-HWY_INLINE void add_rows(const Product<float>& p, const T* b, int64_t row, int64_t first,
-                         int64_t gap) {
-  const int64_t stride = gap * p.b.row_stride, cols = p.cols;
-  const float* a = static_cast<const float*>(p.a.data) + row * p.a.row_stride + first;
-  float* out = p.out + row * p.out_stride;
-  b += first * p.b.row_stride;
-  Vector factors[Count];
-#pragma GCC unroll 8
-  for (int k = 0; k < Count; ++k) factors[k] = splat(p.alpha * a[k * gap]);
-  int64_t j = 0;
-  for (; j + kLanes <= cols; j += kLanes) {
-    Vector sum = factors[0] * load(b + j);
-#pragma GCC unroll 8
-    for (int k = 1; k < Count; ++k) sum = hn::MulAdd(factors[k], load(b + k * stride + j), sum);
-    store(load(out + j) + sum, out + j);
-  }
-  for (; j < cols; ++j) {
-    float sum = 0;
-#pragma GCC unroll 8
-    for (int k = 0; k < Count; ++k) sum += hn::GetLane(factors[k]) * b[k * stride + j];
-    out[j] += sum;
+template <class Tag>
+HWY_INLINE float fold_halves(Tag, hn::Vec<Tag> lanes) {
+  if constexpr (hn::MaxLanes(Tag()) == 1) {
+    return hn::GetLane(lanes);
+  } else {
+    const hn::Half<Tag> half;
+    return fold_halves(half, LowerHalf(half, lanes) + UpperHalf(half, lanes));
   }
 }
 
-void combine_rows(const Product<float>& p) {
-  with_elements(p.b, [&](const auto* b) {
-    const int64_t gap = p.depth / kStreams;
-    for (int64_t k = 0; k < gap; ++k) {
-      for (int64_t i = 0; i < p.rows; ++i) add_rows<kStreams>(p, b, i, k, gap);
+// The same for partial sums that lie `stride` apart, a vector of columns at a time.
+template <int64_t Count>
+HWY_INLINE Vector fold_halves(const float* partials, int64_t stride) {
+  if constexpr (Count == 1) {
+    return load(partials);
+  } else {
+    return fold_halves<Count / 2>(partials, 2 * stride) +
+           fold_halves<Count / 2>(partials + stride, 2 * stride);
+  }
+}
+
+// Adds Count more terms, from term `first` on, to each of the partial sums.
+template <int Count, class T>
+HWY_INLINE void add_terms(const Product<float>& p, const T* b, int64_t first, float* partials) {
+  const int64_t stride = kLanes * p.b.row_stride, cols = p.cols;
+  for (int64_t term = first; term < first + kLanes; ++term) {
+    const T* line = b + term * p.b.row_stride;
+    for (int64_t i = 0; i < p.rows; ++i, partials += cols) {
+      const float* a = static_cast<const float*>(p.a.data) + i * p.a.row_stride + term;
+      Vector factors[Count];
+#pragma GCC unroll 8
+      for (int k = 0; k < Count; ++k) factors[k] = splat(a[k * kLanes]);
+      for (int64_t j = 0; j < cols; j += kLanes) {
+        Vector sum = first == 0 ? hn::Zero(kFloats) : load(partials + j);
+#pragma GCC unroll 8
+        for (int k = 0; k < Count; ++k)
+          sum = hn::MulAdd(factors[k], load(line + k * stride + j), sum);
+        store(sum, partials + j);
+      }
     }
-    for (int64_t k = gap * kStreams; k < p.depth; ++k) {
-      for (int64_t i = 0; i < p.rows; ++i) add_rows<1>(p, b, i, k, 0);
+  }
+}
+
+// Returns the number of terms that the partial sums have taken.
+template <int Count, class T>
+HWY_INLINE int64_t add_all_terms(const Product<float>& p, const T* b, int64_t k, float* partials) {
+  for (; k + Count * kLanes <= p.depth; k += Count * kLanes) add_terms<Count>(p, b, k, partials);
+  if constexpr (Count > 1) k = add_all_terms<Count / 2>(p, b, k, partials);
+  return k;
+}
+
+void combine_rows(const Product<float>& p, float* partials) {
+  with_elements(p.b, [&](const auto* b) {
+    const int64_t whole = add_all_terms<kStreams>(p, b, 0, partials);
+    for (int64_t i = 0; i < p.rows; ++i) {
+      const float* a = static_cast<const float*>(p.a.data) + i * p.a.row_stride;
+      float* out = p.out + i * p.out_stride;
+      for (int64_t j = 0; j < p.cols; j += kLanes) {
+        Vector total = whole == 0 ? hn::Zero(kFloats)
+                                  : fold_halves<kLanes>(partials + i * p.cols + j, p.rows * p.cols);
+        for (int64_t k = whole; k < p.depth; ++k) {
+          total += splat(a[k]) * load(b + k * p.b.row_stride + j);
+        }
+        store(load(out + j) + splat(p.alpha) * total, out + j);
+      }
     }
   });
 }
@@ -270,7 +303,7 @@ HWY_INLINE void add_dots(const Product<float>& p, const T* b, int64_t row, int64
   }
   float totals[Rows * Cols];
 #pragma GCC unroll 12
-  for (int n = 0; n < Rows * Cols; ++n) totals[n] = sum_of(sums[n / Cols][n % Cols]);
+  for (int n = 0; n < Rows * Cols; ++n) totals[n] = fold_halves(kFloats, sums[n / Cols][n % Cols]);
   for (int i = 0; i < Rows; ++i) {
     for (int j = 0; j < Cols; ++j) {
       float total = totals[i * Cols + j];
