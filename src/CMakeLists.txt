@@ -1,3 +1,4 @@
+find_package(Boost REQUIRED CONFIG)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(TBB REQUIRED)
 find_package(fmt REQUIRED)
@@ -29,7 +30,7 @@ set_target_properties(limpid PROPERTIES DEFINE_SYMBOL ""
 target_compile_features(limpid PUBLIC cxx_std_20)
 target_include_directories(limpid SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(limpid PRIVATE
-  TBB::tbb fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  TBB::tbb fmt::fmt $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # At -O2, GCC vectorises a loop of unknown length or stride only when asked to.
 set_source_files_properties(limpid/kernels/indexed_loop.cpp limpid/kernels/random.cpp PROPERTIES

@@ -28,6 +28,7 @@ void declare_reduction_composites();
 void declare_norms();
 void declare_losses();
 void declare_graph_calls();
+void declare_branches_and_loops();
 
 // ... and given kernels by its file in kernels/.
 namespace kernels {
@@ -46,6 +47,10 @@ void install_reductions();
 void install_norms();
 void install_losses();
 }  // namespace kernels
+
+namespace detail {
+void install_capture();
+}
 
 namespace functional {
 void install_handler();
@@ -73,6 +78,7 @@ void install_all() {
   detail::set_handler(Key::Meta, {detail::run_on_meta});
   detail::set_handler(Key::Mode, {detail::run_in_mode});
   functional::install_handler();
+  detail::install_capture();
 
   declare_views();
   declare_reshapes();
@@ -93,6 +99,7 @@ void install_all() {
   declare_norms();
   declare_losses();
   declare_graph_calls();
+  declare_branches_and_loops();
 
   kernels::install_backend();
   kernels::install_copies();

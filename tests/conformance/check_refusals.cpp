@@ -16,7 +16,7 @@ std::string state_before_last_step(Case test) {
 }
 
 /// Empty if there is none.
-std::string fault_of(const Case& test, Way way) {
+std::string fault_of(const Case& test, const Way& way) {
   if (test.steps.empty()) return "it has no step to refuse";
   const std::string& op = test.steps.back().op;
   const Inputs inputs = test.make_inputs();

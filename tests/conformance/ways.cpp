@@ -1,7 +1,11 @@
 #include "ways.h"
 
+#include <limpid/graph/export.h>
+
 #include <cstdlib>
 #include <iostream>
+
+#include "protocol.h"
 
 namespace limpid::conformance {
 namespace {
@@ -34,13 +38,62 @@ Outcome run_functionalized(const Case& test, const Tensors& inputs) {
   return {functionalize(test.program(), kRemove)(inputs), backend.seen};
 }
 
-constexpr std::pair<std::string_view, Way> kWays[]{
+void collect_names(const Graph& graph, std::set<std::string>& names) {
+  for (const ir::Node* node : graph.nodes()) {
+    if (!node->op().has(kHigherOrder)) names.insert(node->name());
+    for (const Subgraph& subgraph : node->subgraphs()) collect_names(*subgraph, names);
+  }
+}
+
+/// The case's program, which may run only once.
+Program single_use(const Case& test) {
+  return [program = test.program(), used = std::make_shared<bool>()](const Tensors& inputs) {
+    if (std::exchange(*used, true)) abandon("the function ran again for the real call");
+    return program(inputs);
+  };
+}
+
+ExportedProgram exported(const Case& test, Remove remove) {
+  return export_program(single_use(test), test.make_other_inputs().windows, {.remove = remove});
+}
+
+Outcome run_exported(const Case& test, const Tensors& inputs) {
+  const ExportedProgram programs[]{exported(test, Remove::Mutations),
+                                   exported(test, Remove::MutationsAndViews)};
+  const auto answer_of = [&](const ExportedProgram& program) {
+    return answer(test, [&](const Case&, const Tensors& own) { return Outcome{program(own)}; });
+  };
+  const std::string first = answer_of(programs[0]), second = answer_of(programs[1]);
+  const bool both_refuse = first.starts_with("{\"error\"") && second.starts_with("{\"error\"");
+  if (first != second && !both_refuse) abandon("the exports differ:\n" + first + "\n" + second);
+  std::set<std::string> names;
+  for (const ExportedProgram& program : programs) {
+    collect_names(program.graph(), names);
+    collect_names(program.backward_graph(), names);
+  }
+  return {programs[0](inputs), names};
+}
+
+const std::pair<std::string_view, Way> kWays[]{
     {"eager", run_eagerly},
     {"mutations", run_functionalized<Remove::Mutations>},
     {"mutations_and_views", run_functionalized<Remove::MutationsAndViews>},
+    {"exported", run_exported},
 };
 
 }  // namespace
+
+std::string answer(const Case& test, const Way& way) {
+  const Inputs inputs = test.make_inputs();
+  Outcome outcome;
+  try {
+    outcome = way(test, inputs.windows);
+    if (inputs.has_gradients) run_backward(inputs, outcome.outputs);
+  } catch (const Error& error) {
+    return spell_refusal(error);
+  }
+  return spell_answer(inputs, outcome);
+}
 
 Way chosen_way(int argc, char** argv) {
   std::string names;

@@ -15,7 +15,10 @@ struct Outcome {
 };
 
 /// Runs the case's program on `inputs`.
-using Way = Outcome (*)(const Case& test, const Tensors& inputs);
+using Way = std::function<Outcome(const Case& test, const Tensors& inputs)>;
+
+/// Runs the case, and any backward pass, and gives the line of JSON that says what came of it.
+std::string answer(const Case& test, const Way& way);
 
 /// The way that a command line's one argument names. Otherwise prints the usage and exits.
 Way chosen_way(int argc, char** argv);

@@ -36,6 +36,7 @@ void Accumulator::apply(Operands gradients, std::span<const bool>, Gradients&) {
 
 void Accumulator::add(const Tensor& gradient) {
   const std::lock_guard lock(mutex_);
+  Tensor& grad = this->gradient();
   if (grad.defined()) {
     require(grad.sizes() == gradient.sizes(),
             "cannot add a gradient of sizes {} to a grad of sizes {}; reset the grad first",
@@ -70,7 +71,7 @@ void Accumulator::abandon() {
   open.store(false, std::memory_order_relaxed);
   Tensor last;
   const std::lock_guard lock(mutex_);
-  std::swap(last, grad);
+  std::swap(last, grad_);
 }
 
 }  // namespace limpid::autograd

@@ -23,11 +23,25 @@ class Accumulator final : public Node {
   /// For a tensor that is gone: `grad` may have a history that leads back here.
   void abandon();
 
-  Tensor grad;
+  /// The tensor's `grad`.
+  Tensor& gradient() {
+    if (fetch) grad_ = std::exchange(fetch, nullptr)();
+    return grad_;
+  }
+  /// Replaces `grad` without looking at it.
+  void reset(Tensor gradient) {
+    fetch = nullptr;
+    grad_ = std::move(gradient);
+  }
+
+  /// For a stand-in: gives `grad` when it is first looked at, for only then does a capture depend
+  /// on it.
+  std::function<Tensor()> fetch;
   /// Whether the tensor still wants its gradient.
   std::atomic<bool> open{false};
 
  private:
+  Tensor grad_;
   std::mutex mutex_;
   Spec layout_;
 };

@@ -136,14 +136,37 @@ void set_history(const Tensor& tensor, Edge edge) {
   if ((shared.load(std::memory_order_relaxed) & kKey) == 0) shared |= kKey;
 }
 
+void drop_history(const Tensor& tensor) {
+  if (!needs_gradient(tensor)) return;
+  set_history(tensor, {});
+  if (const auto& accumulator = state_of(tensor).accumulator) accumulator->open = false;
+}
+
+void make_leaf(const Tensor& tensor) {
+  // A view that becomes a leaf is the base of the views that are made from it.
+  tensor.impl()->base = nullptr;
+  tensor.impl()->viewed_without_grad = false;
+  Accumulator& accumulator = accumulator_of(tensor);
+  accumulator.open = true;
+  set_history(tensor, {Ref<Node>::share(&accumulator)});
+}
+
+const Tensor& gradient_of(const Tensor& tensor) {
+  static const Tensor none;
+  const TensorState* state = find_state(*tensor.impl());
+  return state != nullptr && state->accumulator ? state->accumulator->gradient() : none;
+}
+
 void require_rewritable(const Tensor& tensor) {
   const TensorImpl* base = base_of(tensor);
-  require(!is_tracked_leaf(tensor) && !is_tracked_leaf(base),
-          "cannot write to {}a leaf that requires a gradient; write under NoGradGuard, or to a clone",
-          base != nullptr ? "a view of " : "");
-  require(base == nullptr || !tensor.impl()->viewed_without_grad,
-          "cannot track a write to a view that was made with gradients off or by a custom function; "
-          "make the view and the write in one mode, or write to a clone");
+  require(
+      !is_tracked_leaf(tensor) && !is_tracked_leaf(base),
+      "cannot write to {}a leaf that requires a gradient; write under NoGradGuard, or to a clone",
+      base != nullptr ? "a view of " : "");
+  require(
+      base == nullptr || !tensor.impl()->viewed_without_grad,
+      "cannot track a write to a view that was made with gradients off or by a custom function; "
+      "make the view and the write in one mode, or write to a clone");
 }
 
 void rewrite_history(const Tensor& tensor, Edge edge) {

@@ -44,6 +44,11 @@ Edge history(const Tensor& tensor);
 /// Makes `edge` the history of this tensor alone: for a new tensor, or a change of geometry.
 void set_history(const Tensor& tensor, Edge edge);
 
+void drop_history(const Tensor& tensor);
+void make_leaf(const Tensor& tensor);
+/// Its `grad`.
+const Tensor& gradient_of(const Tensor& tensor);
+
 /// Refuses a tracked write to a leaf that needs a gradient, to a view of one, and to a view that
 /// does not follow its base.
 void require_rewritable(const Tensor& tensor);

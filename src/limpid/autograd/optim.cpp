@@ -1,7 +1,9 @@
 #include <limpid/autograd/optim.h>
 
+#include <limpid/autograd/history.h>
 #include <limpid/core/check.h>
 #include <limpid/dispatch/functions.h>
+#include <limpid/dispatch/handlers.h>
 #include <limpid/dispatch/keys.h>
 
 #include <cmath>
@@ -13,7 +15,8 @@ namespace {
 void require_range(const char* optimizer, const char* option, double value,
                    double below = HUGE_VAL) {
   if (value >= 0 && value < below) return;
-  throw Error(optimizer, text("expected {} to be at least 0 and below {}, got {}", option, below, value));
+  throw Error(optimizer,
+              text("expected {} to be at least 0 and below {}, got {}", option, below, value));
 }
 
 Tensor blank(const Tensor& parameter) { return zeros_like(parameter); }
@@ -57,11 +60,10 @@ void Optimizer::step() {
 void Optimizer::zero_grad(bool set_to_none) {
   const NoGradGuard no_grad;
   for (const Entry& entry : entries_) {
-    if (!entry.parameter.grad().defined()) continue;
-    Tensor& grad = entry.parameter.mutable_grad();
     if (set_to_none) {
-      grad = Tensor();
-    } else {
+      // Unseen, so that a captured step holds whether or not there is a gradient yet.
+      autograd::accumulator_of(detail::stand_in(entry.parameter)).reset(Tensor());
+    } else if (Tensor& grad = entry.parameter.mutable_grad(); grad.defined()) {
       if (grad.requires_grad()) grad = grad.detach();
       grad.zero_();
     }
@@ -75,7 +77,8 @@ void Optimizer::load_state(const NamedTensors& saved) {
     }
     for (const auto& [name, own] : state_) {
       const auto found = saved.find(name);
-      require(found != saved.end() && found->second.defined(), "expected a tensor named `{}`", name);
+      require(found != saved.end() && found->second.defined(), "expected a tensor named `{}`",
+              name);
       require(found->second.sizes() == own.sizes(), "expected `{}` to have sizes {}, got {}", name,
               own.sizes(), found->second.sizes());
     }

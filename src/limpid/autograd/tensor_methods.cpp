@@ -20,12 +20,6 @@ Edge required_history(const char* method, const Tensor& tensor) {
   return edge;
 }
 
-void drop_history(const Tensor& tensor) {
-  if (!needs_gradient(tensor)) return;
-  set_history(tensor, {});
-  if (const auto& accumulator = state_of(tensor).accumulator) accumulator->open = false;
-}
-
 }  // namespace
 
 bool Tensor::requires_grad() const { return needs_gradient(seen("requires_grad", *this)); }
@@ -42,16 +36,7 @@ const Tensor& Tensor::requires_grad_(bool on) const {
     require(is_floating_point(), "expected a floating-point tensor, got {}", dtype());
     require(self.is_leaf(), "only a leaf can stop requiring a gradient; use detach");
   });
-  if (!on) {
-    drop_history(self);
-    return *this;
-  }
-  // A view that becomes a leaf is the base of the views that are made from it.
-  self.impl()->base = nullptr;
-  self.impl()->viewed_without_grad = false;
-  Accumulator& accumulator = accumulator_of(self);
-  accumulator.open = true;
-  set_history(self, {detail::Ref<Node>::share(&accumulator)});
+  (on ? make_leaf : drop_history)(self);
   return *this;
 }
 
@@ -62,13 +47,11 @@ const Tensor& Tensor::detach_() const {
   return *this;
 }
 
-const Tensor& Tensor::grad() const {
-  static const Tensor none;
-  const TensorState* state = find_state(*seen("grad", *this).impl());
-  return state != nullptr && state->accumulator ? state->accumulator->grad : none;
-}
+const Tensor& Tensor::grad() const { return gradient_of(seen("grad", *this)); }
 
-Tensor& Tensor::mutable_grad() const { return accumulator_of(seen("mutable_grad", *this)).grad; }
+Tensor& Tensor::mutable_grad() const {
+  return accumulator_of(seen("mutable_grad", *this)).gradient();
+}
 
 const Node* Tensor::grad_fn() const {
   return is_leaf() ? nullptr : history(detail::stand_in(*this)).node.get();

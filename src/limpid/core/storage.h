@@ -49,13 +49,16 @@ class Storage final : public Counted {
   /// How many writes there have been. Threads that write disjoint parts may lose a count, which
   /// still leaves it changed.
   std::uint32_t version() const { return version_.load(std::memory_order_relaxed); }
-  void bump_version() { version_.store(version() + 1, std::memory_order_relaxed); }
+  void bump_version(std::uint32_t writes = 1) {
+    version_.store(version() + writes, std::memory_order_relaxed);
+  }
 
   /// The dispatch keys of every tensor on this storage.
   std::atomic<std::uint8_t> keys{0};
   /// How many functionalization scopes have writes to these bytes yet to make.
   std::atomic<std::uint32_t> claims{0};
-  /// For borrowed memory and literals: the functionalization scope they were made in, or 0.
+  /// For borrowed memory, literals and stand-ins: the functionalization scope they were made in, or
+  /// 0.
   std::uint64_t wrapped_in_scope = 0;
   /// For a storage made inside a functionalization scope: what stands in for its bytes.
   Ref<LayerState> functional;

@@ -57,7 +57,7 @@ class Tensor {
   bool is_contiguous() const { return checked().is_contiguous(); }
   bool is_floating_point() const { return is_floating(dtype()); }
   bool is_meta() const;
-  Device device() const { return is_meta() ? kMeta : kCPU; }
+  Device device() const;
   TensorOptions options() const { return TensorOptions(dtype()).device(device()); }
   /// Whether the two handles are on one tensor.
   bool is_same(const Tensor& other) const { return impl_ == other.impl_; }

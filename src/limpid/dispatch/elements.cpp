@@ -10,6 +10,11 @@ namespace limpid {
 
 bool Tensor::is_meta() const { return KeySet(checked().keys()).has(Key::Meta); }
 
+Device Tensor::device() const {
+  // A function that is being captured is not to tell.
+  return is_meta() && !detail::thread_state.included.has(Key::Capture) ? kMeta : kCPU;
+}
+
 Scalar Tensor::item() const {
   return blaming("item", [&] {
     require(numel() == 1, "expected one element, got sizes {}", sizes());

@@ -99,6 +99,7 @@ struct Plan {
   struct NewStorage {
     Index output;
     Spec spec;
+    int64_t bytes;
     bool saved;
     bool operator==(const NewStorage&) const = default;
   };
@@ -110,7 +111,8 @@ struct Plan {
     /// Counts through `storages` and on through `new_storages`. kNone if the geometry stays.
     Index storage;
     Spec spec;
-    /// A tensor whose base, or which itself, is this one's base.
+    /// A tensor whose base, or which itself, is this one's base. A slot that keeps its own names
+    /// itself.
     Index base;
     bool viewed_without_grad;
     History history;

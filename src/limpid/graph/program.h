@@ -37,7 +37,14 @@ struct Frame {
   SmallVector<Tensor, 12> tensors;
   /// For each outside storage, by how many bytes its tensors lie further on than in the capture.
   SmallVector<int64_t, 12> shifts;
+  /// Those of all the slots.
+  KeySet keys;
 };
+
+/// The tensor's Plan::Tracking bits.
+std::uint8_t tracking_of(const Tensor& tensor);
+/// How many hooks a leaf has.
+Plan::Index hook_count(const Tensor& tensor);
 
 /// Whether the program holds for these arguments and the thread's grad mode. If not, and `why` is
 /// not null, it says what differs. The plain values among the arguments are the caller's to check.
@@ -51,6 +58,9 @@ using RunnerFactory = std::function<Runner(const Graph& graph)>;
 /// Interprets a graph, which must outlive the result.
 Runner interpret(const Graph& graph);
 
+/// The user's outputs that the epilogue has no need of, since it makes them as views.
+std::vector<Plan::Index> spare_outputs(const Plan& plan);
+
 /// A program with the means to run its graphs. Threads may call it at once.
 class RunnableProgram : public std::enable_shared_from_this<RunnableProgram> {
  public:
@@ -58,6 +68,7 @@ class RunnableProgram : public std::enable_shared_from_this<RunnableProgram> {
   RunnableProgram(Program program, RunnerFactory factory);
 
   const Program& program() const { return program_; }
+  std::span<const Plan::Index> spare_outputs() const { return spare_outputs_; }
 
   /// Does what the function did, for a frame that `bind` has accepted, and gives its tensors.
   void call(Frame& frame, Results& returned) const;
@@ -74,6 +85,7 @@ class RunnableProgram : public std::enable_shared_from_this<RunnableProgram> {
   Program program_;
   RunnerFactory factory_;
   Runner run_;
+  std::vector<Plan::Index> spare_outputs_;
   mutable std::mutex mutex_;
   mutable std::map<std::vector<bool>, Backward> backwards_;
 };

@@ -20,7 +20,7 @@ void fill(const Tensor& destination, const Scalar& value);
 /// A contiguous copy.
 inline Tensor duplicate(const Tensor& source, DType dtype) {
   Tensor result = detail::allocate({source.sizes(), dtype});
-  copy(result, source);
+  kernels::copy(result, source);
   return result;
 }
 

@@ -43,7 +43,10 @@ Tensor as_strided_scatter(const Tensor& self, const Tensor& src, const Dims& siz
                           const Dims& stride, std::optional<int64_t> storage_offset) {
   return blaming("as_strided_scatter", [&] {
     const Spec& own = self.spec();
-    const int64_t capacity = self.impl()->storage().size() / self.element_size();
+    // By way of a view of the storage, so that a capture knows that its size matters.
+    const bool captured = detail::thread_state.is_active(Key::Capture);
+    const Tensor located = captured ? self.as_strided({0}, {1}, 0) : self;
+    const int64_t capacity = located.impl()->storage().size() / self.element_size();
     const int64_t offset = storage_offset.value_or(own.offset);
     if (self.is_contiguous() && self.numel() == capacity) {
       return window_scatter(self.view(-1), src, size, stride, offset).view_as(self).clone();

@@ -1,0 +1,94 @@
+#include <limpid/graph/backward_node.h>
+
+#include <limpid/autograd/history.h>
+#include <limpid/core/check.h>
+
+#include <algorithm>
+
+namespace limpid::detail {
+namespace {
+
+class RefusingNode final : public autograd::Node {
+ public:
+  RefusingNode(std::string name, autograd::Edges inputs)
+      : Node(std::move(inputs)), name_(std::move(name)) {}
+  std::string name() const override { return name_; }
+  void apply(Operands, std::span<const bool>, autograd::Gradients&) override {
+    fail("it has no second derivative; take the first inside the function, with create_graph");
+  }
+
+ private:
+  std::string name_;
+};
+
+}  // namespace
+
+void refuse_second_derivative(const std::string& name, const autograd::Edges& inputs,
+                              autograd::Gradients& gradients) {
+  const auto node = make_ref<RefusingNode>(name, inputs);
+  for (Tensor& gradient : gradients) {
+    if (!gradient.defined()) continue;
+    gradient = gradient.detach();
+    autograd::set_history(gradient, node->add_output(gradient.spec()));
+  }
+}
+
+BackwardNode::BackwardNode(std::shared_ptr<const RunnableProgram> program, autograd::Edges targets,
+                           std::vector<autograd::SavedTensor> saved)
+    : Node(std::move(targets)), program_(std::move(program)), saved_(std::move(saved)) {
+  for (const Plan::Tangent& tangent : program_->program().plan.tangents) {
+    outputs.emplace_back(tangent.spec);
+  }
+}
+
+void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
+                         autograd::Gradients& results) {
+  const Plan& plan = program_->program().plan;
+  std::vector<bool> pattern;
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    pattern.push_back(gradients[i].defined());
+    if (pattern.back() && !plan.tangents[i].refusal.empty()) fail("{}", plan.tangents[i].refusal);
+  }
+  if (std::ranges::all_of(gradients, &Tensor::defined)) {
+    for (const autograd::SavedTensor& watched : watched_) watched.unpack(nullptr, 0);
+  }
+  pattern.insert(pattern.end(), wanted.begin(), wanted.end());
+  const RunnableProgram::Backward& backward = program_->backward_for(pattern);
+
+  Results operands;
+  for (const autograd::SavedTensor& saved : saved_) {
+    const bool is_used = !backward.graph.inputs()[operands.size()]->uses().empty();
+    operands.push_back(is_used ? saved.unpack(nullptr, 0) : Tensor());
+  }
+  operands.append(gradients);
+  Results computed;
+  {
+    const ExcludeGuard untracked(Key::Autograd | Key::Track);
+    backward.run(operands, computed);
+  }
+  std::ranges::move(computed, results.begin());
+  if (GradMode::is_enabled()) refuse_second_derivative(name(), inputs(), results);
+}
+
+void BackwardNode::release_saved() {
+  for (autograd::SavedTensor& saved : saved_) saved.release();
+  watched_.clear();
+}
+
+const RunnableProgram::Backward& RunnableProgram::backward_for(
+    const std::vector<bool>& pattern) const {
+  const std::lock_guard lock(mutex_);
+  Backward& backward = backwards_[pattern];
+  if (backward.run) return backward;
+  backward.graph = program_.backward;
+  const std::size_t tangents = program_.plan.tangents.size();
+  for (std::size_t i = tangents; i < pattern.size(); ++i) {
+    if (!pattern[i]) backward.graph.set_output(i - tangents, nullptr);
+  }
+  inline_calls(backward.graph);
+  drop_absent_tangents(backward.graph, {pattern.begin(), pattern.begin() + tangents});
+  backward.run = factory_(backward.graph);
+  return backward;
+}
+
+}  // namespace limpid::detail

@@ -1,0 +1,33 @@
+// The one node of autograd that a call of a program becomes. Internal to the library.
+#pragma once
+
+#include <limpid/autograd/node.h>
+#include <limpid/graph/program.h>
+
+namespace limpid::detail {
+
+/// It has an output for each of the plan's tangents, and an input for each of its targets.
+class BackwardNode final : public autograd::Node {
+ public:
+  BackwardNode(std::shared_ptr<const RunnableProgram> program, autograd::Edges targets,
+               std::vector<autograd::SavedTensor> saved);
+
+  std::string name() const override { return "captured program"; }
+  void apply(Operands gradients, std::span<const bool> wanted,
+             autograd::Gradients& results) override;
+  void release_saved() override;
+
+  /// Has a whole backward pass refused once the tensor is written, as eager mode's would be.
+  void watch(const Tensor& tensor) { watched_.emplace_back(tensor); }
+
+ private:
+  std::shared_ptr<const RunnableProgram> program_;
+  std::vector<autograd::SavedTensor> saved_, watched_;
+};
+
+/// Gives gradients that were computed with no history one that refuses a further pass, so that a
+/// second derivative is never silently zero.
+void refuse_second_derivative(const std::string& name, const autograd::Edges& inputs,
+                              autograd::Gradients& gradients);
+
+}  // namespace limpid::detail

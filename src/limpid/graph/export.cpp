@@ -1,0 +1,159 @@
+#include <limpid/graph/export.h>
+
+#include <limpid/core/check.h>
+#include <limpid/dispatch/ops/copies.h>
+#include <limpid/graph/capture/program_tracer.h>
+
+namespace limpid {
+
+using detail::Plan;
+using detail::Program;
+
+namespace {
+
+void require_same_slots(const Graph& before, const Graph& after) {
+  const auto alike = [](const ir::Value* a, const ir::Value* b) {
+    if (a == nullptr || b == nullptr) return a == b;
+    return a->spec().dtype == b->spec().dtype && a->spec().sizes == b->spec().sizes;
+  };
+  require(std::ranges::equal(before.inputs(), after.inputs(), alike) &&
+              std::ranges::equal(before.outputs(), after.outputs(), alike),
+          "expected the pass to leave the number, sizes and dtypes of the inputs and outputs");
+}
+
+void take_partition(Program& program, const JointGraph& joint, Partition halves) {
+  const Plan& plan = program.plan;
+  const std::size_t saved = halves.forward.outputs().size() - joint.forward_outputs;
+  require(halves.forward.inputs().size() == joint.forward_inputs &&
+              halves.backward.inputs().size() == saved + plan.tangents.size() &&
+              halves.backward.outputs().size() == plan.targets.size(),
+          "expected the partitioner to keep the joint graph's inputs and outputs");
+  Signature& backward = program.backward_signature;
+  for (std::size_t i = 0; i < saved; ++i) {
+    program.signature.outputs.push_back({OutputKind::Saved, text("saved{}", i)});
+    backward.inputs.push_back({InputKind::Saved, text("saved{}", i)});
+  }
+  for (std::size_t i = 0; i < plan.tangents.size(); ++i) {
+    backward.inputs.push_back({InputKind::Tangent, text("tangent{}", i)});
+  }
+  for (const auto& [tensor, is_new_leaf] : plan.targets) {
+    backward.outputs.push_back({OutputKind::Gradient, is_new_leaf ? "" : plan.slots[tensor].name});
+  }
+  program.graph = std::move(halves.forward);
+  program.backward = std::move(halves.backward);
+}
+
+}  // namespace
+
+Label::Label(std::string_view name) : active_(detail::Tracer::current() != nullptr) {
+  if (!active_) return;
+  outer_ = detail::current_label;
+  detail::current_label = std::make_shared<const std::string>(outer_ ? text("{}/{}", *outer_, name)
+                                                                     : std::string(name));
+}
+
+Label::~Label() {
+  if (active_) detail::current_label = std::move(outer_);
+}
+
+Program detail::capture(const FlatFunction& function, const Leaves& arguments,
+                        const ExportOptions& options) {
+  JointGraph joint;
+  Program program = [&] {
+    ProgramTracer tracer(options);
+    const std::vector<Tensor> stand_ins =
+        blaming("capture", [&] { return tracer.begin(arguments); });
+    const std::vector<Tensor> returned = function(stand_ins);
+    return blaming("capture", [&] { return tracer.conclude(returned, joint); });
+  }();
+  if (!program.plan.tangents.empty()) {
+    run_pass("merge_common_subexpressions", merge_common_subexpressions, joint.graph);
+    blaming("capture", [&] { take_partition(program, joint, options.partitioner(joint)); });
+  }
+  return program;
+}
+
+void detail::keep_input_mutations(Program& program) {
+  Graph& graph = program.graph;
+  ir::StorageSet written;
+  for (const Plan::WriteBack& each : program.plan.write_backs) {
+    written.insert(ir::storage_of(graph.inputs()[each.input]));
+  }
+  // An output must not change with the input that it is a view of.
+  for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
+    ir::Value* output = graph.outputs()[i];
+    if (output == nullptr || !written.contains(ir::storage_of(output))) continue;
+    graph.set_output(i, graph.add(ops::Clone{}, {output})->result());
+  }
+  for (const auto& [output, input] : program.plan.write_backs) {
+    ir::Value* const operands[]{graph.inputs()[input], graph.outputs()[output]};
+    ir::Node* copy = graph.insert(ops::Copy{}, Form::InPlace, operands);
+    copy->grad_enabled = program.plan.grad_enabled;
+    graph.set_output(output, copy->result());
+  }
+}
+
+ExportedProgram detail::export_flat(const FlatFunction& function, const Leaves& arguments,
+                                    const ExportOptions& options) {
+  Program program = capture(function, arguments, options);
+  run_pass(
+      "group_grad_modes", [&](Graph& graph) { group_grad_modes(graph, program.plan.grad_enabled); },
+      program.graph);
+  if (options.keep_input_mutations) keep_input_mutations(program);
+  return ExportedProgram(std::move(program));
+}
+
+ExportedProgram::ExportedProgram(Program program)
+    : runnable_(std::make_shared<detail::RunnableProgram>(std::move(program), detail::interpret)) {}
+
+const Program& ExportedProgram::program() const { return runnable_->program(); }
+const Graph& ExportedProgram::graph() const { return program().graph; }
+const Signature& ExportedProgram::signature() const { return program().signature; }
+bool ExportedProgram::has_backward() const { return !program().plan.tangents.empty(); }
+const Graph& ExportedProgram::backward_graph() const { return program().backward; }
+const Signature& ExportedProgram::backward_signature() const {
+  return program().backward_signature;
+}
+bool ExportedProgram::grad_enabled() const { return program().plan.grad_enabled; }
+
+std::map<std::string, Tensor> ExportedProgram::state() const {
+  std::map<std::string, Tensor> tensors;
+  for (const Program::Held& held : program().held) tensors.emplace(held.name, held.tensor);
+  return tensors;
+}
+
+void ExportedProgram::transform(const Pass& pass) {
+  Program changed = program();
+  for (Graph* graph : {&changed.graph, &changed.backward}) {
+    if (graph == &changed.backward && !has_backward()) break;
+    run_pass("transform", pass, *graph);
+    graph->verify();
+  }
+  blaming("transform", [&] {
+    require_same_slots(graph(), changed.graph);
+    require_same_slots(backward_graph(), changed.backward);
+  });
+  *this = ExportedProgram(std::move(changed));
+}
+
+std::vector<Tensor> ExportedProgram::operator()(const std::vector<Tensor>& inputs) const {
+  detail::Leaves arguments{.structure = program().plan.structure};
+  arguments.tensors.append(inputs);
+  Results results;
+  call(arguments, results);
+  return {results.begin(), results.end()};
+}
+
+void ExportedProgram::call(const detail::Leaves& arguments, Results& results) const {
+  detail::Frame frame;
+  std::string why;
+  if (arguments.structure != program().plan.structure) {
+    why = text("expected arguments of the form ( {}), got ( {})", program().plan.structure,
+               arguments.structure);
+  } else if (detail::bind(program(), arguments.tensors, frame, &why)) {
+    return runnable_->call(frame, results);
+  }
+  throw Error("ExportedProgram", why + "; export the function again for these inputs");
+}
+
+}  // namespace limpid
