@@ -1,0 +1,157 @@
+// Where a scope begins and ends, and what it lets a program do to memory meanwhile.
+#include <support/matchers.h>
+
+#include <thread>
+
+namespace limpid::test {
+namespace {
+
+TEST(Guard, WritesOutsideMemoryOnlyWhenItEnds) {
+  float memory[]{1, 2, 3};
+  const Tensor x = from_blob(memory, 3);
+  FunctionalizeGuard guard;
+  EXPECT_THAT(x.mul_(2), HasValues({2, 4, 6}));
+  EXPECT_THAT(memory, ElementsAre(1, 2, 3));
+  guard.finish();
+  EXPECT_THAT(memory, ElementsAre(2, 4, 6));
+}
+
+TEST(Guard, WritesOnlyTheRegionsThatWereWritten) {
+  float memory[]{0, 0, 0, 0};
+  const Tensor x = from_blob(memory, 4);
+  {
+    const FunctionalizeGuard guard;
+    x.slice(0, 0, 4, 2).add_(1);
+    EXPECT_THAT(x.sum(), HasValues({2}));
+    memory[1] = 7;
+  }
+  EXPECT_THAT(memory, ElementsAre(1, 7, 1, 0));
+}
+
+TEST(Guard, ResultsAliasAsInEagerMode) {
+  const Tensor x = zeros({2, 2});
+  const auto [column, fresh, row] = functionalize(
+      [&] {
+        const Tensor y = x + 1;
+        return std::tuple(x.t()[1], y, y[0]);
+      },
+      Remove::MutationsAndViews)();
+  column.fill_(5), row.fill_(6);
+  EXPECT_THAT(x, HasValues({0, 5, 0, 5}));
+  EXPECT_THAT(fresh, HasValues({6, 6, 1, 1}));
+}
+
+TEST(Guard, SwapsTwoInputs) {
+  const Tensor a = zeros(100), b = ones(100);
+  functionalize([&] {
+    const Tensor old = a.clone();
+    a.copy_(b), b.copy_(old);
+  })();
+  EXPECT_THAT(stack({a, b}).sum(1), HasValues({100, 0}));
+}
+
+TEST(Guard, MovesAVersionOnceForEachWrite) {
+  const Tensor x = zeros(3);
+  functionalize([&] { x.add_(1), x[0].add_(1); })();
+  EXPECT_EQ(x._version(), 2);
+}
+
+TEST(Guard, AnInnerOneJoinsAndChangesOnlyWhatIsRemoved) {
+  float memory[]{0, 0};
+  const Tensor x = from_blob(memory, 2);
+  const OpLog log;
+  const FunctionalizeGuard outer(Remove::Mutations);
+  functionalize([&] { x[0].add_(1); }, Remove::MutationsAndViews)();
+  x[1].neg();
+  EXPECT_THAT(memory, ElementsAre(0, 0));
+  EXPECT_THAT(log.names(),
+              ElementsAre("select_copy.int", "add.Scalar", "select_scatter", "select.int", "neg"));
+}
+
+TEST(Guard, TheFlagCountsWhenAViewIsReplayed) {
+  const Tensor x = zeros({2, 2});
+  const OpLog log;
+  const FunctionalizeGuard guard(Remove::Mutations);
+  const Tensor row = x[0];
+  const ReapplyViewsGuard copies(false);
+  row.neg();
+  EXPECT_THAT(log.names(), ElementsAre("select_copy.int", "neg"));
+}
+
+TEST(Guard, SuspendingSettlesMemoryAndRunsEagerly) {
+  const Tensor x = zeros(2);
+  const OpLog log;
+  const FunctionalizeGuard guard;
+  const Tensor y = x.add_(1).neg();
+  {
+    const NoFunctionalizeGuard eager;
+    x.data_ptr<float>()[0] += 10;
+    y.mul_(2);
+  }
+  EXPECT_THAT(y.add_(x), HasValues({9, -1}));
+  EXPECT_THAT(log.names(), ElementsAre("add.Scalar", "neg", "mul_.Scalar", "add.Tensor"));
+}
+
+TEST(Guard, OneInsideASuspensionIsAScopeOfItsOwn) {
+  const Tensor x = zeros(2);
+  const FunctionalizeGuard outer;
+  x.add_(1);
+  const NoFunctionalizeGuard eager;
+  functionalize([&] { x[1].add_(1); })();
+  EXPECT_EQ(x.data_ptr<float>()[1], 2);
+}
+
+TEST(Guard, AnExceptionLeavesTheWritesBeforeItAndAnEagerThread) {
+  const Tensor x = zeros(2);
+  Tensor y;
+  const auto program = [&] {
+    y = x[0].add_(1) * 3;
+    throw std::runtime_error("stop");
+  };
+  EXPECT_THROW(functionalize(program, Remove::MutationsAndViews)(), std::runtime_error);
+  const OpLog log;
+  EXPECT_THAT(x.add_(y), HasValues({4, 3}));
+  EXPECT_THAT(log.names(), ElementsAre("add_.Tensor"));
+}
+
+TEST(Guard, GivesPointersForReadingOnly) {
+  const Tensor x = zeros(2);
+  const FunctionalizeGuard guard;
+  x.add_(3);
+  EXPECT_EQ(x[1].item<float>(), 3);
+  EXPECT_THAT(refusal([&] { x.data_ptr<float>(); }), HasSubstr("FunctionalizeGuard"));
+}
+
+TEST(Guard, RefusesAWriteToMemoryThatMayBeGoneBeforeItEnds) {
+  const FunctionalizeGuard guard;
+  float memory[]{1, 2};
+  const Tensor x = from_blob(memory, 2);
+  EXPECT_THAT(refusal([&] { x.neg_(); }), HasSubstr("call from_blob before the guard"));
+  EXPECT_THAT(x, HasValues({1, 2}));
+}
+
+TEST(Guard, RefusesASecondTensorOverWrittenMemory) {
+  float memory[]{1, 2};
+  const Tensor a = from_blob(memory, 2), b = from_blob(memory, 2);
+  const FunctionalizeGuard guard;
+  a.neg_();
+  EXPECT_THAT(refusal([&] { b.sum(); }), HasSubstr("wrap the memory once"));
+}
+
+TEST(Guard, AnotherThreadIsRefusedOnlyWhatIsStaleForIt) {
+  const Tensor weights = ones(2), table = zeros({2, 2}), mine = table[0], theirs = table[1];
+  {
+    const FunctionalizeGuard guard;
+    const Tensor made = weights * 2;
+    mine.add_(made);
+    std::thread([&] {
+      theirs.add_(weights);
+      EXPECT_THAT(refusal([&] { mine.sum(); }), HasSubstr("FunctionalizeGuard"));
+      EXPECT_THAT(refusal([&] { made.sum(); }), HasSubstr("FunctionalizeGuard"));
+    }).join();
+  }
+  EXPECT_THAT(table, HasValues({2, 2, 1, 1}));
+}
+
+}  // namespace
+}  // namespace limpid::test
