@@ -44,17 +44,20 @@ Edge Node::add_output(const Spec& spec) {
 }
 
 Tensor Node::gradient_or_zeros(Operands gradients, std::size_t output) const {
-  require(output < gradients.size(), "asked for the gradient of result {}, but there are {}", output,
-          gradients.size());
+  require(output < gradients.size(), "asked for the gradient of result {}, but there are {}",
+          output, gradients.size());
   if (gradients[output].defined()) return gradients[output];
   const Tensor& given = *std::ranges::find_if(gradients, &Tensor::defined);
   return zeros(outputs[output].sizes, given.options().dtype(outputs[output].dtype));
 }
 
+thread_local std::function<Tensor(const Tensor&)> before_saving;
+
 SavedTensor::SavedTensor(const Tensor& tensor) {
   if (!tensor.defined()) return;
   const NoGradGuard no_grad;
-  alias_ = tensor.detach();
+  const bool is_captured = detail::thread_state.included.has(Key::Capture);
+  alias_ = (is_captured && before_saving ? before_saving(tensor) : tensor).detach();
   version_ = alias_._version();
 }
 
@@ -62,10 +65,11 @@ Tensor SavedTensor::unpack(Node* history, std::uint32_t output) const {
   require(!released_,
           "what it saved was freed by an earlier backward pass; set retain_graph in that one");
   if (!alias_.defined()) return {};
-  require(alias_._version() == version_,
-          "a {} that it saved has since been overwritten (version {}, now {}); write to a clone, or "
-          "after the backward pass",
-          alias_.spec(), version_, alias_._version());
+  require(
+      alias_._version() == version_,
+      "a {} that it saved has since been overwritten (version {}, now {}); write to a clone, or "
+      "after the backward pass",
+      alias_.spec(), version_, alias_._version());
   if (history == nullptr || !GradMode::is_enabled()) return alias_;
   Tensor tensor = alias_.detach();
   set_history(tensor, {detail::Ref<Node>::share(history), output});

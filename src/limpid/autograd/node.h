@@ -1,4 +1,5 @@
-// The history that a backward pass runs through: nodes, each pointing at those that made its inputs.
+// The history that a backward pass runs through: nodes, each pointing at those that made its
+// inputs.
 //
 // A node holds no tensor that has a history, so histories have no cycles. A pass keeps its own
 // state elsewhere, so passes may nest, or share nodes between threads.
@@ -72,6 +73,9 @@ class Node : public detail::LayerState {
   Edges inputs_;
   std::uint64_t number_;
 };
+
+/// If set, gives the tensor that this thread saves in another's place.
+extern thread_local std::function<Tensor(const Tensor&)> before_saving;
 
 /// A tensor kept for a backward pass. All saving goes through here. It is an alias with no history,
 /// so it keeps the storage and geometry that the tensor had, whatever becomes of the tensor.

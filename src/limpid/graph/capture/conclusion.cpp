@@ -4,6 +4,7 @@
 #include <limpid/core/check.h>
 #include <limpid/dispatch/ops/views.h>
 #include <limpid/graph/capture/program_tracer.h>
+#include <limpid/graph/passes/extract.h>
 
 namespace limpid::detail {
 
@@ -289,16 +290,9 @@ class ProgramTracer::Conclusion {
 
   // Puts the tangents last among the inputs.
   void join(const std::vector<ir::Value*>& tangents, JointGraph& joint) {
-    Graph& recorded = tracer_.graph();
-    remove_dead_code(recorded);
-    std::vector<ir::Value*> copies(recorded.inputs().size());
-    for (const ir::Values group : {ir::Values(tracer_.inputs_), ir::Values(tangents)}) {
-      for (const ir::Value* input : group) {
-        copies[input->index()] =
-            joint.graph.add_input(input->meta(), recorded.input_name(input->index()));
-      }
-    }
-    for (ir::Value* output : joint.graph.splice(recorded, copies)) joint.graph.add_output(output);
+    std::vector<ir::Value*> inputs = tracer_.inputs_;
+    inputs.insert(inputs.end(), tangents.begin(), tangents.end());
+    joint.graph = extract(tracer_.graph(), inputs, tracer_.graph().outputs());
     joint.forward_inputs = tracer_.inputs_.size();
     joint.forward_outputs = plan_.first_saved;
     for (const Plan::Feed& feed : plan_.feeds) {

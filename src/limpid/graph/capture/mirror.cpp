@@ -169,6 +169,11 @@ Results ProgramTracer::run(const Call& call) {
   return results;
 }
 
+std::string ProgramTracer::name_of(const Tensor& tensor) const {
+  const auto found = slots_.find(tensor.impl());
+  return found != slots_.end() ? text("`{}`", plan_.slots[found->second].name) : "";
+}
+
 void ProgramTracer::note_addressed(const Tensor& tensor) {
   const auto found = memory_numbers_.find(&tensor.impl()->storage());
   if (found != memory_numbers_.end()) plan_.storages[found->second].addressed = true;

@@ -22,6 +22,7 @@ class ProgramTracer final : public Tracer {
   /// The stand-ins for the arguments. The options' tensors are taken in too.
   std::vector<Tensor> begin(const Leaves& arguments);
   void note_addressed(const Tensor& tensor) override;
+  std::string name_of(const Tensor& tensor) const override;
 
   // Reading off what the function did (conclusion.cpp)
 

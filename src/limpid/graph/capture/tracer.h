@@ -29,6 +29,8 @@ class Tracer : protected functional::Outside {
   Tensor lift(const Tensor& tensor);
   /// Notes that what the function does depends on where this tensor lies in its storage.
   virtual void note_addressed(const Tensor& tensor) = 0;
+  /// What messages call a stand-in; empty for any other tensor.
+  virtual std::string name_of(const Tensor& tensor) const = 0;
   /// The Capture key.
   Results handle(const Call& call);
 
@@ -71,6 +73,7 @@ class Tracer : protected functional::Outside {
   Pullback differentiate(std::span<const autograd::Edge> outputs,
                          std::span<const autograd::Edge> targets);
 
+  Tracer* parent() const { return parent_; }
   Graph& graph() { return recorder_.graph; }
   functional::Scope& scope() { return scope_; }
 
@@ -96,6 +99,7 @@ class Tracer : protected functional::Outside {
   Tracer* const parent_;
   Setting<Tracer*> as_current_;
   Setting<ThreadState> fresh_state_;
+  Setting<std::function<Tensor(const Tensor&)>> plain_saving_{autograd::before_saving, nullptr};
   Recorder recorder_;
   functional::Scope scope_;
   const std::uint64_t number_;

@@ -4,6 +4,7 @@
 
 #include <limpid/dispatch/ops/copies.h>
 #include <limpid/graph/passes/cut.h>
+#include <limpid/graph/passes/extract.h>
 #include <limpid/graph/passes/storages.h>
 
 namespace limpid {
@@ -11,66 +12,6 @@ namespace limpid {
 using namespace ir;
 
 namespace {
-
-using Marks = std::vector<bool>;  // By id.
-
-// Marks the roots, and the values and nodes that they are made from, as far back as `stops`.
-Marks ancestors(const Graph& graph, Values roots, const Marks& stops) {
-  Marks reached(graph.id_limit());
-  const auto reach = [&](Values values) {
-    for (const Value* value : values) {
-      if (value == nullptr) continue;
-      reached[value->id()] = true;
-      if (value->producer() != nullptr && !stops[value->id()]) {
-        reached[value->producer()->id()] = true;
-      }
-    }
-  };
-  reach(roots);
-  for (const Node* node = graph.last(); node != nullptr; node = node->previous()) {
-    if (reached[node->id()]) reach(node->operands());
-  }
-  return reached;
-}
-
-/// Copies part of a graph into another.
-class Extract {
- public:
-  explicit Extract(const Graph& source) : source_(source), copies_(source.id_limit()) {}
-
-  void add_input(const Value* value, const Tensor& meta) {
-    const std::string name = value->is_input() ? source_.input_name(value->index()) : "";
-    copies_[value->id()] = graph.add_input(meta, name);
-  }
-
-  void add_outputs(Values outputs, const Marks& given) {
-    const Marks needed = ancestors(source_, outputs, given);
-    std::vector<Value*> operands;
-    for (const Node* node : source_.nodes()) {
-      if (!needed[node->id()]) continue;
-      operands.clear();
-      for (const Value* operand : node->operands()) operands.push_back(copy_of(operand));
-      const Node* copy = graph.insert_like(*node, operands);
-      for (const Value* result : node->results()) {
-        if (!given[result->id()]) copies_[result->id()] = copy->result(result->index());
-      }
-    }
-    for (const Value* output : outputs) graph.add_output(copy_of(output));
-  }
-
-  Graph graph;
-
- private:
-  Value* copy_of(const Value* value) {
-    if (value == nullptr) return nullptr;
-    Value*& copy = copies_[value->id()];
-    if (copy == nullptr) copy = graph.add_constant(value->constant());
-    return copy;
-  }
-
-  const Graph& source_;
-  std::vector<Value*> copies_;
-};
 
 class Sides {
  public:
@@ -80,45 +21,41 @@ class Sides {
         tangents(graph.inputs().subspan(joint.forward_inputs)),
         outputs(graph.outputs().first(joint.forward_outputs)),
         gradients(graph.outputs().subspan(joint.forward_outputs)),
-        none(graph.id_limit()),
-        forward(ancestors(graph, outputs, none)) {
+        forward(ancestors(graph, outputs)) {
     for (const Value* input : inputs) {
       if (!joint.lasting[input->index()]) fleeting.insert(storage_of(input));
     }
   }
 
   Partition split(const Marks& wanted) const {
-    const Marks needed = ancestors(graph, gradients, wanted);
     std::vector<Value*> saved;
     const auto consider = [&](Values values) {
       for (Value* value : values) {
-        if (wanted[value->id()] && needed[value->id()]) saved.push_back(value);
+        if (wanted[value->id()]) saved.push_back(value);
       }
     };
     consider(inputs);
     for (const Node* node : graph.nodes()) consider(node->results());
+    const Marks needed = ancestors(graph, gradients, saved);
+    std::erase_if(saved, [&](const Value* value) { return !needed[value->id()]; });
 
-    Extract first(graph), second(graph);
-    for (const Value* input : inputs) first.add_input(input, input->meta());
     std::vector<Value*> results(outputs.begin(), outputs.end());
     results.insert(results.end(), saved.begin(), saved.end());
-    first.add_outputs(results, none);
-    for (std::size_t slot = outputs.size(); const Value* value : saved) {
-      Value* kept = first.graph.outputs()[slot];
-      if (fleeting.contains(storage_of(value))) {
-        kept = first.graph.add(ops::Clone{}, {kept})->result();
+    Graph first = extract(graph, inputs, results);
+    std::vector<Tensor> metas;
+    for (std::size_t slot = outputs.size(); slot < results.size(); ++slot) {
+      if (fleeting.contains(storage_of(results[slot]))) {
+        first.set_output(slot, first.add(ops::Clone{}, {first.outputs()[slot]})->result());
       }
-      first.graph.set_output(slot++, kept);
-      second.add_input(value, kept->meta());
+      metas.push_back(first.outputs()[slot]->meta());
     }
-    for (const Value* tangent : tangents) second.add_input(tangent, tangent->meta());
-    second.add_outputs(gradients, wanted);
-    return {std::move(first.graph), std::move(second.graph)};
+    for (Value* tangent : tangents) metas.push_back(saved.emplace_back(tangent)->meta());
+    return {std::move(first), extract(graph, saved, gradients, metas)};
   }
 
   const Graph& graph;
   Values inputs, tangents, outputs, gradients;
-  Marks none, forward;
+  Marks forward;
   /// The inputs' storages that may be overwritten before the backward pass.
   StorageSet fleeting;
 };
@@ -146,7 +83,7 @@ Partition save_everything(const JointGraph& joint) {
 // is an edge whose capacity is the price of saving it.
 Partition min_cut(const JointGraph& joint) {
   const Sides sides(joint);
-  const Marks needed = ancestors(joint.graph, sides.gradients, sides.none);
+  const Marks needed = ancestors(joint.graph, sides.gradients);
   Marks has_tangent(joint.graph.id_limit());
   for (const Value* tangent : sides.tangents) has_tangent[tangent->id()] = true;
 
