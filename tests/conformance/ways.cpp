@@ -1,9 +1,11 @@
 #include "ways.h"
 
 #include <limpid/graph/export.h>
+#include <limpid/interop/program_file.h>
 
 #include <cstdlib>
 #include <iostream>
+#include <random>
 
 #include "protocol.h"
 
@@ -53,8 +55,28 @@ Program single_use(const Case& test) {
   };
 }
 
+/// What a file gives back of the program, which must be all of it.
+ExportedProgram reloaded(const ExportedProgram& program) {
+  const auto file = std::filesystem::temp_directory_path() /
+                    ("limpid-conformance-" + std::to_string(std::random_device()()));
+  try {
+    save_program(file, program);
+    const ExportedProgram loaded = load_program(file);
+    remove(file);
+    if (loaded.graph().str() != program.graph().str() ||
+        loaded.backward_graph().str() != program.backward_graph().str()) {
+      abandon("the file changed the program:\n" + program.graph().str() + loaded.graph().str());
+    }
+    return loaded;
+  } catch (const Error& error) {
+    remove(file);
+    abandon(error.what());
+  }
+}
+
 ExportedProgram exported(const Case& test, Remove remove) {
-  return export_program(single_use(test), test.make_other_inputs().windows, {.remove = remove});
+  return reloaded(
+      export_program(single_use(test), test.make_other_inputs().windows, {.remove = remove}));
 }
 
 Outcome run_exported(const Case& test, const Tensors& inputs) {

@@ -17,6 +17,10 @@ using History = Plan::Outcome::History;
 constexpr Index kNone = Plan::kNone;
 
 Tensor view_at(const Tensor& on, const Spec& spec) {
+  const int64_t bytes = on.impl()->storage().size();
+  require(spec.offset >= 0 && spec.storage_bytes() <= bytes,
+          "the program reaches a {} at offset {} in a storage of {} bytes", spec, spec.offset,
+          bytes);
   Tensor view = restride(on, spec);
   if (thread_state.is_active(Key::Functionalize)) {
     functional::Scope& scope = *functional::Scope::current();

@@ -31,6 +31,10 @@ struct Program {
 Program capture(const FlatFunction& function, const Leaves& arguments,
                 const ExportOptions& options);
 
+/// Throws unless the graphs are sound and the plan fits them, so that a call stays within its
+/// tables.
+void verify(const Program& program);
+
 /// The tensors of one call.
 struct Frame {
   /// The plan's table; after `bind`, the slots.
