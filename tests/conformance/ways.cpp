@@ -1,6 +1,6 @@
 #include "ways.h"
 
-#include <limpid/graph/export.h>
+#include <limpid/graph/compile.h>
 #include <limpid/interop/program_file.h>
 
 #include <cstdlib>
@@ -96,11 +96,22 @@ Outcome run_exported(const Case& test, const Tensors& inputs) {
   return {programs[0](inputs), names};
 }
 
+Outcome run_compiled(const Case& test, const Tensors& inputs) {
+  const auto compiled = compile(single_use(test));
+  try {
+    compiled(test.make_other_inputs().windows);
+  } catch (const Error&) {
+    if (compiled.captures() == 0) throw;  // Else it was the other data that was refused.
+  }
+  return {compiled(inputs)};
+}
+
 const std::pair<std::string_view, Way> kWays[]{
     {"eager", run_eagerly},
     {"mutations", run_functionalized<Remove::Mutations>},
     {"mutations_and_views", run_functionalized<Remove::MutationsAndViews>},
     {"exported", run_exported},
+    {"compiled", run_compiled},
 };
 
 }  // namespace

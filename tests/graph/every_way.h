@@ -1,7 +1,7 @@
 // A fixture that runs a function in each of the ways that the library offers.
 #pragma once
 
-#include <limpid/graph/export.h>
+#include <limpid/graph/compile.h>
 #include <support/matchers.h>
 
 namespace limpid::test {
@@ -51,6 +51,7 @@ class EveryWay : public ::testing::TestWithParam<std::string> {
     if (way == "eager") return function;
     if (way == "mutations") return functionalize(function, Remove::Mutations);
     if (way == "mutations_and_views") return functionalize(function, Remove::MutationsAndViews);
+    if (way == "compiled") return compile(function);
     return [function](const Tensors& inputs) { return export_program(function, inputs)(inputs); };
   }
 
@@ -73,7 +74,7 @@ class EveryWay : public ::testing::TestWithParam<std::string> {
 };
 
 inline auto every_way() {
-  return ::testing::Values("eager", "mutations", "mutations_and_views", "exported");
+  return ::testing::Values("eager", "mutations", "mutations_and_views", "exported", "compiled");
 }
 inline std::string way_name(const ::testing::TestParamInfo<std::string>& info) {
   return info.param;

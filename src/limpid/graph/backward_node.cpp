@@ -87,7 +87,7 @@ const RunnableProgram::Backward& RunnableProgram::backward_for(
   }
   inline_calls(backward.graph);
   drop_absent_tangents(backward.graph, {pattern.begin(), pattern.begin() + tangents});
-  backward.run = factory_(backward.graph);
+  backward.run = factory_(backward.graph, nullptr);
   return backward;
 }
 

@@ -232,7 +232,7 @@ class Invocation {
 
 }  // namespace
 
-Runner interpret(const Graph& graph) {
+Runner interpret(const Graph& graph, const Plan* /*forward*/) {
   return [&graph](Operands inputs, Results& outputs) {
     for (Tensor& output : graph.run({inputs.begin(), inputs.end()})) {
       outputs.push_back(std::move(output));
@@ -254,7 +254,7 @@ std::vector<Plan::Index> spare_outputs(const Plan& plan) {
 RunnableProgram::RunnableProgram(Program program, RunnerFactory factory)
     : program_(std::move(program)),
       factory_(std::move(factory)),
-      run_(factory_(program_.graph)),
+      run_(factory_(program_.graph, &program_.plan)),
       spare_outputs_(detail::spare_outputs(program_.plan)) {}
 
 void RunnableProgram::call(Frame& frame, Results& returned) const {

@@ -79,8 +79,6 @@ class ExportedProgram {
 
  protected:
   void call(const detail::Leaves& arguments, Results& results) const;
-
- private:
   std::shared_ptr<const detail::RunnableProgram> runnable_;
 };
 

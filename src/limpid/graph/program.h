@@ -57,10 +57,11 @@ bool bind(const Program& program, Operands arguments, Frame& frame, std::string*
 /// Runs one graph, with Autograd and Track excluded. It may return aliases of its inputs or of each
 /// other, and must leave its inputs as they are but for the graph's own writes.
 using Runner = std::function<void(Operands inputs, Results& outputs)>;
-using RunnerFactory = std::function<Runner(const Graph& graph)>;
+/// `forward` is null for a backward graph.
+using RunnerFactory = std::function<Runner(const Graph& graph, const Plan* forward)>;
 
 /// Interprets a graph, which must outlive the result.
-Runner interpret(const Graph& graph);
+Runner interpret(const Graph& graph, const Plan* forward);
 
 /// The user's outputs that the epilogue has no need of, since it makes them as views.
 std::vector<Plan::Index> spare_outputs(const Plan& plan);

@@ -1,0 +1,119 @@
+// From a program's graphs to what runs them.
+#include <limpid/graph/compile.h>
+
+#include <limpid/core/check.h>
+#include <limpid/dispatch/ops/copies.h>
+#include <limpid/dispatch/ops/views.h>
+#include <limpid/graph/executor/executor.h>
+#include <limpid/graph/passes/storages.h>
+#include <limpid/graph/program.h>
+
+namespace limpid::detail {
+namespace {
+
+// In a pure graph a copy is as good as its source. Reinplacing makes those that it needs, and the
+// epilogue those that the caller does. `contiguous` is left, as a wish for a layout.
+void drop_copies(Graph& graph) {
+  rewrite_subgraphs(graph, drop_copies);
+  const ir::StorageSet returned = ir::storages_of(graph.outputs());
+  for (ir::Node* node : graph.nodes()) {
+    if (node->form() != Form::Fresh || ir::any_lies_in(node->results(), returned)) continue;
+    if (node->as<ops::Clone>() != nullptr) {
+      graph.replace_uses(node->result(), node->operand(0));
+      graph.erase(node);
+    } else if (node->op().has(kView) &&
+               (node->as<ops::Alias>() == nullptr || node->operand(0)->meta().is_contiguous())) {
+      graph.set_call(node, node->bound(), Form::View);
+    }
+  }
+}
+
+// A write-back copies anyway.
+void drop_copies_before(Graph& graph, std::span<const ir::Destination> destinations) {
+  for (const ir::Destination& each : destinations) {
+    const ir::Node* last = graph.outputs()[each.output]->producer();
+    if (last != nullptr && last->as<ops::Clone>() != nullptr)
+      graph.set_output(each.output, last->operand(0));
+  }
+}
+
+// The write-backs that `keep_input_mutations` has left in the graph become outputs again.
+void move_writes_out(Graph& graph) {
+  for (ir::Node* node : graph.nodes()) {
+    if (!node->writes()) continue;
+    if (node->as<ops::Copy>() == nullptr)
+      throw Error("compile", text("expected a pure graph, got one with {}", node->name()));
+    graph.replace_uses(node->result(), node->operand(1));
+    graph.erase(node);
+  }
+}
+
+struct Compiler {
+  Runner operator()(const Graph& source, const Plan* forward) const {
+    const auto graph = std::make_shared<Graph>(source);
+    std::vector<ir::Destination> destinations;
+    if (forward != nullptr) {
+      move_writes_out(*graph);
+      for (const auto& [output, input] : forward->write_backs) {
+        destinations.push_back({static_cast<std::size_t>(output), static_cast<std::size_t>(input)});
+      }
+    }
+    run_pass("inline_calls", inline_calls, *graph);
+    if (options.backend) return with_backend(graph);
+
+    for (const Plan::Index spare :
+         forward != nullptr ? spare_outputs(*forward) : std::vector<Plan::Index>()) {
+      graph->set_output(spare, nullptr);
+    }
+    if (options.simplify) {
+      drop_copies_before(*graph, destinations);
+      run_pass("drop_copies", drop_copies, *graph);
+    }
+    simplify(*graph);
+    const auto executor = std::make_shared<exec::Executor>(*graph, destinations, options);
+    if (forward != nullptr) *copies = executor->explanation();
+    return [graph, executor](Operands inputs, Results& outputs) { (*executor)(inputs, outputs); };
+  }
+
+  void simplify(Graph& graph) const {
+    run_pass("remove_dead_code", remove_dead_code, graph);
+    if (!options.simplify) return;
+    run_pass("merge_common_subexpressions", merge_common_subexpressions, graph);
+    run_pass("fold_constants", fold_constants, graph);
+  }
+
+  Runner with_backend(const std::shared_ptr<Graph>& graph) const {
+    simplify(*graph);
+    const auto run = options.backend(*graph);
+    if (!run) throw Error("compile", "expected a function from the backend, got an empty one");
+    return [graph, run](Operands inputs, Results& outputs) {
+      const auto matches = [](const Tensor& given, const ir::Value* wanted) {
+        return wanted == nullptr ? !given.defined()
+                                 : given.defined() && given.dtype() == wanted->spec().dtype &&
+                                       given.sizes() == wanted->spec().sizes;
+      };
+      std::vector<Tensor> results = run({inputs.begin(), inputs.end()});
+      if (!std::ranges::equal(results, graph->outputs(), matches)) {
+        throw Error(
+            "compile",
+            text("expected the backend to give the graph's {} outputs with their sizes and dtypes",
+                 graph->outputs().size()));
+      }
+      for (Tensor& result : results) outputs.push_back(std::move(result));
+    };
+  }
+
+  CompileOptions options;
+  /// Only for the forward graph, which is compiled at once.
+  Explanation* copies;
+};
+
+}  // namespace
+
+std::shared_ptr<const RunnableProgram> compile_program(const Program& program,
+                                                       const CompileOptions& options,
+                                                       Explanation& copies) {
+  return std::make_shared<RunnableProgram>(program, Compiler{options, &copies});
+}
+
+}  // namespace limpid::detail
