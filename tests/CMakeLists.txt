@@ -44,6 +44,10 @@ target_link_libraries(operator_table PUBLIC limpid::limpid)
 set_source_files_properties(operators/table/sample.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(operators_tests PRIVATE operator_table)
 
+add_subdirectory(fuzz/programs)
+limpid_test(found fuzz/programs/found)
+target_link_libraries(found_tests PRIVATE trials)
+
 # The programs that run conformance cases.
 find_package(nlohmann_json 3.10 REQUIRED)
 add_library(conformance STATIC conformance/case.cpp conformance/protocol.cpp conformance/ways.cpp)

@@ -12,6 +12,9 @@
 #include <unordered_map>
 
 namespace limpid::autograd {
+
+thread_local PassObserver pass_observer;
+
 namespace {
 
 template <class T>
@@ -20,7 +23,9 @@ struct PoolAllocator {
   PoolAllocator() = default;
   template <class U>
   PoolAllocator(const PoolAllocator<U>&) {}
-  T* allocate(std::size_t n) { return static_cast<T*>(detail::Pooled::operator new(n * sizeof(T))); }
+  T* allocate(std::size_t n) {
+    return static_cast<T*>(detail::Pooled::operator new(n * sizeof(T)));
+  }
   void deallocate(T* p, std::size_t n) { detail::Pooled::operator delete(p, n * sizeof(T)); }
   bool operator==(const PoolAllocator&) const = default;
 };
@@ -137,12 +142,17 @@ class Pass {
     for (std::size_t done = 0; done < reached.size();) {
       for (const Edge& edge : reached[done++]->inputs()) reach(edge.node.get());
     }
+    if (pass_observer) {
+      std::vector<const Node*> targets;
+      for (const auto& entry : targets_) targets.push_back(entry.first);
+      pass_observer(reached, targets);
+    }
     std::ranges::sort(reached, {}, &Node::number);
     for (const Node* node : reached) {
-      needed_[node] = targets_.contains(node) ||
-                      std::ranges::any_of(node->inputs(), [&](const Edge& edge) {
-                        return is_needed(edge.node.get());
-                      });
+      needed_[node] =
+          targets_.contains(node) || std::ranges::any_of(node->inputs(), [&](const Edge& edge) {
+            return is_needed(edge.node.get());
+          });
     }
   }
 

@@ -57,6 +57,12 @@ void require_rewritable(const Tensor& tensor);
 /// base and the base's other views follow.
 void rewrite_history(const Tensor& tensor, Edge edge);
 
+/// If set, is told of each pass on this thread that is confined to some targets: which nodes lie
+/// behind its outputs, and the targets' nodes.
+using PassObserver =
+    std::function<void(std::span<const Node* const> behind, std::span<const Node* const> targets)>;
+extern thread_local PassObserver pass_observer;
+
 /// The history of what the geometry `view` shows of `base`'s storage.
 Edge strided_view_history(const Tensor& base, const Spec& view);
 

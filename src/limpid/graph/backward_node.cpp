@@ -2,6 +2,7 @@
 
 #include <limpid/autograd/history.h>
 #include <limpid/core/check.h>
+#include <limpid/dispatch/functions.h>
 
 #include <algorithm>
 
@@ -49,10 +50,18 @@ void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
     pattern.push_back(gradients[i].defined());
     if (pattern.back() && !plan.tangents[i].refusal.empty()) fail("{}", plan.tangents[i].refusal);
   }
-  if (std::ranges::all_of(gradients, &Tensor::defined)) {
-    for (const autograd::SavedTensor& watched : watched_) watched.unpack(nullptr, 0);
+  pattern.resize(gradients.size() + wanted.size());
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (!pattern[i]) continue;
+    const Plan::Tangent& tangent = plan.tangents[i];
+    bool is_whole = true;
+    for (const Plan::Index target : tangent.targets) {
+      pattern[gradients.size() + target] = wanted[target];
+      is_whole &= wanted[target];
+    }
+    if (!is_whole || watched_.empty()) continue;
+    for (const Plan::Index storage : tangent.storages) watched_[storage].unpack(nullptr, 0);
   }
-  pattern.insert(pattern.end(), wanted.begin(), wanted.end());
   const RunnableProgram::Backward& backward = program_->backward_for(pattern);
 
   Results operands;
@@ -67,6 +76,13 @@ void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
     backward.run(operands, computed);
   }
   std::ranges::move(computed, results.begin());
+  // A gradient that is all zeros depends on no tangent in the graph, but eager mode has one.
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const ir::Value* whole = program_->program().backward.outputs()[i];
+    if (results[i].defined() || !pattern[gradients.size() + i] || whole == nullptr) continue;
+    const Tensor& given = *std::ranges::find_if(gradients, &Tensor::defined);
+    results[i] = zeros(whole->spec().sizes, given.options().dtype(whole->spec().dtype));
+  }
   if (GradMode::is_enabled()) refuse_second_derivative(name(), inputs(), results);
 }
 

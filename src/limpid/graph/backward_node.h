@@ -17,7 +17,8 @@ class BackwardNode final : public autograd::Node {
              autograd::Gradients& results) override;
   void release_saved() override;
 
-  /// Has a whole backward pass refused once the tensor is written, as eager mode's would be.
+  /// Takes a tensor on each of the plan's storages in turn, undefined if it is not `saved`. Once
+  /// one is written, a pass is refused as eager mode's would be.
   void watch(const Tensor& tensor) { watched_.emplace_back(tensor); }
 
  private:

@@ -3,6 +3,7 @@
 #include <limpid/core/check.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/dispatch/ops/generator.h>
+#include <limpid/graph/capture/reach.h>
 #include <limpid/graph/program.h>
 
 #include <algorithm>
@@ -56,6 +57,11 @@ class Binder {
     }
     for (Index slot = 0; slot < std::ssize(plan_.slots); ++slot) {
       if (frame_.tensors[slot].defined() && !check(slot)) return false;
+    }
+    for (const auto& [from, to] : plan_.separations) {
+      if (leads_to(frame_.tensors[from], frame_.tensors[to])) {
+        return differs("expected `{}` not to be computed from `{}`", name(from), name(to));
+      }
     }
     return are_distinct();
   }

@@ -110,7 +110,8 @@ class Invocation {
 
   void give_histories() {
     for (const Plan::Outcome& outcome : plan_.outcomes) {
-      if (outcome.history == History::None || outcome.history == History::Leaf) {
+      if (outcome.history == History::Backward ? autograd::is_tracked_leaf(tensors_[outcome.tensor])
+                                               : outcome.history != History::Unchanged) {
         autograd::drop_history(tensors_[outcome.tensor]);
       }
       if (outcome.history == History::Leaf) autograd::make_leaf(tensors_[outcome.tensor]);
@@ -213,10 +214,10 @@ class Invocation {
 
   void note_watched() {
     for (const Plan::Storage& storage : plan_.storages) {
-      if (storage.saved) watched_.push_back(tensors_[storage.slot].detach());
+      watched_.push_back(storage.saved ? tensors_[storage.slot].detach() : Tensor());
     }
     for (std::size_t i = 0; i < holders_.size(); ++i) {
-      if (plan_.new_storages[i].saved) watched_.push_back(holders_[i].detach());
+      watched_.push_back(plan_.new_storages[i].saved ? holders_[i].detach() : Tensor());
     }
   }
 

@@ -76,6 +76,13 @@ struct Plan {
     bool operator==(const Feed&) const = default;
   };
 
+  /// Two slots, of which the first's history must not lead to the second. The function takes the
+  /// second's gradient in a pass that meets the first, and a graph ends there.
+  struct Separation {
+    Index from, to;
+    bool operator==(const Separation&) const = default;
+  };
+
   /// The arguments' containers and plain values; see Leaves::structure.
   std::string structure;
   Index argument_count = 0;
@@ -86,6 +93,7 @@ struct Plan {
   std::vector<Slot> slots;
   std::vector<Storage> storages;
   std::vector<Feed> feeds;
+  std::vector<Separation> separations;
 
   // The epilogue
 
@@ -142,6 +150,9 @@ struct Plan {
     Spec spec;
     /// If not empty, what eager mode's backward pass from here is refused with.
     std::string refusal;
+    /// The targets that such a pass gives a gradient, and the `saved` storages that it reads, which
+    /// count as in an outcome.
+    std::vector<Index> targets, storages;
     bool operator==(const Tangent&) const = default;
   };
 

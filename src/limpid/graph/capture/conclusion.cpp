@@ -4,6 +4,7 @@
 #include <limpid/core/check.h>
 #include <limpid/dispatch/ops/views.h>
 #include <limpid/graph/capture/program_tracer.h>
+#include <limpid/graph/capture/reach.h>
 #include <limpid/graph/passes/extract.h>
 
 namespace limpid::detail {
@@ -82,8 +83,10 @@ class ProgramTracer::Conclusion {
       plan_.tangents.push_back({pullback.tangents[i]->spec(), pullback.refusals[i]});
     }
     std::vector<ir::Value*> gradients;
+    std::unordered_multimap<const autograd::Node*, Index> ends;
     for (std::size_t i = 0; i < targets.size(); ++i) {
       if (pullback.gradients[i] == nullptr && !has_refusal()) continue;
+      ends.emplace(edges[i].node.get(), plan_.targets.size());
       plan_.targets.push_back(targets[i]);
       gradients.push_back(pullback.gradients[i]);
     }
@@ -93,6 +96,7 @@ class ProgramTracer::Conclusion {
     for (std::size_t i = 0; i < new_storages_.size(); ++i) {
       plan_.new_storages[i].saved = pullback.read.contains(new_storages_[i].storage);
     }
+    note_reach(ends, pullback);
     for (ir::Value* gradient : gradients) tracer_.graph().add_output(gradient);
     join(pullback.tangents, joint);
   }
@@ -102,9 +106,26 @@ class ProgramTracer::Conclusion {
     for (const Plan::Target& target : plan_.targets) {
       if (!target.is_new_leaf && !tracer_.mirrors_[target.tensor].is_direct) involve(target.tensor);
     }
+    for (const auto& [from, to] : plan_.separations) {
+      for (const Index slot : {from, to}) {
+        if (!tracer_.mirrors_[slot].is_direct) involve(slot);
+      }
+    }
+    for (const Route& route : plan_.routes) {
+      if (route.kind == Route::Kind::GradientOf && !tracer_.mirrors_[route.from].is_direct) {
+        involve(route.from);
+      }
+    }
     for (Memory& memory : tracer_.memories_) {
       const auto is_direct = [&](Index slot) { return tracer_.mirrors_[slot].is_direct; };
       memory.bases_matter |= memory.is_viewed && std::ranges::count_if(memory.slots, is_direct) > 1;
+    }
+    // After `set_`, a view and its base are on two storages.
+    for (const Route& route : plan_.routes) {
+      if (route.kind == Route::Kind::BaseOf && route.slot != kNone &&
+          memory_of(route.slot).bases_matter) {
+        memory_of(route.from).bases_matter = true;
+      }
     }
     std::erase_if(plan_.routes, [&](const Route& route) {
       return route.kind == Route::Kind::BaseOf && !memory_of(route.from).bases_matter;
@@ -266,6 +287,35 @@ class ProgramTracer::Conclusion {
     plan_.write_backs.push_back({output, static_cast<Index>(position)});
   }
 
+  void note_reach(const std::unordered_multimap<const autograd::Node*, Index>& ends,
+                  const Pullback& pullback) {
+    const auto targets =
+        marks_behind(differentiable_, ends.size(), [&](const autograd::Node& node) {
+          std::vector<Index> found;
+          for (auto [at, end] = ends.equal_range(&node); at != end; ++at)
+            found.push_back(at->second);
+          return found;
+        });
+    std::unordered_map<const Storage*, Index> numbers;
+    for (const Memory& memory : tracer_.memories_) {
+      numbers.emplace(memory.stand_in.get(), numbers.size());
+    }
+    for (const Made& made : new_storages_) numbers.emplace(made.storage, numbers.size());
+    const auto read =
+        marks_behind(differentiable_, numbers.size(), [&](const autograd::Node& node) {
+          std::vector<Index> found;
+          if (!pullback.read_by.contains(&node)) return found;
+          for (const Storage* storage : pullback.read_by.at(&node)) {
+            if (numbers.contains(storage)) found.push_back(numbers.at(storage));
+          }
+          return found;
+        });
+    for (std::size_t i = 0; i < plan_.tangents.size(); ++i) {
+      plan_.tangents[i].targets = targets[i];
+      plan_.tangents[i].storages = read[i];
+    }
+  }
+
   // A hook or a custom function may first reach a tensor in the backward pass.
   void admit_late_slots() {
     const auto added = static_cast<Index>(plan_.slots.size()) - slot_count_;
@@ -331,6 +381,7 @@ class ProgramTracer::Conclusion {
 
 Program ProgramTracer::conclude(const std::vector<Tensor>& returned, JointGraph& joint) {
   const AutoGradMode as_at_first(plan_.grad_enabled);
+  autograd::pass_observer = nullptr;
   Conclusion conclusion(*this);
   conclusion.find_outcomes(returned);
   conclusion.add_storage_outputs();

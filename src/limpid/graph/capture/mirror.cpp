@@ -4,6 +4,7 @@
 
 #include <limpid/dispatch/ops/views.h>
 #include <limpid/graph/capture/program_tracer.h>
+#include <limpid/graph/capture/reach.h>
 
 namespace limpid::detail {
 
@@ -19,6 +20,7 @@ constexpr int kMostWidenings = 3;
 ProgramTracer::ProgramTracer(const ExportOptions& options)
     : Tracer(options.remove == Remove::Mutations), options_(options) {
   plan_.grad_enabled = GradMode::is_enabled();
+  autograd::pass_observer = [this](auto behind, auto targets) { note_pass(behind, targets); };
 }
 
 ProgramTracer::~ProgramTracer() {
@@ -37,9 +39,9 @@ std::vector<Tensor> ProgramTracer::begin(const Leaves& arguments) {
     const auto position = static_cast<std::size_t>(plan_.argument_count++);
     const std::string name = position < options_.input_names.size() ? options_.input_names[position]
                                                                     : text("input{}", position);
-    follow(Route::Kind::Argument, static_cast<Index>(position), seen_outside(argument),
-           {InputKind::User, name});
-    stand_ins.push_back(lift(argument));
+    const Index slot = follow(Route::Kind::Argument, static_cast<Index>(position),
+                              seen_outside(argument), {InputKind::User, name});
+    stand_ins.push_back(slot != Plan::kNone ? mirrors_[slot].stand_in : Tensor());
   }
   for (const auto& [name, tensor] : options_.parameters) {
     hold(InputKind::Parameter, name, seen_outside(tensor));
@@ -53,7 +55,7 @@ std::vector<Tensor> ProgramTracer::begin(const Leaves& arguments) {
 
 Tensor ProgramTracer::adopt(const Tensor& outside) {
   const auto found = slots_.find(outside.impl());
-  if (found != slots_.end() && mirrors_[found->second].is_direct) {
+  if (found != slots_.end() && mirrors_[found->second].is_held) {
     return mirrors_[found->second].stand_in;
   }
   if (is_generator(outside)) {
@@ -71,7 +73,9 @@ Tensor ProgramTracer::hold(InputKind kind, const std::string& name, const Tensor
   require(outside.defined(), "expected a tensor for `{}`, got an undefined one", name);
   program_.held.push_back({kind, name, outside});
   const auto position = static_cast<Index>(program_.held.size() - 1);
-  return mirrors_[follow(Route::Kind::Held, position, outside, {kind, name})].stand_in;
+  Mirror& mirror = mirrors_[follow(Route::Kind::Held, position, outside, {kind, name})];
+  mirror.is_held = true;
+  return mirror.stand_in;
 }
 
 Plan::Index ProgramTracer::follow(Route::Kind kind, Index from, const Tensor& outside,
@@ -142,6 +146,10 @@ void ProgramTracer::mirror_autograd(Index slot) {
     }
   } else if (autograd::needs_gradient(mirror.outside)) {
     give_history(mirror.stand_in);
+    // That is its history as the call begins, and the function may have written its base since.
+    const autograd::Node* base =
+        mirror.base != Plan::kNone ? mirrors_[mirror.base].history.node.get() : nullptr;
+    autograd::state_of(mirror.stand_in).base_number = base != nullptr ? base->number() : 0;
   }
   mirror.history = autograd::state_of(mirror.stand_in).history;
   accumulator.fetch = [this, slot] {
@@ -151,6 +159,27 @@ void ProgramTracer::mirror_autograd(Index slot) {
     return mirrors_[slot].gradient.emplace(found != Plan::kNone ? mirrors_[found].stand_in
                                                                 : Tensor());
   };
+}
+
+// Outside, the pass might go on from a stand-in's history to a target, and add to its gradient.
+void ProgramTracer::note_pass(std::span<const autograd::Node* const> behind,
+                              std::span<const autograd::Node* const> targets) {
+  const auto slots_among = [&](std::span<const autograd::Node* const> nodes) {
+    const std::unordered_set<const autograd::Node*> set(nodes.begin(), nodes.end());
+    std::vector<Index> slots;
+    for (Index slot = 0; slot < std::ssize(mirrors_); ++slot) {
+      if (set.contains(mirrors_[slot].history.node.get())) slots.push_back(slot);
+    }
+    return slots;
+  };
+  const std::vector<Index> ends = slots_among(targets);
+  for (const Index from : slots_among(behind)) {
+    if ((plan_.slots[from].tracking & Plan::kLeaf) != 0) continue;
+    for (const Index to : ends) {
+      if (leads_to(mirrors_[from].outside, mirrors_[to].outside)) refuse_outside_history();
+      if (to != from) plan_.separations.push_back({from, to});
+    }
+  }
 }
 
 // The function may ask a tensor that it closes over for its sizes, which no key sees. So that

@@ -41,6 +41,8 @@ class ProgramTracer final : public Tracer {
     Index base = Plan::kNone;
     /// Whether the function has reached it, other than as a view's base.
     bool is_direct = false;
+    /// Whether the program holds it. An argument may be a tensor that is closed over, too.
+    bool is_held = false;
     bool geometry_is_lent = false;
     /// Set once its `grad` has been looked at.
     std::optional<Tensor> gradient;
@@ -67,6 +69,8 @@ class ProgramTracer final : public Tracer {
   Index memory_for(const Storage& outside);
   Index slot_for(const Tensor& outside, const std::string& name);
   void mirror_autograd(Index slot);
+  void note_pass(std::span<const autograd::Node* const> behind,
+                 std::span<const autograd::Node* const> targets);
   Index follow(Route::Kind kind, Index from, const Tensor& outside, Signature::Input input);
   Tensor hold(InputKind kind, const std::string& name, const Tensor& outside);
   ir::Value* add_input(Index memory, Plan::Feed feed, Signature::Input input);

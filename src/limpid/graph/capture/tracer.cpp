@@ -7,6 +7,7 @@
 #include <limpid/dispatch/handlers.h>
 #include <limpid/dispatch/ops/generator.h>
 #include <limpid/dispatch/ops/views.h>
+#include <limpid/graph/capture/reach.h>
 #include <limpid/kernels/copy.h>
 
 namespace limpid::detail {
@@ -30,9 +31,7 @@ class Boundary final : public autograd::Node {
   Boundary() : Node(autograd::Edges()) {}
   std::string name() const override { return "capture"; }
   void apply(Operands, std::span<const bool>, autograd::Gradients&) override {
-    fail(
-        "cannot run backward through the history that a tensor had before the capture; detach the "
-        "tensor, or call backward outside");
+    refuse_outside_history();
   }
 };
 
@@ -46,6 +45,12 @@ bool addresses_storage(const Call& call) {
 }  // namespace
 
 thread_local std::shared_ptr<const std::string> current_label;
+
+void refuse_outside_history() {
+  fail(
+      "cannot run backward through the history that a tensor had before the capture; detach the "
+      "tensor, or call backward outside");
+}
 
 Results Tracer::Recorder::intercept(const Call& call) {
   if (call.op->has(kDataDependent)) return redispatch(call);  // Which says why not.
@@ -205,6 +210,17 @@ Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,
   }
 
   const Setting<ir::StorageSet*> noting(read_, &pullback.read);
+  std::vector<std::shared_ptr<autograd::Taps::Removable>> hooks;
+  for (autograd::Node* node : nodes_behind(outputs)) {
+    hooks.push_back(std::make_shared<autograd::Taps::Removable>());
+    hooks.back()->hook = [&, node](const Tensor&) {
+      read_ = &pullback.read_by[node];
+      return Tensor();
+    };
+    for (std::uint32_t i = 0; i < node->outputs.size(); ++i) {
+      autograd::taps_of(*node).hooks.push_back({i, hooks.back()});
+    }
+  }
   const auto pass = [&](const std::vector<Tensor>& from, const std::vector<Tensor>& seeds) {
     return autograd::grad(from, ends, seeds, true, false, true);
   };
@@ -224,6 +240,8 @@ Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,
     }
     gradients = pass(starts, tangents);
   }
+  for (const auto& hook : hooks) hook->removed = true;
+  for (const auto& [node, read] : pullback.read_by) pullback.read.insert(read.begin(), read.end());
   const NoGradGuard as_in_the_pass;
   for (const Tensor& gradient : gradients) {
     pullback.gradients.push_back(gradient.defined() ? value_of(lift(gradient)) : nullptr);

@@ -5,7 +5,7 @@
 // What a stand-in is, is left to the kind of capture: a whole program, or a body of control flow.
 #pragma once
 
-#include <limpid/autograd/node.h>
+#include <limpid/autograd/history.h>
 #include <limpid/dispatch/mode.h>
 #include <limpid/functionalize/scope.h>
 #include <limpid/graph/graph.h>
@@ -15,6 +15,9 @@ namespace limpid::detail {
 
 /// The label of the nodes that this thread captures, or null.
 extern thread_local std::shared_ptr<const std::string> current_label;
+
+/// For a backward pass that would have to leave the capture.
+[[noreturn]] void refuse_outside_history();
 
 class Tracer : protected functional::Outside {
  public:
@@ -68,6 +71,8 @@ class Tracer : protected functional::Outside {
     std::vector<ir::Value*> gradients;
     /// The storages that the pass read, which are those that eager mode saves.
     ir::StorageSet read;
+    /// The same, by the node that read them.
+    std::unordered_map<const autograd::Node*, ir::StorageSet> read_by;
   };
   /// Records the backward pass from `outputs` to `targets`.
   Pullback differentiate(std::span<const autograd::Edge> outputs,
@@ -100,6 +105,7 @@ class Tracer : protected functional::Outside {
   Setting<Tracer*> as_current_;
   Setting<ThreadState> fresh_state_;
   Setting<std::function<Tensor(const Tensor&)>> plain_saving_{autograd::before_saving, nullptr};
+  Setting<autograd::PassObserver> unobserved_{autograd::pass_observer, nullptr};
   Recorder recorder_;
   functional::Scope scope_;
   const std::uint64_t number_;

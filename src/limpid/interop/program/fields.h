@@ -98,7 +98,12 @@ template <> inline constexpr auto kFormat<Plan::NewGradient> = std::tuple{
     Field{"gradient", &Plan::NewGradient::gradient}};
 template <> inline constexpr auto kFormat<Plan::Tangent> = std::tuple{
     Field{"spec", &Plan::Tangent::spec},
-    Field{"refusal", &Plan::Tangent::refusal}};
+    Field{"refusal", &Plan::Tangent::refusal},
+    Field{"targets", &Plan::Tangent::targets},
+    Field{"storages", &Plan::Tangent::storages}};
+template <> inline constexpr auto kFormat<Plan::Separation> = std::tuple{
+    Field{"from", &Plan::Separation::from},
+    Field{"to", &Plan::Separation::to}};
 template <> inline constexpr auto kFormat<Plan::Target> = std::tuple{
     Field{"tensor", &Plan::Target::tensor},
     Field{"is_new_leaf", &Plan::Target::is_new_leaf}};
@@ -111,6 +116,7 @@ template <> inline constexpr auto kFormat<Plan> = std::tuple{
     Field{"slots", &Plan::slots},
     Field{"storages", &Plan::storages},
     Field{"feeds", &Plan::feeds},
+    Field{"separations", &Plan::separations},
     Field{"write_backs", &Plan::write_backs},
     Field{"new_storages", &Plan::new_storages},
     Field{"outcomes", &Plan::outcomes},

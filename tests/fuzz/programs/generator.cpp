@@ -1,0 +1,291 @@
+// A program makes some tensors, calls a function on them, and then goes on with the results, so
+// that their aliasing and histories show. It may call the function again, on other tensors.
+#include "generator.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ingredients.h"
+
+namespace limpid::fuzz {
+namespace {
+
+const Expression kNumbers = GIVES(numbers(dims, i, dtype));
+const Expression kTwin = GIVES(twin(a, i));
+const Expression kLeaf = DOES(a.requires_grad_());
+const Expression kClone = GIVES(a.clone());
+const Expression kWrap = DOES(f = trial.wrap(first));
+const Expression kCall = GIVES_EACH(f(all));
+const Expression kObserve = DOES(trial.observe(all));
+const Expression kBackward = DOES(loss_of(all).backward({}, true));
+const Expression kAttempt = GIVES(trial.attempt(block));
+const Expression kWithoutGrad = DOES(trial.with_grad(false, block));
+const Expression kGuarded = DOES(trial.guarded(static_cast<Remove>(i), block));
+
+constexpr std::array<int64_t, kTopicCount> kUsualWeights{20, 4, 4, 14, 24, 2, 4, 5, 5, 1};
+constexpr int kDeepest = 3;
+
+}  // namespace
+
+Generator::Generator(std::uint64_t seed)
+    : bits_(seed), is_large_(one_in(4000)), has_gradients_(one_in(2)) {
+  for (std::size_t topic = 0; topic < weights_.size(); ++topic) {
+    const bool is_staple = topic == kViews || topic == kWrites || topic == kReads;
+    weights_[topic] = kUsualWeights[topic] * between(is_staple ? 1 : 0, 2);
+  }
+  if (!has_gradients_) weights_[kGradients] = 0;
+}
+
+Dims Generator::some_sizes() {
+  if (is_large_ && !one_in(4)) return one_in(2) ? Dims{300, 300} : Dims{3, 170, 257};
+  Dims sizes = Dims::filled(one_in(12) ? 0 : between(1, 3), between(2, 4));
+  for (int64_t& size : sizes) {
+    if (one_in(2)) size = one_in(30) ? 0 : between(1, 5);
+  }
+  return sizes;
+}
+
+DType Generator::some_dtype() {
+  constexpr DType kRarer[]{kFloat32, kFloat32, kFloat32, kInt64, kInt32, kUInt8, kBool};
+  return one_in(4) ? kRarer[below(std::size(kRarer))] : kFloat64;
+}
+
+Variable Generator::declare(const Tensor& tensor) {
+  const auto variable = static_cast<Variable>(machine_.variables.size());
+  machine_.variables.push_back(tensor);
+  if (tensor.defined()) in_sight_.push_back(variable);
+  return variable;
+}
+
+std::optional<Variable> Generator::find(const Test& test) {
+  Variables fit;
+  for (const Variable variable : in_sight_) {
+    if (value(variable).defined() && test(value(variable))) fit.push_back(variable);
+  }
+  if (fit.empty()) return std::nullopt;
+  const int64_t first = below(std::ssize(fit)), second = below(std::ssize(fit));
+  return fit[std::max(first, second)];
+}
+
+Variable Generator::fresh(const Dims& sizes, DType dtype) {
+  return add_sure({&kNumbers, {}, {}, {.i = below(100), .dims = sizes, .dtype = dtype}});
+}
+
+Variables Generator::some_variables(int64_t count) {
+  Variables chosen;
+  while (count-- > 0 && !in_sight_.empty()) {
+    chosen.push_back(find([](const Tensor&) { return true; }).value_or(in_sight_[0]));
+  }
+  return chosen;
+}
+
+Variable Generator::add_sure(Step step) {
+  step.results = {declare(machine_.evaluate(step).at(0))};
+  return steps_->emplace_back(std::move(step)).results[0];
+}
+
+bool Generator::add(Step step) {
+  Tensors results;
+  try {
+    if (!step.expression->has_block()) results = machine_.evaluate(step);
+  } catch (const Error& error) {
+    add_refused(std::move(step), error.what());
+    return false;
+  }
+  const auto is_too_large = [&](const Tensor& each) {
+    return each.defined() && (each.numel() > (is_large_ ? 300000 : 300) || each.dim() > 5);
+  };
+  if (std::ranges::any_of(results, is_too_large)) return false;
+  if (step.expression != &kCall && results.size() > 4) results.resize(4);
+  for (const Tensor& result : results) step.results.push_back(declare(result));
+  steps_->push_back(std::move(step));
+  return true;
+}
+
+// A graph cannot catch what depends on data, so such a refusal always ends the function.
+void Generator::add_refused(Step step, std::string_view refusal) {
+  const bool can_be_caught = !depends_on_data(refusal) || !is_in_function_;
+  if (is_in_attempt_ ? can_be_caught : is_in_function_ && one_in(can_be_caught ? 40 : 4)) {
+    steps_->push_back(std::move(step));
+  } else if (can_be_caught && one_in(3)) {
+    outcomes_.push_back(declare({}));
+    steps_->push_back({&kAttempt, {}, {outcomes_.back()}, {}, {{.steps = {std::move(step)}}}});
+  }
+}
+
+void Generator::add_one(Topic topic) {
+  if (topic == kBlocks && depth_ >= kDeepest) return;
+  const std::vector<Phrase>& phrases = vocabulary(topic);
+  const Phrase& phrase = phrases[below(std::ssize(phrases))];
+  Step step{&phrase.expression};
+  Chooser chooser(*this, step);
+  phrase.choose(chooser);
+  add(std::move(step));
+}
+
+void Generator::add_some(int64_t count) {
+  const int64_t total = std::accumulate(weights_.begin(), weights_.end(), int64_t{0});
+  while (count-- > 0) {
+    std::size_t topic = 0;
+    for (int64_t roll = below(total); roll >= weights_[topic];) roll -= weights_[topic++];
+    add_one(static_cast<Topic>(topic));
+  }
+}
+
+Body Generator::block(const Block& fill) {
+  Body body;
+  const detail::Setting<std::vector<Step>*> inside(steps_, &body.steps);
+  const detail::Setting<int> deeper(depth_, depth_ + 1);
+  fill();
+  return body;
+}
+
+Body Generator::function(const Tensors& samples,
+                         const std::function<Variables(const Variables&)>& fill) {
+  const detail::Setting<Variables> inside(in_sight_, in_sight_);
+  Variables parameters, results;
+  for (const Tensor& sample : samples) parameters.push_back(declare(sample));
+  Body body = block([&] { results = fill(parameters); });
+  return {parameters, std::move(body.steps), results};
+}
+
+void Generator::add_inputs() {
+  for (int64_t count = between(1, 3); count > 0; --count) {
+    const Dims sizes = in_sight_.empty() || one_in(2) ? some_sizes() : value(0).sizes();
+    const Variable base = fresh(sizes, some_dtype());
+    if (!has_gradients_ || one_in(3) || !value(base).is_floating_point()) continue;
+    add({&kLeaf, {base}});
+    if (one_in(2)) add({&kClone, {base}});
+  }
+  for (int64_t count = below(4); count > 0; --count) add_one(one_in(8) ? kStorageViews : kViews);
+  if (one_in(4)) add_some(2);
+}
+
+// Choosing the function's steps has run it, so that stands for its first call.
+void Generator::add_function(const Variables& arguments) {
+  Tensors samples;
+  for (const Variable argument : arguments) samples.push_back(value(argument));
+  const Body body = function(samples, [&](const Variables&) {
+    const detail::Setting<bool> inside(is_in_function_, true);
+    if (one_in(2)) in_sight_.erase(in_sight_.begin(), in_sight_.end() - std::ssize(samples));
+    outcomes_.clear();
+    add_some(between(1, one_in(8) ? 24 : 10));
+    Variables results = some_variables(below(4));
+    results.insert(results.end(), outcomes_.begin(), outcomes_.end());
+    return results;
+  });
+  steps_->push_back({&kWrap, {}, {}, {}, {body}});
+  Step call{&kCall, arguments};
+  for (const Variable result : body.results) call.results.push_back(declare(Tensor(value(result))));
+  steps_->push_back(call);
+  machine_.wrapped = [this, body](const Tensors& in) { return machine_.call(body, in); };
+  if (one_in(8)) steps_->back() = {&kGuarded, {}, {}, {.i = below(2)}, {{.steps = {call}}}};
+}
+
+void Generator::add_call(const Variables& arguments) {
+  const auto call = [&] {
+    if (!add({&kCall, arguments}) && one_in(2)) steps_->push_back({&kCall, arguments});
+  };
+  if (one_in(8)) {
+    const NoGradGuard no_grad;
+    add({&kWithoutGrad, {}, {}, {}, {block(call)}});
+  } else if (one_in(6)) {
+    add({&kGuarded, {}, {}, {.i = below(2)}, {block([&] { add_some(1), call(), add_some(1); })}});
+  } else {
+    call();
+  }
+}
+
+void Generator::add_aftermath() {
+  add({&kObserve, in_sight_});
+  const int64_t count = below(3);
+  add_some(count);
+  for (int64_t passes = has_gradients_ ? between(1, 2) : 0; passes > 0; --passes) {
+    const Step pass{&kBackward, one_in(3) ? in_sight_ : some_variables(2)};
+    steps_->push_back({&kAttempt, {}, {}, {}, {{.steps = {pass}}}});
+  }
+  if (count > 0 || has_gradients_) add({&kObserve, in_sight_});
+}
+
+// The same tensors again, new ones of the same geometry, or any others that have the sizes.
+Variables Generator::other_arguments(const Variables& arguments) {
+  Variables others = arguments;
+  for (Variable& other : others) {
+    const Spec spec = value(other).spec();
+    if (one_in(3)) {
+      other = add_sure({&kTwin, {other}, {}, {.i = below(100)}});
+    } else if (one_in(2)) {
+      other = find([&](const Tensor& each) {
+                return each.sizes() == spec.sizes && each.dtype() == spec.dtype;
+              }).value_or(other);
+    }
+  }
+  return others;
+}
+
+Program Generator::write() {
+  Program program;
+  steps_ = &program.steps;
+  add_inputs();
+  const Variables arguments = some_variables(between(1, 3));
+  add_function(arguments);
+  add_aftermath();
+  if (one_in(2)) {
+    add_call(other_arguments(arguments));
+    add_aftermath();
+  }
+  program.variable_count = static_cast<Variable>(machine_.variables.size());
+  return program;
+}
+
+Program generate(std::uint64_t seed) {
+  manual_seed(0);
+  return Generator(seed).write();
+}
+
+Tensor Chooser::take(std::optional<Variable> found, const Dims& sizes, DType dtype) {
+  step_.operands.push_back(found ? *found : dice.fresh(sizes, dtype));
+  return dice.value(step_.operands.back());
+}
+
+Tensor Chooser::any() { return ranked(0); }
+
+Tensor Chooser::ranked(int64_t rank) {
+  return take(dice.find([&](const Tensor& each) { return each.dim() >= rank; }),
+              Dims::filled(rank, 3), kFloat64);
+}
+
+Tensor Chooser::target(int64_t rank) {
+  if (dice.one_in(10)) return ranked(rank);
+  const auto is_writable = [&](const Tensor& each) {
+    const Tensor base = each.is_view() ? Tensor(each.impl()->base) : each;
+    return each.dim() >= rank && !each.spec().overlaps_itself() &&
+           !(GradMode::is_enabled() && base.requires_grad() && base.is_leaf());
+  };
+  return take(dice.find(is_writable), Dims::filled(std::max<int64_t>(rank, 1), 3), kFloat64);
+}
+
+Tensor Chooser::like(const Dims& sizes, DType dtype) {
+  const auto fits = [&](const Tensor& each) {
+    return each.sizes() == sizes && each.dtype() == dtype;
+  };
+  return take(dice.one_in(5) ? std::nullopt : dice.find(fits), sizes, dtype);
+}
+
+Tensor Chooser::fitting(const Tensor& other) {
+  const auto fits = [&](const Tensor& each) { return broadcasts_to(each.sizes(), other.sizes()); };
+  return take(dice.one_in(6) ? std::nullopt : dice.find(fits), other.sizes(), other.dtype());
+}
+
+void Chooser::block() {
+  step_.bodies.push_back(dice.block([&] { dice.add_some(dice.between(1, 4)); }));
+}
+
+void Chooser::attempted_block() {
+  const detail::Setting<Variables> inside(dice.in_sight_, dice.in_sight_);
+  const detail::Setting<bool> attempting(dice.is_in_attempt_, true);
+  block();
+  step_.results.push_back(dice.outcomes_.emplace_back(dice.declare({})));
+}
+
+}  // namespace limpid::fuzz

@@ -1,0 +1,98 @@
+// Writes a program step by step, and runs each step eagerly as it goes, so that the next can be
+// chosen to fit the tensors that there are.
+#pragma once
+
+#include <array>
+#include <random>
+
+#include "phrase.h"
+
+namespace limpid::fuzz {
+
+class Generator {
+ public:
+  explicit Generator(std::uint64_t seed);
+  Program write();
+
+  /// From 0 to `bound` - 1; 0 if there is no such number.
+  int64_t below(int64_t bound) { return bound > 0 ? static_cast<int64_t>(bits_() % bound) : 0; }
+  int64_t between(int64_t least, int64_t most) { return least + below(most - least + 1); }
+  bool one_in(int64_t count) { return below(count) == 0; }
+  Dims some_sizes();
+  DType some_dtype();
+
+ private:
+  friend class Chooser;
+  using Test = std::function<bool(const Tensor&)>;
+
+  const Tensor& value(Variable variable) const { return machine_.variables[variable]; }
+  Variable declare(const Tensor& tensor);
+  /// A variable in sight, more likely a recent one.
+  std::optional<Variable> find(const Test& test);
+  Variable fresh(const Dims& sizes, DType dtype);
+
+  /// Runs the step, and adds it unless it is refused or its results are too large.
+  bool add(Step step);
+  void add_refused(Step step, std::string_view refusal);
+  /// For a step that cannot be refused and gives one tensor.
+  Variable add_sure(Step step);
+  void add_some(int64_t count);
+  void add_one(Topic topic);
+  Body block(const Block& fill);
+  /// `fill` is given the parameters, and says which variables to return.
+  Body function(const Tensors& samples, const std::function<Variables(const Variables&)>& fill);
+  Variables some_variables(int64_t count);
+
+  void add_inputs();
+  void add_function(const Variables& arguments);
+  void add_call(const Variables& arguments);
+  void add_aftermath();
+  Variables other_arguments(const Variables& arguments);
+
+  std::mt19937_64 bits_;
+  std::array<int64_t, kTopicCount> weights_{};
+  const bool is_large_, has_gradients_;
+  Trial trial_{Way()};
+  Machine machine_{trial_};
+  /// Where steps go now, and the variables that they may use.
+  std::vector<Step>* steps_ = nullptr;
+  Variables in_sight_;
+  /// The results of the attempts in the function under test, which it returns.
+  Variables outcomes_;
+  int depth_ = 0;
+  bool is_in_function_ = false, is_in_attempt_ = false;
+};
+
+/// Fills in one step.
+class Chooser {
+ public:
+  Chooser(Generator& generator, Step& step) : n(step.numbers), dice(generator), step_(step) {}
+
+  // Each of these adds an operand, and gives its present value.
+
+  Tensor any();
+  /// With at least this many dimensions.
+  Tensor ranked(int64_t rank);
+  /// Most likely one that can be written.
+  Tensor target(int64_t rank = 0);
+  Tensor like(const Dims& sizes, DType dtype);
+  Tensor like(const Tensor& other) { return like(other.sizes(), other.dtype()); }
+  /// One that broadcasts to the other's sizes.
+  Tensor fitting(const Tensor& other);
+
+  Tensor last() const { return dice.value(step_.operands.back()); }
+  int64_t dim_of(const Tensor& tensor) { return dice.below(tensor.dim()); }
+  /// Adds a body of a few steps, which are run as they are chosen.
+  void block();
+  void attempted_block();
+
+  Numbers& n;
+  Generator& dice;
+
+ private:
+  Tensor take(std::optional<Variable> found, const Dims& sizes, DType dtype);
+
+  Step& step_;
+};
+
+}  // namespace limpid::fuzz

@@ -1,0 +1,124 @@
+#include "record.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace limpid::fuzz {
+namespace {
+
+/// How far a captured program's floats may be off, as a share of the tensor's largest.
+constexpr double kRounding = 1e-5;
+
+constexpr const char* kLimits[]{"the history that a tensor had before the capture",
+                                "it has no second derivative"};
+
+std::string show(const Spec& spec) {
+  return fmt::format("{}[{}] with strides [{}] at {}", name(spec.dtype),
+                     fmt::join(spec.sizes, ", "), fmt::join(spec.strides, ", "), spec.offset);
+}
+
+std::string shown(const std::string& refusal) { return refusal.empty() ? "none" : refusal; }
+
+std::string value_difference(const std::vector<double>& got, const std::vector<double>& eager,
+                             double share) {
+  double largest = 1;
+  for (const double value : eager) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    const double a = got[i], b = eager[i];
+    if (a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= share * largest) continue;
+    return fmt::format("values: element {} is {}, not {}", i, a, b);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string_view refuser(std::string_view refusal) { return refusal.substr(0, refusal.find(':')); }
+
+bool depends_on_data(std::string_view refusal) {
+  const std::string_view op = refuser(refusal);
+  return (op.starts_with("index") || op.starts_with("scatter") || op == "gather") &&
+         refusal.find("is out of range for dimension") != std::string_view::npos;
+}
+
+bool is_limit_of_capture(std::string_view refusal) {
+  return std::ranges::any_of(
+      kLimits, [&](const char* words) { return refusal.find(words) != std::string_view::npos; });
+}
+
+void Record::observe(const Tensors& tensors) {
+  Tensors all = tensors;
+  for (const Tensor& each : tensors) all.push_back(each.defined() ? each.grad() : Tensor());
+  std::vector<Look> looks(all.size());
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const Tensor& each = all[i];
+    if (!each.defined()) continue;
+    Look& look = looks[i] = {.spec = each.spec(),
+                             .values = each.to_vector<double>(),
+                             .version = each._version(),
+                             .defined = true,
+                             .requires_grad = each.requires_grad(),
+                             .is_leaf = each.is_leaf()};
+    while (!all[look.storage].defined() || !all[look.storage].is_alias_of(each)) ++look.storage;
+    while (!all[look.identity].is_same(each)) ++look.identity;
+  }
+  events_.push_back({.looks = std::move(looks)});
+}
+
+void Record::note_call(std::string refusal) { events_.push_back({true, std::move(refusal)}); }
+
+void Record::note_statement(std::string refusal) { events_.push_back({false, std::move(refusal)}); }
+
+std::string Record::Look::difference_from(const Look& eager, bool is_captured) const {
+  if (defined != eager.defined) return defined ? "existence: defined" : "existence: undefined";
+  if (spec != eager.spec) return fmt::format("layout: {}, not {}", show(spec), show(eager.spec));
+  if (storage != eager.storage) {
+    return fmt::format("aliasing: on the storage of tensor {}, not {}", storage, eager.storage);
+  }
+  if (identity != eager.identity) {
+    return fmt::format("identity: the same as tensor {}, not {}", identity, eager.identity);
+  }
+  if (requires_grad != eager.requires_grad || is_leaf != eager.is_leaf) {
+    return fmt::format("history: requires_grad {} and is_leaf {}, not {} and {}", requires_grad,
+                       is_leaf, eager.requires_grad, eager.is_leaf);
+  }
+  // A graph's result starts at version 0, however often the function wrote it on the way.
+  if (!is_captured && version != eager.version) {
+    return fmt::format("version: {}, not {}", version, eager.version);
+  }
+  return value_difference(values, eager.values,
+                          is_captured && is_floating(spec.dtype) ? kRounding : 0);
+}
+
+std::string Record::difference_from(const Record& eager, bool is_captured) const {
+  for (std::size_t i = 0; i < std::min(events_.size(), eager.events_.size()); ++i) {
+    const Event &got = events_[i], &wanted = eager.events_[i];
+    if (is_captured && is_limit_of_capture(got.refusal)) return "";
+    // What a refused call has written is then unspecified, so the comparison ends.
+    if (is_captured && wanted.is_call && !wanted.refusal.empty() &&
+        (!got.refusal.empty() || depends_on_data(wanted.refusal))) {
+      return "";
+    }
+    if (is_captured ? got.refusal.empty() != wanted.refusal.empty()
+                    : got.refusal != wanted.refusal) {
+      return fmt::format("{} refusal: {}, not {}", got.refusal.empty() ? "missing" : "other",
+                         shown(got.refusal), shown(wanted.refusal));
+    }
+    if (got.looks.size() != wanted.looks.size()) return fmt::format("course: at event {}", i);
+    const std::size_t count = got.looks.size() / 2;
+    for (std::size_t j = 0; j < got.looks.size(); ++j) {
+      const std::string difference = got.looks[j].difference_from(wanted.looks[j], is_captured);
+      if (difference.empty()) continue;
+      return fmt::format("{} ({}tensor {} of event {})", difference,
+                         j < count ? "" : "the gradient of ", j % count, i);
+    }
+  }
+  return events_.size() == eager.events_.size() ? "" : "course: another number of events";
+}
+
+}  // namespace limpid::fuzz

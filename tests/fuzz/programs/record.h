@@ -1,0 +1,51 @@
+// All that one run of a program let its author see, and how two runs may differ.
+#pragma once
+
+#include <limpid/limpid.h>
+
+namespace limpid::fuzz {
+
+using Tensors = std::vector<Tensor>;
+
+class Record {
+ public:
+  /// Notes the tensors and their gradients: layout, elements, autograd state and aliasing.
+  void observe(const Tensors& tensors);
+  /// Notes that a call of the function under test was refused, or with no message that it was not.
+  void note_call(std::string refusal);
+  /// Notes the same of any other statement.
+  void note_statement(std::string refusal);
+
+  /// The first way in which this differs from eager mode's record; empty if there is none. It opens
+  /// with its kind and a colon.
+  std::string difference_from(const Record& eager, bool is_captured) const;
+
+ private:
+  struct Look {
+    Spec spec;
+    std::vector<double> values;
+    /// The first of the observed tensors that is on this storage, and that is this very tensor.
+    std::size_t storage = 0, identity = 0;
+    int64_t version = 0;
+    bool defined = false, requires_grad = false, is_leaf = false;
+
+    std::string difference_from(const Look& eager, bool is_captured) const;
+  };
+  struct Event {
+    bool is_call = false;
+    std::string refusal;
+    std::vector<Look> looks;
+  };
+
+  std::vector<Event> events_;
+};
+
+/// The operator that a refusal names.
+std::string_view refuser(std::string_view refusal);
+
+/// Whether it is of a bad index, which only a run can find.
+bool depends_on_data(std::string_view refusal);
+/// Whether it is one of the things that a capture says it cannot do.
+bool is_limit_of_capture(std::string_view refusal);
+
+}  // namespace limpid::fuzz

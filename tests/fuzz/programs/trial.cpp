@@ -1,0 +1,136 @@
+#include "trial.h"
+
+#include <fmt/format.h>
+#include <limpid/graph/export.h>
+
+namespace limpid::fuzz {
+namespace {
+
+enum Option : unsigned {
+  kRemovesViews = 1,
+  // Functionalized
+  kScramblesLayouts = 2,
+  // Exported
+  kKeepsInputMutations = 2,
+  kSavesEverything = 4,
+};
+
+Remove removed(unsigned options) {
+  return (options & kRemovesViews) != 0 ? Remove::MutationsAndViews : Remove::Mutations;
+}
+
+/// Stands for a backend that has no writes, and that gives its results column-major strides.
+class ScramblingBackend : public Mode {
+ public:
+  explicit ScramblingBackend(const bool& is_suspended) : is_suspended_(is_suspended) {}
+
+  Results intercept(const Call& call) override {
+    if (is_suspended_) return redispatch(call);
+    if (call.writes()) throw std::logic_error(call.str() + " reached the layer beneath the guard");
+    Results results = redispatch(call);
+    for (Tensor& result : results) {
+      if (result.dim() < 2) continue;
+      result = result.transpose(0, -1).contiguous().transpose(0, -1);
+    }
+    return results;
+  }
+  bool holds_tensors() const override { return false; }
+
+ private:
+  const bool& is_suspended_;
+};
+
+std::string refusal_of(const Block& block) {
+  try {
+    block();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string Way::str() const {
+  constexpr const char* kNames[]{"Eager", "Functionalized", "Exported", "Compiled"};
+  return fmt::format("{{Way::{}, {}}}", kNames[kind], options);
+}
+
+Function Trial::functionalized(const Function& function) {
+  return [this, guarded = functionalize(function, removed(way_.options))](const Tensors& in) {
+    std::optional<ScramblingBackend> backend;
+    if ((way_.options & kScramblesLayouts) != 0) backend.emplace(is_suspended_);
+    return guarded(in);
+  };
+}
+
+// A program is kept for as long as it accepts the inputs, so its checks are on trial too.
+Function Trial::exported(const Function& function) const {
+  const ExportOptions options{
+      .remove = removed(way_.options),
+      .keep_input_mutations = (way_.options & kKeepsInputMutations) != 0,
+      .partitioner = (way_.options & kSavesEverything) != 0 ? save_everything : min_cut};
+  return [=, program = std::optional<ExportedProgram>()](const Tensors& in) mutable {
+    try {
+      if (program) return (*program)(in);
+    } catch (const Error& error) {
+      if (refuser(error.what()) != "ExportedProgram") throw;
+    }
+    return program.emplace(export_program(function, in, options))(in);
+  };
+}
+
+Function Trial::wrap(const Function& function) {
+  Function wrapped = function;
+  if (way_.kind == Way::Functionalized) wrapped = functionalized(function);
+  if (way_.kind == Way::Exported) wrapped = exported(function);
+  return [this, wrapped](const Tensors& in) {
+    const detail::Setting<bool> calling(is_in_call_, true);
+    Tensors results;
+    record.note_call(refusal_of([&] { results = wrapped(in); }));
+    return results;
+  };
+}
+
+Tensor Trial::attempt(const Block& block) {
+  const std::string refusal = refusal_of(block);
+  if (is_in_call_ && is_limit_of_capture(refusal)) throw Error(refusal);
+  if (!is_in_call_) record.note_statement(refusal);
+  return scalar_tensor(!refusal.empty(), kBool);
+}
+
+void Trial::with_grad(bool enabled, const Block& block) {
+  const AutoGradMode mode(enabled);
+  block();
+}
+
+void Trial::guarded(Remove remove, const Block& block) const {
+  way_.kind == Way::Eager ? block() : functionalize(block, remove)();
+}
+
+void Trial::reapplying(bool reapply, const Block& block) const {
+  std::optional<ReapplyViewsGuard> guard;
+  if (way_.kind != Way::Eager) guard.emplace(reapply);
+  block();
+}
+
+void Trial::suspended(const Block& block) {
+  std::optional<NoFunctionalizeGuard> guard;
+  if (way_.kind != Way::Eager && !(way_.is_captured() && is_in_call_)) guard.emplace();
+  const detail::Setting<bool> suspension(is_suspended_, true);
+  block();
+}
+
+Record run(const Script& script, Way way) {
+  manual_seed(0);
+  Trial trial(way);
+  trial.record.note_statement(refusal_of([&] { script(trial); }));
+  trial.observe({generator_state().clone()});
+  return std::move(trial.record);
+}
+
+std::string difference(const Script& script, Way way) {
+  return run(script, way).difference_from(run(script, {}), way.is_captured());
+}
+
+}  // namespace limpid::fuzz
