@@ -35,8 +35,25 @@ if(LIMPID_BUILD_EXAMPLES)
   limpid_test(examples examples)
   target_link_libraries(examples_tests PRIVATE example_parts)
   target_compile_definitions(examples_tests PRIVATE EXAMPLES_FOLDER="$<TARGET_FILE_DIR:gpt2>")
-  add_dependencies(examples_tests convnet gpt2 resnet)
+  add_executable(replay examples/replay/main.cpp)
+  target_link_libraries(replay PRIVATE limpid::limpid)
+  set_target_properties(replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:gpt2>)
+  add_dependencies(examples_tests convnet gpt2 replay resnet)
 endif()
+
+# The manual's code, and its operator reference.
+limpid_test(docs docs)
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+if(NOT TARGET limpid::onnx)
+  list(FILTER pages EXCLUDE REGEX "/onnx\\.md$")
+endif()
+add_custom_command(OUTPUT pages.cpp DEPENDS docs/extract.awk ${pages}
+  COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/docs/extract.awk ${pages} > pages.cpp)
+set_source_files_properties(pages.cpp PROPERTIES COMPILE_OPTIONS -Wno-unused)
+target_sources(docs_tests PRIVATE pages.cpp)
+target_compile_definitions(docs_tests PRIVATE DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")
+target_link_libraries(docs_tests PRIVATE Eigen3::Eigen $<TARGET_NAME_IF_EXISTS:limpid::onnx>)
+target_include_directories(docs_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 
 # Sample calls of every operator, for any program that is to cover them all.
 add_library(operator_table STATIC operators/table/rows.cpp operators/table/sample.cpp)

@@ -1,6 +1,7 @@
 // The ways in which an example can run its one piece of imperative code.
 #pragma once
 
+#include <limpid/graph/compile.h>
 #include <limpid/limpid.h>
 
 #include <functional>
@@ -29,6 +30,7 @@ inline constexpr RunMode kRunModes[]{
     {"eager", [](Program program) { return program; }},
     {"mutations", functionalized<limpid::Remove::Mutations>},
     {"mutations_and_views", functionalized<limpid::Remove::MutationsAndViews>},
+    {"compiled", [](Program program) -> Program { return limpid::compile(std::move(program)); }},
 };
 
 }  // namespace examples

@@ -23,14 +23,18 @@ std::string_view name(OutputKind kind) {
 
 std::string Signature::str() const {
   std::string lines;
-  const auto add = [&](const char* side, const auto& slots) {
-    for (const auto& slot : slots) {
-      lines += text("{} {}: {}{}{}\n", side, &slot - slots.data(), name(slot.kind),
-                    slot.name.empty() ? "" : " ", slot.name);
-    }
+  const auto add = [&](const char* side, std::ptrdiff_t i, std::string_view kind,
+                       const std::string& name) {
+    lines += text("{} {}: {}{}{}\n", side, i, kind, name.empty() ? "" : " ", name);
   };
-  add("input", inputs);
-  add("output", outputs);
+  for (const Input& input : inputs)
+    add("input", &input - inputs.data(), name(input.kind), input.name);
+  for (const Output& output : outputs) {
+    const std::string kind = output.input
+                                 ? text("new value of {}", name(inputs.at(*output.input).kind))
+                                 : std::string(name(output.kind));
+    add("output", &output - outputs.data(), kind, output.name);
+  }
   return lines;
 }
 

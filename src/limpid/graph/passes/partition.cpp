@@ -91,9 +91,10 @@ Partition min_cut(const JointGraph& joint) {
   const auto price = [&](const Value* value) {
     const bool copied = sides.fleeting.contains(storage_of(value));
     const bool is_view = value->producer() != nullptr && value->producer()->form() == Form::View;
-    // A view keeps its whole base alive. The ones make fewer values win a tie.
-    if (is_view && !copied) return Cut::kUnbounded;
-    return 1 + (value->is_input() && !copied ? 0 : bytes_of(value));
+    if (is_view && !copied) return Cut::kUnbounded;  // It would keep its whole base alive.
+    // In a tie, fewer values win, and those that the forward pass makes anyway.
+    const bool is_extra = value->producer() != nullptr && !sides.forward[value->producer()->id()];
+    return (is_extra ? 3 : 2) + (value->is_input() && !copied ? 0 : 2 * bytes_of(value));
   };
   const auto drain = [&](Values values) {
     for (const Value* value : values) {

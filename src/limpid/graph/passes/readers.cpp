@@ -59,7 +59,8 @@ std::vector<Readers::Read> Readers::needing(const Node& writer, const Value* tar
       // In select_scatter(x, add(select(x), 1)), the scatter needs all of x but that row.
       if (node != nullptr && use.index == 0) {
         const std::optional<Spec> replaced = scattered_region(*node);
-        if (replaced && lies_within(target, region, *replaced)) continue;
+        if (replaced && lies_within(target, region, *replaced) && !value->spec().overlaps_itself())
+          continue;
       }
       reads.push_back({value, node});
     }

@@ -1,0 +1,30 @@
+# Built only on request; `./dev bench` runs them. With LIMPID_LIBTORCH, the workloads are also built
+# against that libtorch.
+
+set(LIMPID_LIBTORCH "" CACHE PATH "A folder with libtorch's include/ and lib/, to compare with")
+find_package(fmt REQUIRED)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_custom_target(benchmarks)
+
+function(limpid_benchmark name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  add_dependencies(benchmarks ${name})
+endfunction()
+
+limpid_benchmark(workloads_limpid workloads.cpp limpid::limpid)
+target_compile_definitions(workloads_limpid PRIVATE WITH_LIMPID)
+foreach(name graphs limits scaling)
+  limpid_benchmark(${name} ${name}.cpp limpid::limpid fmt::fmt)
+endforeach()
+# So that the loops which find the machine's limits use its widest vectors.
+target_compile_options(limits PRIVATE -march=native -ffp-contract=fast)
+
+if(LIMPID_LIBTORCH)
+  limpid_benchmark(workloads_libtorch workloads.cpp torch_cpu c10)
+  target_compile_definitions(workloads_libtorch PRIVATE WITH_LIBTORCH)
+  target_include_directories(workloads_libtorch SYSTEM PRIVATE
+    ${LIMPID_LIBTORCH}/include ${LIMPID_LIBTORCH}/include/torch/csrc/api/include)
+  target_link_directories(workloads_libtorch PRIVATE ${LIMPID_LIBTORCH}/lib)
+  set_target_properties(workloads_libtorch PROPERTIES ENABLE_EXPORTS ON EXPORT_COMPILE_COMMANDS OFF)
+endif()

@@ -1,0 +1,245 @@
+#include <limpid/core/log.h>
+#include <limpid/graph/control_flow.h>
+
+#include "every_way.h"
+
+namespace limpid::test {
+namespace {
+
+// Checks the function against eager mode, twice, and gives what `explain` says of it.
+std::string copies_of(const Function& function, const Tensors& inputs,
+                      bool with_gradients = false) {
+  const auto compiled = compile(function);
+  for (int call = 0; call < 2; ++call) {
+    expect_same(observe(compiled, inputs, with_gradients),
+                observe(function, inputs, with_gradients));
+  }
+  EXPECT_EQ(compiled.captures(), 1);
+  return compiled.explain().str();
+}
+
+const std::string kNone = "no copies\n";
+
+TEST(Reinplace, CacheUpdatesCopyNothing) {
+  const Tensors inputs{wave({2, 50, 4}), wave({2, 1, 4}, 1), tensor({7})};
+  const Function updates[]{
+      [](const Tensors& in) { return in[0].slice(1, 3, 4).copy_(in[1]), Tensors(); },
+      [](const Tensors& in) { return Tensors{in[0].index_copy_(1, in[2], in[1]).sum()}; },
+      [](const Tensors& in) { return Tensors{in[0].index_add_(1, in[2], in[1])}; },
+      [](const Tensors& in) {
+        return Tensors{in[0].index_put_({indexing::Slice(), in[2]}, in[1])};
+      },
+      [](const Tensors& in) {
+        return Tensors{in[0][1].t().slice(1, 2, 6).diagonal().mul_(2).add_(in[1][0][0]) + 1};
+      },
+      [](const Tensors& in) { return Tensors{in[0].as_strided({3}, {7}, 2).exp_()}; },
+      [](const Tensors& in) { return Tensors{in[0][0].copy_(in[0][1])}; }};
+  for (const Function& update : updates) EXPECT_EQ(copies_of(update, inputs), kNone);
+}
+
+TEST(Reinplace, StateOfLoopsAndBranchesIsUpdatedWhereItLies) {
+  EXPECT_EQ(copies_of(
+                [](const Tensors& in) {
+                  const auto write = [&](const Tensor& i) { in[0].index_copy_(0, i, in[1] * i); };
+                  while_loop([](const Tensor& i) { return i < 9; },
+                             [&](const Tensor& i) {
+                               cond(
+                                   i > 3, write, [](const Tensor&) {}, i);
+                               return i.add_(1);
+                             },
+                             in[2]);
+                  return Tensors();
+                },
+                {wave({50, 4}), wave({1, 4}), tensor({0})}),
+            kNone);
+}
+
+TEST(Reinplace, NotWhereTheOldValueIsReadLaterOrReturned) {
+  const Tensors inputs{wave({4, 4}), wave({4})};
+  EXPECT_EQ(copies_of(
+                [](const Tensors& in) {
+                  const Tensor old = in[0].exp(), view = old.t();
+                  return Tensors{select_scatter(old, in[1], 0, 1), view.cumsum(0)};
+                },
+                inputs),
+            "select_scatter: copies 128 bytes, since the old value is read later by cumsum\n");
+  EXPECT_EQ(
+      copies_of(
+          [](const Tensors& in) {
+            const Tensor old = in[0].exp();
+            return Tensors{select_scatter(old, in[1], 0, 1), old.t()};
+          },
+          inputs),
+      "select_scatter: copies 128 bytes, since the old value is returned or saved for backward\n");
+}
+
+TEST(Reinplace, NotWhereTheSourceOverlapsTheDestination) {
+  EXPECT_EQ(copies_of(
+                [](const Tensors& in) {
+                  return Tensors{in[0].slice(0, 1, 5).copy_(in[0].slice(0, 0, 4))};
+                },
+                {wave({100})}),
+            "slice_scatter: copies 32 bytes, since another operand overlaps what is written\n");
+  EXPECT_THAT(
+      copies_of([](const Tensors& in) { return Tensors{in[0].add_(in[0].t())}; }, {wave({70, 70})}),
+      HasSubstr("write-back"));
+}
+
+TEST(Reinplace, NotOnAnInputThatIsNotWrittenNorAConstant) {
+  EXPECT_EQ(
+      copies_of([](const Tensors& in) { return Tensors{select_scatter(in[0], in[1], 0, 1)}; },
+                {wave({2}), wave({})}),
+      "select_scatter: copies 16 bytes, since the old value is an input that is not written\n");
+  EXPECT_EQ(copies_of(
+                [](const Tensors& in) {
+                  const Tensor literal = tensor({1.0, 2.0}, kFloat64);
+                  literal[0].add_(in[0]);
+                  return Tensors{literal};
+                },
+                {wave({})}),
+            "select_scatter: copies 16 bytes, since the old value is a constant\n");
+}
+
+TEST(Reinplace, NotOnWhatIsSavedForBackward) {
+  EXPECT_EQ(
+      copies_of(
+          [](const Tensors& in) {
+            const Tensor product = matmul(in[0], in[0]);
+            return Tensors{product.sin(), select_scatter(product, in[1], 0, 1)};
+          },
+          {wave({4, 4}), wave({4})}, true),
+      "select_scatter: copies 128 bytes, since the old value is returned or saved for backward\n");
+}
+
+TEST(Reinplace, CloneThatProtectsARowIsAllThatIsCopied) {
+  EXPECT_EQ(
+      copies_of(
+          [](const Tensors& in) {
+            const Tensor first = in[0][0].clone();
+            in[0][0].copy_(in[0][1]);
+            in[0][1].copy_(first);
+            return Tensors();
+          },
+          {wave({100, 2})}),
+      "select_scatter: copies 16 bytes, since the old value is read later by select_scatter\n");
+}
+
+TEST(Reinplace, NotOnARowThatAnExpandedTensorRepeats) {
+  EXPECT_THAT(copies_of(
+                  [](const Tensors& in) {
+                    in[0].copy_(in[1].mul_(2))[1].add_(1);
+                    in[1].zero_();
+                    return Tensors();
+                  },
+                  {wave({3, 4}), wave({4})}),
+              HasSubstr("share memory"));
+}
+
+TEST(Fusion, AgreesWithEagerModeOverManyTilesAndWithEachPassOff) {
+  const Function function = [](const Tensors& in) {
+    const Tensor shared = (in[0] * in[1].t() + in[2]).tanh();
+    in[0].slice(1, 1).add_(shared.slice(1, 0, -1), 0.5);
+    const Tensor hidden = linear(shared.to(kFloat32), in[1].to(kFloat32), in[2].to(kFloat32));
+    const Tensor halves = (shared.to(kFloat16) * 3 + 0.1).to(kFloat64);
+    return Tensors{where(shared > 0.9, shared, in[0]), (hidden * 0.01).sigmoid(), halves};
+  };
+  const Tensors inputs{wave({300, 300}), wave({300, 300}, 1), wave({300}, 2)};
+  for (int off = 0; off < 8; ++off) {
+    const CompileOptions options{
+        .simplify = (off & 1) == 0, .reinplace = (off & 2) == 0, .fuse = (off & 4) == 0};
+    expect_same(observe(compile(function, options), inputs, false),
+                observe(function, inputs, false));
+  }
+}
+
+TEST(Executor, AllocatesOnlyItsOutputsInSteadyState) {
+  const auto compiled =
+      compile([](const Tensor& x) { return (x.exp().cumsum(0) * x.sin().softmax(0)).sum(0); });
+  const Tensor x = wave({100, 50});
+  compiled(x);
+  const int64_t before = bytes_allocated();
+  const Tensor result = compiled(x);
+  EXPECT_EQ(bytes_allocated() - before, result.nbytes());
+}
+
+TEST(Compile, CapturesAgainOnAMissAndSaysWhy) {
+  const auto compiled =
+      compile([](const Tensor& a, const Tensor& b, int n) { return a.add_(b, n) + b; },
+              {.max_programs = 2});
+  const Tensor x = ones({2});
+  EXPECT_THAT(compiled(ones({2}), ones({2}), 1), HasValues({3, 3}));
+  logs::configure("recompiles");
+  ::testing::internal::CaptureStderr();
+  EXPECT_THAT(compiled(x, x, 1), HasValues({4, 4}));
+  logs::configure("");
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+              HasSubstr("capturing again: expected `input1` not to share a storage with `input0`"));
+  compiled(zeros({2}), ones({2}), 1);
+  EXPECT_EQ(compiled.captures(), 2);
+  EXPECT_THAT(compiled(ones({2}), ones({2}), 2), HasValues({4, 4}));
+  compiled(zeros({2}), ones({2}), 1);
+  EXPECT_EQ(compiled.captures(), 3);
+  compiled(x, x, 1);  // It had to make room.
+  EXPECT_EQ(compiled.captures(), 4);
+}
+
+TEST(Compile, CheckingOptionFindsStaleState) {
+  double scale = 2, literal = 1;
+  Tensor weight = ones({1});
+  const auto compiled =
+      compile([&](const Tensor& x) { return x * scale * weight + tensor({literal}); },
+              {.check_stale_state = true});
+  const auto call = [&] { compiled(ones({1})); };
+  call(), call();
+  scale = 3;
+  EXPECT_THAT(refusal(call), HasSubstr("mul.Scalar(%input0, 2.0)` is now `"));
+  scale = 2, literal = 5;
+  EXPECT_THAT(refusal(call), HasSubstr("a literal has other values"));
+  literal = 1, weight = zeros({1});
+  EXPECT_THAT(refusal(call), HasSubstr("closes over another float32[1]"));
+}
+
+TEST(Compile, WorksUnderAGuardAndInAnotherCapture) {
+  const auto inner = compile([](const Tensor& x) { return x[0].add_(1) * 2; });
+  const Function outer = [&](const Tensors& in) { return Tensors{inner(in[0]) + inner(in[0])}; };
+  for (const Function& way :
+       std::vector<Function>{outer, functionalize(outer), Function(compile(outer))}) {
+    const Tensor x = zeros({2});
+    EXPECT_THAT(way({x})[0], HasValues({6}));
+    EXPECT_THAT(x, HasValues({2, 0}));
+  }
+}
+
+TEST(Compile, TakesAnExportedProgram) {
+  const auto function = [](const Tensor& x) { return x[1].add_(1) * 2; };
+  for (const bool kept : {false, true}) {
+    const auto compiled = compile(export_program(
+        function, zeros({2}), {.remove = Remove::MutationsAndViews, .keep_input_mutations = kept}));
+    const Tensor x = zeros({2});
+    EXPECT_THAT(compiled(x), HasValues({2}));
+    EXPECT_THAT(x, HasValues({0, 1}));
+    EXPECT_EQ(compiled.explain().str(), kNone);
+  }
+}
+
+TEST(Compile, UsersBackendGetsEachPureGraph) {
+  std::vector<std::vector<std::string>> seen;
+  const Backend backend = [&](const Graph& graph) {
+    seen.push_back(names_in(graph));
+    return [&graph](const Tensors& inputs) { return graph.run(inputs); };
+  };
+  const Function function = [](const Tensors& in) { return Tensors{in[0][0].mul_(2).exp()}; };
+  const auto compiled =
+      compile(function, {.backend = backend, .remove = Remove::MutationsAndViews});
+  expect_same(observe(compiled, {wave({2})}, true), observe(function, {wave({2})}, true));
+  ASSERT_EQ(seen.size(), 2);
+  EXPECT_THAT(seen[0],
+              ::testing::IsSupersetOf({"select_copy.int", "mul.Scalar", "select_scatter"}));
+
+  const Backend careless = [](const Graph&) { return [](const Tensors&) { return Tensors(); }; };
+  EXPECT_THAT(refusal([&] { compile(function, {.backend = careless})({wave({2})}); }),
+              HasSubstr("expected the backend to give"));
+}
+
+}  // namespace
+}  // namespace limpid::test
