@@ -46,19 +46,18 @@ void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
                          autograd::Gradients& results) {
   const Plan& plan = program_->program().plan;
   std::vector<bool> pattern;
-  for (std::size_t i = 0; i < gradients.size(); ++i) {
-    pattern.push_back(gradients[i].defined());
-    if (pattern.back() && !plan.tangents[i].refusal.empty()) fail("{}", plan.tangents[i].refusal);
-  }
+  for (const Tensor& gradient : gradients) pattern.push_back(gradient.defined());
   pattern.resize(gradients.size() + wanted.size());
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     if (!pattern[i]) continue;
     const Plan::Tangent& tangent = plan.tangents[i];
-    bool is_whole = true;
+    bool is_whole = true, is_needed = false;
     for (const Plan::Index target : tangent.targets) {
       pattern[gradients.size() + target] = wanted[target];
       is_whole &= wanted[target];
+      is_needed |= wanted[target];
     }
+    if ((is_whole || is_needed) && !tangent.refusal.empty()) fail("{}", tangent.refusal);
     if (!is_whole || watched_.empty()) continue;
     for (const Plan::Index storage : tangent.storages) watched_[storage].unpack(nullptr, 0);
   }

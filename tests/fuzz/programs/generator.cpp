@@ -22,7 +22,7 @@ const Expression kAttempt = GIVES(trial.attempt(block));
 const Expression kWithoutGrad = DOES(trial.with_grad(false, block));
 const Expression kGuarded = DOES(trial.guarded(static_cast<Remove>(i), block));
 
-constexpr std::array<int64_t, kTopicCount> kUsualWeights{20, 4, 4, 14, 24, 2, 4, 5, 5, 1};
+constexpr std::array<int64_t, kTopicCount> kUsualWeights{20, 4, 4, 14, 24, 2, 4, 5, 4, 1, 0, 2, 1};
 constexpr int kDeepest = 3;
 
 }  // namespace
@@ -33,7 +33,10 @@ Generator::Generator(std::uint64_t seed)
     const bool is_staple = topic == kViews || topic == kWrites || topic == kReads;
     weights_[topic] = kUsualWeights[topic] * between(is_staple ? 1 : 0, 2);
   }
-  if (!has_gradients_) weights_[kGradients] = 0;
+  if (!has_gradients_) weights_[kGradients] = weights_[kDetaching] = 0;
+  weights_[kControl] = one_in(6) ? 12 : 0;
+  // A write to a view that has outlasted its base's history loses its own, in a branch not taken too.
+  if (weights_[kControl] > 0) weights_[kDetaching] = 0;
 }
 
 Dims Generator::some_sizes() {
@@ -91,6 +94,8 @@ bool Generator::add(Step step) {
   } catch (const Error& error) {
     add_refused(std::move(step), error.what());
     return false;
+  } catch (const Abandonment&) {
+    return false;
   }
   const auto is_too_large = [&](const Tensor& each) {
     return each.defined() && (each.numel() > (is_large_ ? 300000 : 300) || each.dim() > 5);
@@ -104,6 +109,7 @@ bool Generator::add(Step step) {
 
 // A graph cannot catch what depends on data, so such a refusal always ends the function.
 void Generator::add_refused(Step step, std::string_view refusal) {
+  if (is_in_body_) return;
   const bool can_be_caught = !depends_on_data(refusal) || !is_in_function_;
   if (is_in_attempt_ ? can_be_caught : is_in_function_ && one_in(can_be_caught ? 40 : 4)) {
     steps_->push_back(std::move(step));
@@ -114,7 +120,11 @@ void Generator::add_refused(Step step, std::string_view refusal) {
 }
 
 void Generator::add_one(Topic topic) {
-  if (topic == kBlocks && depth_ >= kDeepest) return;
+  constexpr Topic kNested[]{kBlocks, kControl, kAttempts};
+  // In a body these would be refused, or could tell a stand-in from the plain loop's tensor.
+  constexpr Topic kNotInBodies[]{kStorageViews, kMetadata, kGradients, kFaults, kAttempts};
+  if (depth_ >= kDeepest && std::ranges::count(kNested, topic) > 0) return;
+  if (is_in_body_ && std::ranges::count(kNotInBodies, topic) > 0) return;
   const std::vector<Phrase>& phrases = vocabulary(topic);
   const Phrase& phrase = phrases[below(std::ssize(phrases))];
   Step step{&phrase.expression};
@@ -241,51 +251,6 @@ Program Generator::write() {
 Program generate(std::uint64_t seed) {
   manual_seed(0);
   return Generator(seed).write();
-}
-
-Tensor Chooser::take(std::optional<Variable> found, const Dims& sizes, DType dtype) {
-  step_.operands.push_back(found ? *found : dice.fresh(sizes, dtype));
-  return dice.value(step_.operands.back());
-}
-
-Tensor Chooser::any() { return ranked(0); }
-
-Tensor Chooser::ranked(int64_t rank) {
-  return take(dice.find([&](const Tensor& each) { return each.dim() >= rank; }),
-              Dims::filled(rank, 3), kFloat64);
-}
-
-Tensor Chooser::target(int64_t rank) {
-  if (dice.one_in(10)) return ranked(rank);
-  const auto is_writable = [&](const Tensor& each) {
-    const Tensor base = each.is_view() ? Tensor(each.impl()->base) : each;
-    return each.dim() >= rank && !each.spec().overlaps_itself() &&
-           !(GradMode::is_enabled() && base.requires_grad() && base.is_leaf());
-  };
-  return take(dice.find(is_writable), Dims::filled(std::max<int64_t>(rank, 1), 3), kFloat64);
-}
-
-Tensor Chooser::like(const Dims& sizes, DType dtype) {
-  const auto fits = [&](const Tensor& each) {
-    return each.sizes() == sizes && each.dtype() == dtype;
-  };
-  return take(dice.one_in(5) ? std::nullopt : dice.find(fits), sizes, dtype);
-}
-
-Tensor Chooser::fitting(const Tensor& other) {
-  const auto fits = [&](const Tensor& each) { return broadcasts_to(each.sizes(), other.sizes()); };
-  return take(dice.one_in(6) ? std::nullopt : dice.find(fits), other.sizes(), other.dtype());
-}
-
-void Chooser::block() {
-  step_.bodies.push_back(dice.block([&] { dice.add_some(dice.between(1, 4)); }));
-}
-
-void Chooser::attempted_block() {
-  const detail::Setting<Variables> inside(dice.in_sight_, dice.in_sight_);
-  const detail::Setting<bool> attempting(dice.is_in_attempt_, true);
-  block();
-  step_.results.push_back(dice.outcomes_.emplace_back(dice.declare({})));
 }
 
 }  // namespace limpid::fuzz

@@ -52,7 +52,7 @@ class Generator {
   std::mt19937_64 bits_;
   std::array<int64_t, kTopicCount> weights_{};
   const bool is_large_, has_gradients_;
-  Trial trial_{Way()};
+  Trial trial_{{Way::Plain}};
   Machine machine_{trial_};
   /// Where steps go now, and the variables that they may use.
   std::vector<Step>* steps_ = nullptr;
@@ -60,7 +60,7 @@ class Generator {
   /// The results of the attempts in the function under test, which it returns.
   Variables outcomes_;
   int depth_ = 0;
-  bool is_in_function_ = false, is_in_attempt_ = false;
+  bool is_in_function_ = false, is_in_attempt_ = false, is_in_body_ = false;
 };
 
 /// Fills in one step.
@@ -80,19 +80,28 @@ class Chooser {
   /// One that broadcasts to the other's sizes.
   Tensor fitting(const Tensor& other);
 
+  /// These two share no storage with an earlier operand.
+  Tensor carried();
+  Tensor rows();
   Tensor last() const { return dice.value(step_.operands.back()); }
   int64_t dim_of(const Tensor& tensor) { return dice.below(tensor.dim()); }
   /// Adds a body of a few steps, which are run as they are chosen.
   void block();
   void attempted_block();
+  /// Adds a branch or a loop's body, which takes tensors like the samples. It returns some like
+  /// those `wanted` and then `more` of any kind, and this gives them.
+  Tensors body(const Tensors& samples, const Tensors& wanted, int64_t more);
 
   Numbers& n;
   Generator& dice;
 
  private:
   Tensor take(std::optional<Variable> found, const Dims& sizes, DType dtype);
+  Tensor apart(const std::function<bool(const Tensor&)>& test);
+  Variables closure();
 
   Step& step_;
+  Variables closure_;
 };
 
 }  // namespace limpid::fuzz

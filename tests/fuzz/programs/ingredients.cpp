@@ -104,8 +104,9 @@ Tensor loss_of(const Tensors& tensors) {
   Tensor loss = zeros({}, kFloat64);
   int64_t seed = 0;
   for (const Tensor& each : tensors) {
+    ++seed;
     if (!each.defined() || !each.requires_grad()) continue;
-    loss = loss + (each * numbers(each.sizes(), ++seed, kFloat64)).sum();
+    loss = loss + (each * numbers(each.sizes(), seed, kFloat64)).sum();
   }
   return loss;
 }

@@ -9,23 +9,32 @@ namespace {
 
 /// Eager mode is compared with both guards, and with one choice of each other kind's options.
 std::vector<Way> ways_for(std::uint64_t seed) {
-  const auto bits = static_cast<unsigned>(seed * 0x9E3779B97F4A7C15 >> 40);
-  return {{Way::Functionalized, bits & 2},
+  const auto bits = static_cast<unsigned>(seed * 0x9E3779B97F4A7C15 >> 48);
+  return {{Way::Eager},
+          {Way::Functionalized, bits & 2},
           {Way::Functionalized, 1 | (~bits & 2)},
-          {Way::Exported, bits >> 2 & 7}};
+          {Way::Exported, bits >> 2 & 7},
+          {Way::Compiled, (bits >> 5 & 1) != 0 ? 0 : bits >> 6 & 31}};
 }
 
 std::string difference_or_fault(const Program& program, const Record& eager, Way way) {
   try {
-    return run(program.script(), way).difference_from(eager, way.is_captured());
+    return run(program.script(), way).difference_from(eager, way.likeness());
   } catch (const std::exception& fault) {
     return std::string("fault: ") + fault.what();
   }
 }
 
+/// What shrinking must preserve: the opening words, which of a refusal include some of its own.
+std::string kind_of(const std::string& difference) {
+  const std::string opening = difference.substr(0, difference.find(':'));
+  if (!opening.ends_with("refusal")) return opening;
+  return difference.substr(0, std::min<std::size_t>(difference.find_first_of("`[0123456789"), 56));
+}
+
 void report(const Program& program, std::uint64_t seed, Way way, std::string_view kind) {
   const auto difference_in = [&](const Program& each) {
-    return difference_or_fault(each, run(each.script(), {}), way);
+    return difference_or_fault(each, run(each.script(), way.model()), way);
   };
   const Program least =
       shrink(program, [&](const Program& each) { return difference_in(each).starts_with(kind); });
@@ -38,9 +47,13 @@ bool check(std::uint64_t seed) {
   const Program program = generate(seed);
   const Record eager = run(program.script(), {});
   for (const Way way : ways_for(seed)) {
-    const std::string difference = difference_or_fault(program, eager, way);
+    if (way.kind == Way::Eager && !eager.has_control_flow) continue;
+    const std::string difference =
+        way.kind == Way::Eager
+            ? eager.difference_from(run(program.script(), way.model()), way.likeness())
+            : difference_or_fault(program, eager, way);
     if (difference.empty()) continue;
-    report(program, seed, way, difference.substr(0, difference.find(':')));
+    report(program, seed, way, kind_of(difference));
     return false;
   }
   return true;

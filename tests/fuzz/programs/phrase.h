@@ -62,6 +62,9 @@ enum Topic : std::uint8_t {
   kGradients,
   kBlocks,
   kFaults,
+  kControl,
+  kAttempts,
+  kDetaching,
   kTopicCount
 };
 

@@ -13,7 +13,20 @@ namespace {
 constexpr double kRounding = 1e-5;
 
 constexpr const char* kLimits[]{"the history that a tensor had before the capture",
-                                "it has no second derivative"};
+                                "it has no second derivative", "cannot carry", "whose elements share memory"};
+
+// A branch or a loop is one node of autograd for every course that it might take. So its results
+// may need a gradient, and its operands get one of zeros, where plain C++ would have none, and a
+// backward pass may meet other refusals.
+constexpr const char* kForNeedingGradient[]{"that requires a gradient", "gradients through `out`",
+                                            "cannot track a write"};
+constexpr const char* kForNeedingNone[]{"with no history", "does not require a gradient"};
+constexpr const char* kInBackwardPass[]{"in the backward pass"};
+
+bool mentions(std::string_view refusal, std::span<const char* const> phrases) {
+  return std::ranges::any_of(
+      phrases, [&](const char* words) { return refusal.find(words) != std::string_view::npos; });
+}
 
 std::string show(const Spec& spec) {
   return fmt::format("{}[{}] with strides [{}] at {}", name(spec.dtype),
@@ -46,10 +59,7 @@ bool depends_on_data(std::string_view refusal) {
          refusal.find("is out of range for dimension") != std::string_view::npos;
 }
 
-bool is_limit_of_capture(std::string_view refusal) {
-  return std::ranges::any_of(
-      kLimits, [&](const char* words) { return refusal.find(words) != std::string_view::npos; });
-}
+bool is_limit_of_capture(std::string_view refusal) { return mentions(refusal, kLimits); }
 
 void Record::observe(const Tensors& tensors) {
   Tensors all = tensors;
@@ -70,11 +80,22 @@ void Record::observe(const Tensors& tensors) {
   events_.push_back({.looks = std::move(looks)});
 }
 
-void Record::note_call(std::string refusal) { events_.push_back({true, std::move(refusal)}); }
+void Record::note_call(std::string refusal) {
+  events_.push_back({Event::Call, std::move(refusal)});
+}
 
-void Record::note_statement(std::string refusal) { events_.push_back({false, std::move(refusal)}); }
+void Record::note_statement(std::string refusal) {
+  events_.push_back({Event::Statement, std::move(refusal)});
+}
 
-std::string Record::Look::difference_from(const Look& eager, bool is_captured) const {
+void Record::note_abandonment(std::string refusal) {
+  events_.push_back({Event::Abandonment, std::move(refusal)});
+}
+
+void Record::note_doubt(std::string refusal) { events_.push_back({Event::Doubt, std::move(refusal)}); }
+
+std::string Record::Look::difference_from(const Look& eager, Likeness likeness) const {
+  const bool is_captured = likeness != Likeness::Exact, is_of_loops = likeness == Likeness::OfLoops;
   if (defined != eager.defined) return defined ? "existence: defined" : "existence: undefined";
   if (spec != eager.spec) return fmt::format("layout: {}, not {}", show(spec), show(eager.spec));
   if (storage != eager.storage) {
@@ -83,7 +104,8 @@ std::string Record::Look::difference_from(const Look& eager, bool is_captured) c
   if (identity != eager.identity) {
     return fmt::format("identity: the same as tensor {}, not {}", identity, eager.identity);
   }
-  if (requires_grad != eager.requires_grad || is_leaf != eager.is_leaf) {
+  if ((requires_grad != eager.requires_grad || is_leaf != eager.is_leaf) &&
+      !(is_of_loops && requires_grad)) {
     return fmt::format("history: requires_grad {} and is_leaf {}, not {} and {}", requires_grad,
                        is_leaf, eager.requires_grad, eager.is_leaf);
   }
@@ -95,24 +117,39 @@ std::string Record::Look::difference_from(const Look& eager, bool is_captured) c
                           is_captured && is_floating(spec.dtype) ? kRounding : 0);
 }
 
-std::string Record::difference_from(const Record& eager, bool is_captured) const {
+bool Record::Event::ends_comparison(const Event& eager, Likeness likeness,
+                                    bool has_control_flow) const {
+  if (likeness == Likeness::Exact) return false;
+  if (kind == Doubt || eager.kind == Doubt || is_limit_of_capture(refusal)) return true;
+  // What a refused call has written is unspecified, and an unused result need not be refused.
+  if (eager.kind != Statement && !eager.refusal.empty() &&
+      (!refusal.empty() || depends_on_data(eager.refusal))) {
+    return true;
+  }
+  if (!has_control_flow || refusal.empty() == eager.refusal.empty()) return false;
+  return mentions(refusal, kInBackwardPass) || mentions(eager.refusal, kInBackwardPass) ||
+         (likeness == Likeness::OfLoops && (mentions(refusal, kForNeedingGradient) ||
+                                            mentions(eager.refusal, kForNeedingNone)));
+}
+
+std::string Record::difference_from(const Record& eager, Likeness likeness) const {
+  const bool is_exact = likeness == Likeness::Exact;
   for (std::size_t i = 0; i < std::min(events_.size(), eager.events_.size()); ++i) {
     const Event &got = events_[i], &wanted = eager.events_[i];
-    if (is_captured && is_limit_of_capture(got.refusal)) return "";
-    // What a refused call has written is then unspecified, so the comparison ends.
-    if (is_captured && wanted.is_call && !wanted.refusal.empty() &&
-        (!got.refusal.empty() || depends_on_data(wanted.refusal))) {
-      return "";
-    }
-    if (is_captured ? got.refusal.empty() != wanted.refusal.empty()
-                    : got.refusal != wanted.refusal) {
+    if (got.ends_comparison(wanted, likeness, has_control_flow)) return "";
+    if (is_exact ? got.refusal != wanted.refusal : got.refusal.empty() != wanted.refusal.empty()) {
       return fmt::format("{} refusal: {}, not {}", got.refusal.empty() ? "missing" : "other",
                          shown(got.refusal), shown(wanted.refusal));
     }
     if (got.looks.size() != wanted.looks.size()) return fmt::format("course: at event {}", i);
     const std::size_t count = got.looks.size() / 2;
     for (std::size_t j = 0; j < got.looks.size(); ++j) {
-      const std::string difference = got.looks[j].difference_from(wanted.looks[j], is_captured);
+      const Look& look = got.looks[j];
+      if (!is_exact && has_control_flow && j >= count && !wanted.looks[j].defined &&
+          std::ranges::count(look.values, 0) == std::ssize(look.values)) {
+        continue;
+      }
+      const std::string difference = look.difference_from(wanted.looks[j], likeness);
       if (difference.empty()) continue;
       return fmt::format("{} ({}tensor {} of event {})", difference,
                          j < count ? "" : "the gradient of ", j % count, i);

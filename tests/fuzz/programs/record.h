@@ -7,6 +7,12 @@ namespace limpid::fuzz {
 
 using Tensors = std::vector<Tensor>;
 
+enum class Likeness : std::uint8_t {
+  Exact,
+  Captured,  ///< Floats agree to rounding, and a refused call has unspecified effects.
+  OfLoops,   ///< As that, and what any branch or iteration would give a gradient, has one.
+};
+
 class Record {
  public:
   /// Notes the tensors and their gradients: layout, elements, autograd state and aliasing.
@@ -15,10 +21,15 @@ class Record {
   void note_call(std::string refusal);
   /// Notes the same of any other statement.
   void note_statement(std::string refusal);
+  void note_abandonment(std::string refusal);
+  /// Notes a refusal that only a guard need share, and after which nothing else is compared.
+  void note_doubt(std::string refusal);
 
   /// The first way in which this differs from eager mode's record; empty if there is none. It opens
   /// with its kind and a colon.
-  std::string difference_from(const Record& eager, bool is_captured) const;
+  std::string difference_from(const Record& eager, Likeness likeness) const;
+
+  bool has_control_flow = false;
 
  private:
   struct Look {
@@ -29,12 +40,15 @@ class Record {
     int64_t version = 0;
     bool defined = false, requires_grad = false, is_leaf = false;
 
-    std::string difference_from(const Look& eager, bool is_captured) const;
+    std::string difference_from(const Look& eager, Likeness likeness) const;
   };
   struct Event {
-    bool is_call = false;
+    enum Kind : std::uint8_t { Statement, Call, Abandonment, Doubt };
+    Kind kind = Statement;
     std::string refusal;
     std::vector<Look> looks;
+
+    bool ends_comparison(const Event& eager, Likeness likeness, bool has_control_flow) const;
   };
 
   std::vector<Event> events_;

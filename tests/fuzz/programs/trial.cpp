@@ -1,7 +1,7 @@
 #include "trial.h"
 
 #include <fmt/format.h>
-#include <limpid/graph/export.h>
+#include <limpid/graph/compile.h>
 
 namespace limpid::fuzz {
 namespace {
@@ -12,11 +12,20 @@ enum Option : unsigned {
   kScramblesLayouts = 2,
   // Exported
   kKeepsInputMutations = 2,
+  // Exported and Compiled
   kSavesEverything = 4,
+  // Compiled
+  kNoSimplifying = 2,
+  kNoReinplacing = 8,
+  kNoFusing = 16,
 };
 
 Remove removed(unsigned options) {
   return (options & kRemovesViews) != 0 ? Remove::MutationsAndViews : Remove::Mutations;
+}
+
+Partitioner partitioner(unsigned options) {
+  return (options & kSavesEverything) != 0 ? save_everything : min_cut;
 }
 
 /// Stands for a backend that has no writes, and that gives its results column-major strides.
@@ -52,7 +61,7 @@ std::string refusal_of(const Block& block) {
 }  // namespace
 
 std::string Way::str() const {
-  constexpr const char* kNames[]{"Eager", "Functionalized", "Exported", "Compiled"};
+  constexpr const char* kNames[]{"Plain", "Eager", "Functionalized", "Exported", "Compiled"};
   return fmt::format("{{Way::{}, {}}}", kNames[kind], options);
 }
 
@@ -66,10 +75,9 @@ Function Trial::functionalized(const Function& function) {
 
 // A program is kept for as long as it accepts the inputs, so its checks are on trial too.
 Function Trial::exported(const Function& function) const {
-  const ExportOptions options{
-      .remove = removed(way_.options),
-      .keep_input_mutations = (way_.options & kKeepsInputMutations) != 0,
-      .partitioner = (way_.options & kSavesEverything) != 0 ? save_everything : min_cut};
+  const ExportOptions options{.remove = removed(way_.options),
+                              .keep_input_mutations = (way_.options & kKeepsInputMutations) != 0,
+                              .partitioner = partitioner(way_.options)};
   return [=, program = std::optional<ExportedProgram>()](const Tensors& in) mutable {
     try {
       if (program) return (*program)(in);
@@ -84,9 +92,17 @@ Function Trial::wrap(const Function& function) {
   Function wrapped = function;
   if (way_.kind == Way::Functionalized) wrapped = functionalized(function);
   if (way_.kind == Way::Exported) wrapped = exported(function);
+  if (way_.kind == Way::Compiled) {
+    wrapped = compile(function, {.simplify = (way_.options & kNoSimplifying) == 0,
+                                 .reinplace = (way_.options & kNoReinplacing) == 0,
+                                 .fuse = (way_.options & kNoFusing) == 0,
+                                 .partitioner = partitioner(way_.options),
+                                 .remove = removed(way_.options)});
+  }
   return [this, wrapped](const Tensors& in) {
     const detail::Setting<bool> calling(is_in_call_, true);
     Tensors results;
+    ++calls_;
     record.note_call(refusal_of([&] { results = wrapped(in); }));
     return results;
   };
@@ -99,24 +115,36 @@ Tensor Trial::attempt(const Block& block) {
   return scalar_tensor(!refusal.empty(), kBool);
 }
 
+// A program's one node cannot tell which refusals lie on the way to just one of its inputs.
+Tensor Trial::gradient(const Tensor& loss, const Tensor& input) {
+  try {
+    return autograd::grad({loss}, {input}, {}, true, is_in_call_, true)[0];
+  } catch (const Error& error) {
+    if (!is_in_call_) record.note_doubt(error.what());
+    throw;
+  }
+}
+
 void Trial::with_grad(bool enabled, const Block& block) {
   const AutoGradMode mode(enabled);
   block();
 }
 
 void Trial::guarded(Remove remove, const Block& block) const {
-  way_.kind == Way::Eager ? block() : functionalize(block, remove)();
+  way_.kind <= Way::Eager ? block() : functionalize(block, remove)();
 }
 
 void Trial::reapplying(bool reapply, const Block& block) const {
   std::optional<ReapplyViewsGuard> guard;
-  if (way_.kind != Way::Eager) guard.emplace(reapply);
+  if (way_.kind > Way::Eager) guard.emplace(reapply);
   block();
 }
 
 void Trial::suspended(const Block& block) {
   std::optional<NoFunctionalizeGuard> guard;
-  if (way_.kind != Way::Eager && !(way_.is_captured() && is_in_call_)) guard.emplace();
+  if (way_.kind > Way::Eager && !is_in_body_ && !(way_.is_captured() && is_in_call_)) {
+    guard.emplace();
+  }
   const detail::Setting<bool> suspension(is_suspended_, true);
   block();
 }
@@ -124,13 +152,17 @@ void Trial::suspended(const Block& block) {
 Record run(const Script& script, Way way) {
   manual_seed(0);
   Trial trial(way);
-  trial.record.note_statement(refusal_of([&] { script(trial); }));
-  trial.observe({generator_state().clone()});
+  try {
+    trial.record.note_statement(refusal_of([&] { script(trial); }));
+    trial.observe({generator_state().clone()});
+  } catch (const Abandonment& end) {
+    trial.record.note_abandonment(end.what());
+  }
   return std::move(trial.record);
 }
 
 std::string difference(const Script& script, Way way) {
-  return run(script, way).difference_from(run(script, {}), way.is_captured());
+  return run(script, way).difference_from(run(script, way.model()), way.likeness());
 }
 
 }  // namespace limpid::fuzz

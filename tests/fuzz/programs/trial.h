@@ -8,18 +8,29 @@ namespace limpid::fuzz {
 
 /// The ways are numbered, so that a failure can name its own.
 struct Way {
-  enum Kind : std::uint8_t { Eager, Functionalized, Exported, Compiled };
+  /// Plain is eager mode with C++'s own loops and `if` for the library's.
+  enum Kind : std::uint8_t { Plain, Eager, Functionalized, Exported, Compiled };
   Kind kind = Eager;
   /// Bits that choose among the kind's options; see `wrap`.
   unsigned options = 0;
 
   bool is_captured() const { return kind >= Exported; }
+  /// What it is compared with, and how closely.
+  Way model() const { return {kind == Eager ? Plain : Eager}; }
+  Likeness likeness() const {
+    return kind == Eager ? Likeness::OfLoops : is_captured() ? Likeness::Captured : Likeness::Exact;
+  }
   /// As C++.
   std::string str() const;
 };
 
 using Function = std::function<Tensors(const Tensors&)>;
 using Block = std::function<void()>;
+
+/// Ends a script whose control flow was refused.
+struct Abandonment : std::runtime_error {
+  using runtime_error::runtime_error;
+};
 
 class Trial {
  public:
@@ -32,26 +43,40 @@ class Trial {
 
   /// Runs a block that may be refused. The result says whether, as a graph can return it.
   Tensor attempt(const Block& block);
+  /// In the function under test, the gradient can be differentiated again.
+  Tensor gradient(const Tensor& loss, const Tensor& input);
   static void with_grad(bool enabled, const Block& block);
   void guarded(Remove remove, const Block& block) const;
   void reapplying(bool reapply, const Block& block) const;
   void suspended(const Block& block);
+
+  // Control flow (control.cpp). A body takes and returns the carried tensors first.
+
+  Tensors cond(const Tensor& pred, const Function& if_true, const Function& if_false,
+               const Tensors& operands);
+  Tensors map(const Function& body, const Tensor& xs, const Tensor& operand);
+  Tensors scan(const Function& body, const Tensors& carried, const Tensor& xs);
+  /// `test` is run for its writes alone.
+  Tensors while_loop(int64_t times, const Function& test, const Function& body,
+                     const Tensors& carried);
 
   Record record;
 
  private:
   Function functionalized(const Function& function);
   Function exported(const Function& function) const;
+  Tensors control(const std::function<Tensors()>& plain, const std::function<Tensors()>& own);
 
   Way way_;
-  bool is_in_call_ = false, is_suspended_ = false;
+  int calls_ = 0;
+  bool is_in_call_ = false, is_in_body_ = false, is_suspended_ = false;
 };
 
 using Script = std::function<void(Trial&)>;
 
 Record run(const Script& script, Way way);
 
-/// How the way differs from eager mode on this script; empty if it does not.
+/// How the way differs from its model on this script; empty if it does not.
 std::string difference(const Script& script, Way way);
 
 /// Gives each variable one of the tensors, as far as they last.

@@ -177,7 +177,8 @@ std::vector<Phrase> storage_views() {
 }
 
 std::vector<Phrase> metadata() {
-  return {{DOES(a.transpose_(i, j)), two_dims},
+  return {{GIVES(describe(a)), any},
+          {DOES(a.transpose_(i, j)), two_dims},
           {DOES(a.t_()), any},
           {DOES(a.unsqueeze_(i)), new_dim},
           {DOES(a.squeeze_()), any},
@@ -191,7 +192,6 @@ std::vector<Phrase> reads() {
   return {{GIVES(numbers(dims, i, dtype)), made_up},
           {GIVES(zeros(dims, dtype)), made_up},
           {GIVES(ones_like(a)), any},
-          {GIVES(describe(a)), any},
           {GIVES(a.clone()), any},
           {GIVES(a.to(dtype)), any_and_float},
           {GIVES(a + b), pair},
@@ -263,11 +263,10 @@ std::vector<Phrase> users() {
 
 std::vector<Phrase> gradients() {
   return {{DOES(a.requires_grad_()), any},
-          {DOES(a.detach_()), any},
           {GIVES(a.grad()), any},
           {DOES(a.mutable_grad() = Tensor()), any},
           {DOES(loss_of(all).backward({}, true)), some_tensors},
-          {GIVES_EACH(autograd::grad({loss_of({a})}, {b}, {}, true, true, true)), some_tensors},
+          {GIVES(trial.gradient(loss_of({a}), b)), some_tensors},
           {DOES(trial.with_grad(i != 0, block)), grad_mode_and_block},
           {DOES(trial.with_grad(i != 0, block)), grad_mode_and_block}};
 }
@@ -276,8 +275,43 @@ std::vector<Phrase> blocks() {
   return {{DOES(trial.with_grad(i != 0, block)), grad_mode_and_block},
           {DOES(trial.guarded(static_cast<Remove>(i), block)), flag_and_block},
           {DOES(trial.reapplying(i != 0, block)), flag_and_block},
-          {DOES(trial.suspended(block)), flag_and_block},
-          {GIVES(trial.attempt(block)), [](Chooser& c) { c.attempted_block(); }}};
+          {DOES(trial.suspended(block)), flag_and_block}};
+}
+
+std::vector<Phrase> attempts() {
+  return {{GIVES(trial.attempt(block)), [](Chooser& c) { c.attempted_block(); }}};
+}
+
+std::vector<Phrase> detaching() { return {{DOES(a.detach_()), any}}; }
+
+void branches(Chooser& c) {
+  c.any();
+  const Tensor operand = c.any();
+  c.body({operand}, c.body({operand}, {}, c.dice.below(3)), 0);
+}
+
+void mapping(Chooser& c) {
+  const Tensor xs = c.rows();
+  c.body({xs[0], c.carried()}, {}, c.dice.below(3));
+}
+
+void scanning(Chooser& c) {
+  const Tensor xs = c.rows(), first = c.carried(), second = c.carried();
+  c.body({first, second, xs[0]}, {first, second}, c.dice.below(3));
+}
+
+void looping(Chooser& c) {
+  const Tensors state{c.carried(), c.carried()};
+  c.n.i = c.dice.below(4);
+  c.body(state, {}, 0);
+  c.body(state, state, 0);
+}
+
+std::vector<Phrase> control() {
+  return {{GIVES_EACH(trial.cond(a.sum() > 0, first, second, {b})), branches},
+          {GIVES_EACH(trial.map(first, a, b)), mapping},
+          {GIVES_EACH(trial.scan(first, {b, c}, a)), scanning},
+          {GIVES_EACH(trial.while_loop(i, first, second, {a, b})), looping}};
 }
 
 std::vector<Phrase> faults() {
@@ -291,8 +325,8 @@ std::vector<Phrase> faults() {
 
 const std::vector<Phrase>& vocabulary(Topic topic) {
   static const std::array<std::vector<Phrase>, kTopicCount> kPhrases{
-      views(),          storage_views(), metadata(),  reads(),  writes(),
-      random_numbers(), users(),         gradients(), blocks(), faults()};
+      views(), storage_views(), metadata(), reads(),  writes(),  random_numbers(),
+      users(), gradients(),     blocks(),   faults(), control(), attempts(), detaching()};
   return kPhrases[topic];
 }
 

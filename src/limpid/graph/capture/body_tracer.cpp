@@ -152,7 +152,9 @@ Results BodyTracer::run(const Call& call) {
 
 bool BodyTracer::is_written(std::size_t i) const {
   const Storage& storage = ports_[i].stand_in.impl()->storage();
-  return static_cast<functional::FunctionalStorage&>(*storage.functional).generation() > 0;
+  // A write of no elements leaves only a history.
+  return static_cast<functional::FunctionalStorage&>(*storage.functional).generation() > 0 ||
+         (storage.version() > 0 && is_tracked(i));
 }
 
 bool BodyTracer::is_tracked(std::size_t i) const {
