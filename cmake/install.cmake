@@ -9,6 +9,11 @@ string(COMPARE EQUAL ${library_type} STATIC_LIBRARY limpid_is_static)
 
 install(TARGETS limpid EXPORT limpid INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT limpid NAMESPACE limpid:: FILE limpid-targets.cmake DESTINATION ${package_dir})
+if(TARGET limpid_onnx)
+  install(TARGETS limpid_onnx EXPORT limpid_onnx)
+  install(EXPORT limpid_onnx NAMESPACE limpid:: FILE limpid-onnx-targets.cmake
+          DESTINATION ${package_dir})
+endif()
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 
 # The headers are chosen as they are installed, so no edit can leave the choice stale.

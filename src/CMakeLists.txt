@@ -38,3 +38,4 @@ set_source_files_properties(limpid/kernels/indexed_loop.cpp limpid/kernels/rando
   "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fversion-loops-for-strides;-fno-trapping-math>")
 
 include(${PROJECT_SOURCE_DIR}/cmake/levels.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/onnx.cmake)

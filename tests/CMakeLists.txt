@@ -74,6 +74,20 @@ foreach(program run_cases check_refusals)
   target_link_libraries(${program} PRIVATE conformance)
 endforeach()
 
+if(TARGET limpid::onnx)
+  find_package(Protobuf REQUIRED)
+  find_package(ONNX CONFIG REQUIRED)
+  limpid_test(onnx onnx)
+  target_link_libraries(onnx_tests PRIVATE limpid::onnx onnx operator_table)
+  if(LIMPID_BUILD_EXAMPLES)
+    # For `./dev onnx-check`.
+    add_executable(write_onnx_samples EXCLUDE_FROM_ALL onnx/runtime/write_samples.cpp onnx/programs.cpp)
+    target_include_directories(write_onnx_samples PRIVATE .)
+    target_link_libraries(write_onnx_samples PRIVATE
+      limpid::onnx conformance example_parts operator_table)
+  endif()
+endif()
+
 if(LIMPID_INSTALL)
   add_test(NAME package
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR} installed)

@@ -1,0 +1,67 @@
+// An ONNX model as plain data, so that only the file that writes it has to compile protobuf.
+// Internal to the library.
+#pragma once
+
+#include <limpid/core/tensor.h>
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace limpid::to_onnx {
+
+class Builder;
+struct Block;
+
+/// The size of a dimension that depends on data, such as on the count of a mask.
+inline constexpr int64_t kUnknown = -1;
+
+/// A tensor of the model. Its name is unique among all blocks, and empty for an absent operand.
+struct Value {
+  Builder* builder = nullptr;
+  std::string name;
+  DType dtype = kFloat32;
+  Dims sizes;
+
+  explicit operator bool() const { return !name.empty(); }
+  int64_t rank() const { return std::ssize(sizes); }
+  int64_t numel() const { return product(sizes); }
+  /// `dim` may count from the end.
+  int64_t size(int64_t dim) const { return sizes[dim < 0 ? dim + rank() : dim]; }
+};
+using Values = std::vector<Value>;
+
+struct Attribute {
+  const char* name;
+  std::variant<int64_t, float, std::string, Dims, DType, std::shared_ptr<Block>> value;
+};
+using Attributes = std::vector<Attribute>;
+
+struct Node {
+  std::string type, name;
+  Values inputs, outputs;
+  Attributes attributes;
+};
+
+/// What ONNX calls a graph. An inner block may read the values of those around it.
+struct Block {
+  Values inputs, outputs;
+  std::vector<Node> nodes;
+};
+
+struct Model {
+  Block main;
+  std::map<std::string, Tensor> initializers;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Drops the nodes and the initializers that no output depends on.
+void prune(Model& model);
+
+/// Replaces the file, and that of the external data if there is any, once both are written whole.
+void write_model(const std::filesystem::path& path, const Model& model, int64_t external_data_from);
+
+}  // namespace limpid::to_onnx

@@ -1,0 +1,245 @@
+// What an exported model holds, and that ONNX's own checker and shape inference accept it.
+// `./dev onnx-check` compares the values, in ONNX Runtime.
+#include <limpid/interop/onnx.h>
+#include <limpid/interop/onnx/translate.h>
+
+#include <onnx/checker.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <set>
+
+#include "programs.h"
+#include "support/matchers.h"
+#include "support/scratch_folder.h"
+
+namespace limpid::test {
+namespace {
+
+using ::testing::Contains;
+using ::testing::EndsWith;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+template <class Messages>
+std::vector<std::string> names(const Messages& messages) {
+  std::vector<std::string> all;
+  for (const auto& message : messages) all.push_back(message.name());
+  return all;
+}
+
+std::vector<std::string> types(const onnx::GraphProto& graph) {
+  std::vector<std::string> all;
+  for (const onnx::NodeProto& node : graph.node()) all.push_back(node.op_type());
+  return all;
+}
+
+Tensor floats_in(std::string bytes) {
+  return from_blob(bytes.data(), {std::ssize(bytes) / 4}).clone();
+}
+
+class Onnx : public ::testing::Test {
+ protected:
+  /// The model as it is read back. Throws unless the checker and strict shape inference accept it.
+  onnx::ModelProto saved(const ExportedProgram& program, const OnnxOptions& options = {}) const {
+    save_onnx(path_, program, options);
+    onnx::checker::check_model(path_.string());
+    onnx::ModelProto model;
+    EXPECT_TRUE(model.ParseFromString(folder_.read("model.onnx")));
+    onnx::shape_inference::InferShapes(model, onnx::OpSchemaRegistry::Instance(),
+                                       {/*check_type_val=*/true, /*strict_mode_val=*/1});
+    return model;
+  }
+
+  std::string refusal_of(const ExportedProgram& program, const OnnxOptions& options = {}) const {
+    return refusal([&] { save_onnx(path_, program, options); });
+  }
+
+  ScratchFolder folder_;
+  std::filesystem::path path_ = folder_ / "model.onnx";
+};
+
+TEST_F(Onnx, EveryOperatorIsTranslatedOrRefusedByName) {
+  std::set<std::string> refused;
+  for (const Operator* op : all_operators()) {
+    if (op->composite || op->schema.name.starts_with("test::")) continue;
+    const to_onnx::Rule* rule = to_onnx::rule_for(*op);
+    ASSERT_NE(rule, nullptr) << op->schema.name;
+    if (rule->refusal != nullptr) refused.insert(op->schema.name);
+  }
+  EXPECT_THAT(refused,
+              ElementsAre("as_strided", "bernoulli.generator", "multinomial.generator", "nonzero",
+                          "rand.generator", "randint.generator", "randn.generator",
+                          "randperm.generator", "resize_", "set_.source_Tensor"));
+}
+
+TEST_F(Onnx, CheckerAcceptsEveryRowOfTheTable) {
+  for (const DType dtype : {kBool, kInt64, kBFloat16, kFloat32, kFloat64}) {
+    for (const Trial& trial : operator_trials(dtype)) {
+      SCOPED_TRACE(trial.name);
+      try {
+        EXPECT_EQ(saved(trial.exported()).opset_import(0).version(), 17);
+      } catch (const Error& error) {
+        EXPECT_THAT(error.what(),
+                    AnyOf(HasSubstr("cannot draw"), HasSubstr("cannot read the bits")));
+      } catch (const std::exception& fault) {
+        ADD_FAILURE() << fault.what();
+      }
+    }
+  }
+}
+
+TEST_F(Onnx, CheckerAcceptsControlFlowAndState) {
+  for (const Trial& trial : program_trials())
+    EXPECT_NO_THROW(saved(trial.exported())) << trial.name;
+}
+
+TEST_F(Onnx, WrittenTensorsAreInputsAndOutputsAndTheRestAreWeights) {
+  const Tensor weight = tensor({2.0, 3.0}), total = zeros({2});
+  const auto step = [&](const Tensor& x) { return total.add_(x.mul_(weight)).neg(); };
+  const ExportOptions options{
+      .parameters = {{"weight", weight}}, .buffers = {{"total", total}}, .input_names = {"x"}};
+  const ExportedProgram program = export_program(step, ones({2}), options);
+  weight[1] = 4;
+  const onnx::GraphProto graph = saved(program, {.output_names = {"y"}}).graph();
+  EXPECT_THAT(names(graph.input()), ElementsAre("x", "total"));
+  EXPECT_THAT(names(graph.output()), ElementsAre("y", "x.new", "total.new"));
+  ASSERT_THAT(names(graph.initializer()), ElementsAre("weight"));
+  EXPECT_THAT(floats_in(graph.initializer(0).raw_data()), HasValues({2, 4}));
+}
+
+TEST_F(Onnx, WriteBacksThatTheGraphKeptAreTheSameOutputs) {
+  const auto twice = [](const Tensor& x) { x.mul_(2); };
+  const onnx::GraphProto graph =
+      saved(export_program(twice, ones({2}), {.keep_input_mutations = true})).graph();
+  EXPECT_THAT(names(graph.output()), ElementsAre("input0.new"));
+  EXPECT_THAT(types(graph), ElementsAre("Mul", "Identity"));
+}
+
+TEST_F(Onnx, OverlappingInputsComeWithTheMemoryThatTheyShare) {
+  const Tensor all = ones({6});
+  const auto add = [](const Tensor& a, const Tensor& b) { a.add_(b); };
+  const onnx::ModelProto model = saved(
+      export_program(add, {all.slice(0, 2, 5), all.slice(0, 1, 4)}, {.input_names = {"a", "b"}}));
+  EXPECT_THAT(names(model.graph().input()), ElementsAre("a", "b", "a.storage"));
+  EXPECT_THAT(names(model.graph().output()), ElementsAre("a.new", "b.new", "a.storage.new"));
+  EXPECT_EQ(model.metadata_props(0).key(), "a.storage.byte_offset");
+  EXPECT_EQ(model.metadata_props(0).value(), "-4");
+}
+
+TEST_F(Onnx, ValuesSavedForTheBackwardPassAreLeftOut) {
+  const Tensor weight = ones({2}).requires_grad_();
+  const auto layer = [&](const Tensor& x) { return (x * weight).tanh(); };
+  const ExportedProgram program = export_program(layer, ones({2}));
+  ASSERT_TRUE(program.has_backward());
+  const onnx::GraphProto graph = saved(program).graph();
+  EXPECT_THAT(names(graph.output()), ElementsAre("output0"));
+  EXPECT_THAT(types(graph), ElementsAre("Mul", "Tanh", "Identity"));
+}
+
+TEST_F(Onnx, CallsAndGradModesAreInlinedUnderTheirLabels) {
+  const Tensor x = ones({2}).requires_grad_();
+  ExportedProgram program = export_program(
+      [](const Tensor& x) {
+        const Tensor y = x.exp();
+        const NoGradGuard no_grad;
+        const Label label("tail");
+        return y.neg();
+      },
+      x);
+  program.transform(
+      [](Graph& graph) { graph = split_graph(graph, [](const ir::Node&) { return 0; }); });
+  const onnx::GraphProto graph = saved(program).graph();
+  ASSERT_THAT(types(graph), ElementsAre("Exp", "Neg", "Identity"));
+  EXPECT_THAT(graph.node(1).name(), StartsWith("tail/Neg"));
+}
+
+TEST_F(Onnx, LargeWeightsGoToASecondFileEachOnAPage) {
+  const Tensor a = arange(600.0), b = arange(600.0).view({2, 300}).t(), small = ones({600}, kBool);
+  const auto mix = [&](const Tensor& x) { return where(small, x * a, b.flatten()); };
+  const ExportedProgram program =
+      export_program(mix, ones({600}), {.parameters = {{"a", a}, {"b", b}, {"small", small}}});
+  saved(program);
+  EXPECT_FALSE(exists(folder_ / "model.onnx.data"));
+
+  std::vector<std::string> places;
+  const onnx::ModelProto model = saved(program, {.external_data_from = 2400});
+  for (const onnx::TensorProto& weight : model.graph().initializer()) {
+    for (const auto& entry : weight.external_data()) places.push_back(entry.value());
+  }
+  EXPECT_THAT(places,
+              ElementsAre("model.onnx.data", "0", "2400", "model.onnx.data", "4096", "2400"));
+  const std::string data = folder_.read("model.onnx.data");
+  EXPECT_TRUE(floats_in(data.substr(0, 2400)).equal(a));
+  EXPECT_TRUE(floats_in(data.substr(4096)).equal(b.flatten()));
+}
+
+TEST_F(Onnx, WeightsHaveTheValuesThatAGuardShows) {
+  const Tensor weight = ones({2});
+  const ExportedProgram program =
+      export_program([&](const Tensor& x) { return x * weight; }, ones({2}));
+  const FunctionalizeGuard guard;
+  weight[0].add_(1);
+  EXPECT_THAT(floats_in(saved(program).graph().initializer(0).raw_data()), HasValues({2, 1}));
+}
+
+TEST_F(Onnx, RefusalNamesTheOperatorAndItsPlaceAndLeavesTheFile) {
+  folder_.write("model.onnx", "old");
+  const auto noisy = [](const Tensor& x) {
+    const Label block("block.3"), part("noise");
+    return x + rand({2});
+  };
+  EXPECT_EQ(refusal_of(export_program(noisy, ones({2}))),
+            "save_onnx: " + path_.string() +
+                ": rand.generator: ONNX cannot draw the numbers of limpid's generator; draw them "
+                "outside and pass them as an input (in `block.3/noise`)");
+  EXPECT_THAT(
+      refusal_of(export_program([](const Tensor& x) { return x.neg().view(kInt32); }, ones({2}))),
+      HasSubstr("view.dtype: opset 17 cannot read the bits of float32 as int32; convert the values "
+                "with to (in node "));
+  EXPECT_EQ(folder_.read("model.onnx"), "old");
+}
+
+struct Mystery {
+  static constexpr auto schema = "test::mystery(Tensor self) -> Tensor";
+  Spec shape(Operands in) const { return {in[0].sizes(), in[0].dtype()}; }
+};
+
+TEST_F(Onnx, RefusesAUsersOperator) {
+  register_operator<Mystery>(
+      [](const Mystery&, Operands in, Operands out) { out[0].copy_(in[0]); });
+  const ExportedProgram program =
+      export_program([](const Tensor& x) { return call(Mystery{}, x); }, ones({2}));
+  EXPECT_THAT(
+      refusal_of(program),
+      EndsWith("test::mystery: ONNX has no such operator; write it in terms of the built-in "
+               "ones (in node 1 of 1, which has no Label)"));
+}
+
+TEST_F(Onnx, RefusesBadNamesPathsAndPrograms) {
+  const auto twice = [](const Tensor& x) { return x * 2; };
+  const ExportedProgram program = export_program(twice, ones({2}), {.input_names = {"x"}});
+  EXPECT_THAT(refusal_of(program, {.output_names = {"x"}}),
+              HasSubstr("`x` names two of the inputs"));
+  EXPECT_THAT(refusal_of(program, {.output_names = {""}}), HasSubstr("got an empty one"));
+  EXPECT_THAT(refusal_of(program, {.output_names = {"y", "z"}}),
+              HasSubstr("expected at most 1 output names, got 2"));
+  EXPECT_THAT(refusal([&] { save_onnx(folder_ / "absent/model.onnx", program); }),
+              HasSubstr("No such file or directory"));
+  EXPECT_THAT(refusal_of(export_program([](const Tensor&) {}, ones({2}))),
+              HasSubstr("expected a program that returns or writes a tensor"));
+  const Tensor weight = ones({2}, TensorOptions().device(kMeta));
+  EXPECT_THAT(refusal_of(export_program([&](const Tensor& x) { return x * weight; }, weight.clone(),
+                                        {.parameters = {{"w", weight}}})),
+              HasSubstr("`w` is on the Meta device"));
+  EXPECT_TRUE(is_empty(folder_.path()));
+}
+
+TEST_F(Onnx, AUsersNameNeverMeetsAMadeUpOne) {
+  const auto negate = [](const Tensor& x) { return x.neg(); };
+  const onnx::GraphProto graph =
+      saved(export_program(negate, ones({2}), {.input_names = {"Neg_0"}})).graph();
+  EXPECT_THAT(graph.node(0).output(), Not(Contains("Neg_0")));
+}
+
+}  // namespace
+}  // namespace limpid::test

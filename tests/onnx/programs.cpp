@@ -1,0 +1,149 @@
+#include "programs.h"
+
+#include <limpid/graph/control_flow.h>
+
+#include <sstream>
+
+namespace limpid::test {
+
+namespace {
+
+using In = const Tensors&;
+using X = const Tensor&;
+
+Tensor ramp(const Dims& sizes) { return linspace(-1, 2, product(sizes)).view(sizes).clone(); }
+
+/// A flag or a count, with a tensor to work on.
+std::vector<Tensors> calls_with(std::initializer_list<Scalar> numbers) {
+  std::vector<Tensors> calls;
+  for (const Scalar& number : numbers) calls.push_back({full({1}, number), ramp({3, 2})});
+  return calls;
+}
+
+Tensors branch(In in) {
+  return {cond(
+      in[0], [](X x) { return x.sin(); }, [](X x) { return x.t().flip({0}).t(); }, in[1])};
+}
+
+Tensors branch_that_writes(In in) {
+  cond(
+      in[0], [&] { in[1].select(1, 0).add_(10); }, [] {});
+  return {in[1].sum(0)};
+}
+
+Tensors loop(In in) {
+  const auto [count, x] =
+      while_loop([](X i, X) { return i > 0; },
+                 [&](X i, X x) { return std::tuple(i - 1, (x * in[1]).tanh()); }, in[0], in[1]);
+  return {count, x};
+}
+
+Tensors loop_that_writes(In in) {
+  while_loop([&] { return in[0].sub_(1) >= 0; }, [&] { in[1].index_fill_(0, in[0], 7); });
+  return {};
+}
+
+Tensors running_sum(In in) {
+  const auto [last, all] =
+      scan([](X sum, X row) { return std::pair(sum + row, (sum * row).sum()); }, zeros({2}), in[1]);
+  return {last, all};
+}
+
+Tensors rows(In in) {
+  return {map([](X row, X count) { return row.mul_(count).exp(); }, in[1], in[0])};
+}
+
+Tensors nested(In in) {
+  const auto halve = [](X x) {
+    return while_loop([](X y) { return y.abs().sum() > 0.5; }, [](X y) { return y / 2; }, x);
+  };
+  return {map(
+      [&](X row) {
+        return cond(
+            row.sum() > 0, halve, [](X x) { return -x; }, row);
+      },
+      in[1])};
+}
+
+/// The gradient of the last result's sum with respect to the second argument.
+template <Tensors (*kFunction)(In)>
+Tensors gradient_of(In in) {
+  const Tensor x = in[1].clone().requires_grad_();
+  kFunction({in[0], x.clone()}).back().sum().backward();
+  return {x.grad()};
+}
+
+Trial cache() {
+  const Tensor seen = zeros({4, 2});
+  return {"a cache",
+          [=](In in) { return Tensors{seen.index_copy_(0, in[0], in[1].sum(0, true)).cumsum(0)}; },
+          calls_with({0, 2, 3}),
+          {.buffers = {{"seen", seen}}}};
+}
+
+Tensor loss(X images, X kernel, X mean, X variance) {
+  const Tensor features =
+      batch_norm(conv2d(images, kernel), {}, {}, mean, variance, true, 0.1, 1e-5);
+  return cross_entropy_loss(max_pool2d(features.relu_(), 2).flatten(1), tensor({1, 7}));
+}
+
+Trial training() {
+  const Tensor kernel = randn({2, 1, 3, 3}).requires_grad_(), mean = zeros({2}),
+               variance = ones({2});
+  const auto step = [=](In in) {
+    const Tensor value = loss(in[0], kernel, mean, variance);
+    value.backward();
+    const NoGradGuard no_grad;
+    kernel.sub_(kernel.grad(), 0.1);
+    kernel.mutable_grad() = Tensor();
+    return Tensors{value.detach()};
+  };
+  return {
+      "training steps",
+      step,
+      {{randn({2, 1, 6, 6})}, {randn({2, 1, 6, 6})}, {randn({2, 1, 6, 6})}},
+      {.parameters = {{"kernel", kernel}}, .buffers = {{"mean", mean}, {"variance", variance}}}};
+}
+
+Tensors new_gradient(In in) {
+  in[0].t().sin().sum().backward();
+  return {};
+}
+
+}  // namespace
+
+std::vector<Trial> program_trials() {
+  return {{"cond", branch, calls_with({true, false})},
+          {"cond that writes", branch_that_writes, calls_with({true, false})},
+          {"gradient of cond", gradient_of<branch>, calls_with({true, false})},
+          {"while_loop", loop, calls_with({3, 0, 1})},
+          {"while_loop that writes", loop_that_writes, calls_with({2, 0})},
+          {"gradient of while_loop", gradient_of<loop>, calls_with({3, 0, 1})},
+          {"scan", running_sum, calls_with({0})},
+          {"scan of no rows", running_sum, {{ones({1}), ones({0, 2})}}},
+          {"gradient of scan", gradient_of<running_sum>, calls_with({0})},
+          {"map that writes", rows, calls_with({2, -1})},
+          {"while_loop in cond in map", nested, calls_with({0})},
+          {"gradient of while_loop in cond in map", gradient_of<nested>, calls_with({0})},
+          {"a new gradient", new_gradient, {{ramp({3, 2}).requires_grad_()}}},
+          cache(),
+          training()};
+}
+
+std::vector<Trial> operator_trials(DType dtype, int64_t side) {
+  std::vector<Trial> trials;
+  for (const Sample& sample : samples(side)) {
+    if (sample.has(kSizedByValues | kUninitialised) || sample.op().has(kGrows)) continue;
+    try {
+      sample(sample.operands(dtype));
+    } catch (const Error&) {
+      continue;
+    }
+    std::ostringstream name;
+    name << sample << " in " << dtype;
+    trials.push_back({name.str(), sample, {sample.operands(dtype)}});
+  }
+  return trials;
+}
+
+}  // namespace limpid::test

@@ -1,0 +1,26 @@
+// The programs that ONNX export is tried on, both by the tests and in ONNX Runtime.
+#pragma once
+
+#include <limpid/graph/export.h>
+
+#include "operators/table/sample.h"
+
+namespace limpid::test {
+
+struct Trial {
+  std::string name;
+  std::function<Tensors(const Tensors&)> function;
+  /// The arguments of one call after another.
+  std::vector<Tensors> calls;
+  ExportOptions options = {};
+
+  ExportedProgram exported() const { return export_program(function, calls[0], options); }
+};
+
+/// Control flow, state and training.
+std::vector<Trial> program_trials();
+
+/// The rows of the table of operators that take `dtype` and can be captured.
+std::vector<Trial> operator_trials(DType dtype, int64_t side = kSmall);
+
+}  // namespace limpid::test

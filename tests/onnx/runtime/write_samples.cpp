@@ -1,0 +1,180 @@
+// `write_onnx_samples GROUP FOLDER [MODEL]` exports a group of programs for check.py.
+//
+// Program N becomes N.onnx, or N.refused with the message. Its name is printed, and N.safetensors
+// records its calls in eager mode: "in0 x" is the first call's input `x`, and "out0 y" its output.
+// The group "cases" reads conformance cases instead, which bring their own results.
+#include <gpt2/model.h>
+#include <resnet/network.h>
+
+#include <limpid/interop/onnx.h>
+#include <limpid/interop/safetensors.h>
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <fstream>
+
+#include "conformance/protocol.h"
+#include "onnx/programs.h"
+
+namespace limpid::test {
+namespace {
+
+using Path = std::filesystem::path;
+using Named = std::map<std::string, Tensor>;
+
+/// Two numbers agree if they are within either.
+struct Tolerance {
+  double relative, absolute;
+};
+
+class Writer {
+ public:
+  explicit Writer(Path folder) : folder_(std::move(folder)) {}
+
+  void save(const ExportedProgram& program) {
+    ++count_;
+    try {
+      save_onnx(path("onnx"), program);
+    } catch (const Error& error) {
+      std::ofstream(path("refused")) << error.what();
+    }
+  }
+
+  void record(const Trial& trial, Tolerance tolerance) {
+    const ExportedProgram program = trial.exported();
+    save(program);
+    fmt::print("{}\n", trial.name);
+    if (exists(path("refused"))) return;
+    Named recording;
+    for (std::size_t call = 0; call < trial.calls.size(); ++call) {
+      const auto note = [&](const char* part, const std::string& name, const Tensor& tensor) {
+        recording[fmt::format("{}{} {}", part, call, name)] = tensor.detach().clone();
+      };
+      const Named inputs = inputs_of(program, trial.calls[call]);
+      for (const auto& [name, tensor] : inputs) {
+        if (call == 0 || name.starts_with("input")) note("in", name, tensor);
+      }
+      const Tensors results = trial.function(trial.calls[call]);
+      for (std::size_t i = 0; i < results.size(); ++i)
+        note("out", fmt::format("output{}", i), results[i]);
+      for (const Signature::Output& output : program.signature().outputs) {
+        if (output.input && inputs.contains(output.name) && call + 1 == trial.calls.size()) {
+          note("out", output.name + ".new", inputs.at(output.name));
+        }
+        if (output.kind == OutputKind::Gradient && inputs.contains(output.name)) {
+          note("out", output.name + ".grad.new", inputs.at(output.name).grad());
+        }
+      }
+    }
+    save_safetensors(path("safetensors"), recording,
+                     {{"calls", fmt::format("{}", trial.calls.size())},
+                      {"rtol", fmt::format("{}", tolerance.relative)},
+                      {"atol", fmt::format("{}", tolerance.absolute)}});
+  }
+
+ private:
+  Path path(const char* extension) const {
+    return folder_ / fmt::format("{}.{}", count_ - 1, extension);
+  }
+
+  // The arguments, and the closed-over tensors that are written.
+  static Named inputs_of(const ExportedProgram& program, const Tensors& arguments) {
+    const Named state = program.state();
+    Named inputs;
+    for (std::size_t i = 0; i < arguments.size(); ++i)
+      inputs[fmt::format("input{}", i)] = arguments[i];
+    for (const Signature::Output& output : program.signature().outputs) {
+      if (output.input && state.contains(output.name)) inputs[output.name] = state.at(output.name);
+    }
+    return inputs;
+  }
+
+  Path folder_;
+  int count_ = 0;
+};
+
+void write_operators(Writer& writer) {
+  for (const DType dtype : kAllDTypes) {
+    for (const int64_t side : {kSmall, int64_t{8}}) {
+      const double rounding = rounding_of(dtype);
+      for (const Trial& trial : operator_trials(dtype, side))
+        writer.record(trial, {rounding, rounding});
+    }
+  }
+}
+
+// The same rows, with NaN, each infinity and zero among the operands' elements in turn.
+void write_edges(Writer& writer) {
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    for (const double edge : {std::nan(""), HUGE_VAL, -HUGE_VAL, 0.0}) {
+      for (Trial& trial : operator_trials(dtype)) {
+        const Tensors& operands = trial.calls[0];
+        if (operands.empty() || !operands[0].is_floating_point() || operands[0].numel() < 2)
+          continue;
+        operands[0].view({-1})[1] = edge;
+        trial.name += fmt::format(" with {}", edge);
+        writer.record(trial, {rounding_of(dtype), rounding_of(dtype)});
+      }
+    }
+  }
+}
+
+void write_resnet(Writer& writer, const Path& folder) {
+  const resnet::Network network(1000, load_safetensors(folder));
+  writer.record({"ResNet-18",
+                 [&](const Tensors& in) { return Tensors{network.forward(in[0])}; },
+                 {{randn({2, 3, 224, 224})}},
+                 {.parameters = network.parameters, .buffers = network.buffers}},
+                {0, 1e-3});
+}
+
+// Each token is the likeliest after those before, starting from "The".
+void write_gpt2(Writer& writer, const Path& folder) {
+  constexpr int64_t kTokens = 20, kCapacity = 32, kThe = 464;
+  const gpt2::Config config = gpt2::Config::read(folder / "config.json");
+  const gpt2::Model model(config, load_weights(folder, config), kCapacity);
+  const auto decode = [&](const Tensors& in) {
+    const Tensor logits = model.decode(in[0], in[1]);
+    return Tensors{logits, logits.argmax(0, /*keepdim=*/true)};
+  };
+  Trial trial{"GPT-2", decode, {}, {.parameters = model.weights(), .buffers = model.caches()}};
+  for (Tensor token = full({1}, kThe); trial.calls.size() < kTokens;
+       token = decode(trial.calls.back())[1]) {
+    trial.calls.push_back({token, full({1}, std::ssize(trial.calls))});
+  }
+  for (const auto& [name, cache] : model.caches()) cache.zero_();
+  writer.record(trial, {0, 1e-3});
+}
+
+void write_group(std::string_view group, Writer writer, const Path& model) {
+  manual_seed(0);
+  if (group == "programs") {
+    for (const Trial& trial : program_trials()) writer.record(trial, {1e-5, 1e-6});
+  } else if (group == "operators") {
+    write_operators(writer);
+  } else if (group == "edges") {
+    write_edges(writer);
+  } else if (group == "resnet") {
+    write_resnet(writer, model);
+  } else if (group == "gpt2") {
+    write_gpt2(writer, model);
+  } else if (group == "cases") {
+    conformance::for_each_case([&](const conformance::Case& test) {
+      writer.save(export_program(test.program(), test.make_other_inputs().windows));
+    });
+  } else {
+    throw Error("expected the group programs, operators, edges, resnet, gpt2 or cases");
+  }
+}
+
+}  // namespace
+}  // namespace limpid::test
+
+int main(int argc, char** argv) try {
+  if (argc < 3) throw limpid::Error("usage: write_onnx_samples GROUP FOLDER [MODEL]");
+  limpid::test::write_group(argv[1], limpid::test::Writer(argv[2]), argc > 3 ? argv[3] : "");
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}
