@@ -104,6 +104,14 @@ void write_operators(Writer& writer) {
   }
 }
 
+// A running mean over an infinity is that infinity or NaN, and a causal gradient's NaN reaches the
+// masked keys or not, according to the order of the sums. docs/onnx.md says so.
+bool spreads_nan_its_own_way(const Trial& trial) {
+  return (trial.name.starts_with("batch_norm") && trial.calls[0].size() > 3) ||
+         (trial.name.starts_with("attention_backward") &&
+          trial.name.find("True") != std::string::npos);
+}
+
 // The same rows, with NaN, each infinity and zero among the operands' elements in turn.
 void write_edges(Writer& writer) {
   for (const DType dtype : {kFloat32, kFloat64}) {
@@ -112,6 +120,7 @@ void write_edges(Writer& writer) {
         const Tensors& operands = trial.calls[0];
         if (operands.empty() || !operands[0].is_floating_point() || operands[0].numel() < 2)
           continue;
+        if (!std::isfinite(edge) && spreads_nan_its_own_way(trial)) continue;
         operands[0].view({-1})[1] = edge;
         trial.name += fmt::format(" with {}", edge);
         writer.record(trial, {rounding_of(dtype), rounding_of(dtype)});

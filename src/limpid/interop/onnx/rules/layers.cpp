@@ -146,18 +146,18 @@ class Attention {
     Value scores = matmul(query_ * scale_, transposed(key_));
     if (scores.numel() == 0) return scores;
     const int64_t last = scores.rank() - 1;
-    const auto softmax = [&] { return emit("Softmax", {scores}, scores.sizes, {{"axis", last}}); };
     if (s_.attribute("is_causal").to<bool>()) {
       const Value later =
           range(s_.builder, scores.size(-1)) > along(range(s_.builder, scores.size(-2)), 0, 2);
       scores = where(later, -kInfinity, scores);
     }
-    const Value& mask = s_.in[3];
-    if (!mask) return softmax();
-    scores =
-        mask.dtype == kBool ? where(mask, scores, -kInfinity) : scores + cast(mask, scores.dtype);
+    if (const Value& mask = s_.in[3]) {
+      scores =
+          mask.dtype == kBool ? where(mask, scores, -kInfinity) : scores + cast(mask, scores.dtype);
+    }
     // A query that sees no key gives zeros.
-    return where(any(~equal(scores, -kInfinity), last), softmax(), 0);
+    return where(any(~equal(scores, -kInfinity), last),
+                 emit("Softmax", {scores}, scores.sizes, {{"axis", last}}), 0);
   }
 
   S s_;

@@ -43,6 +43,13 @@ Value softmax(S s, const char* type) {
   return emit(type, {x}, x.sizes, {{"axis", s.axis()}});
 }
 
+// In float64, ONNX Runtime's LogSoftmax gives numbers for a line that holds a NaN.
+Value log_softmax(S s) {
+  if (s.out.dtype != kFloat64) return softmax(s, "LogSoftmax");
+  const Value x = with_an_axis(s[0]), shifted = x - extreme(x, s.axis(), true);
+  return shifted - unary("Log", sum(unary("Exp", shifted), s.axis()));
+}
+
 Value sum_along(S s, const Value& x) { return sum(with_an_axis(x), s.axis()); }
 
 // TopK is stable, but has no place for NaN.
@@ -81,7 +88,7 @@ constexpr Rule kRules[]{
     {"logsumexp", logsumexp},
     {"cumsum", cumsum},
     {"softmax.int", [](S s) { return softmax(s, "Softmax"); }},
-    {"log_softmax.int", [](S s) { return softmax(s, "LogSoftmax"); }},
+    {"log_softmax.int", log_softmax},
     {"softmax_backward", [](S s) { return s[1] * (s[0] - sum_along(s, s[0] * s[1])); }},
     {"log_softmax_backward", [](S s) { return s[0] - unary("Exp", s[1]) * sum_along(s, s[0]); }},
     {"argtopk", argtopk},
