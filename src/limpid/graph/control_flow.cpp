@@ -75,7 +75,8 @@ class Carried {
     for (std::size_t i = 0; i < next.size(); ++i) {
       Place& place = places_.emplace_back();
       place.stays = next[i].is_alias_of(tracer.stand_in(i)) &&
-                    same_elements(next[i].spec(), tracer.stand_in(i).spec());
+                    same_elements(next[i].spec(), tracer.stand_in(i).spec()) &&
+                    next[i].requires_grad() == tracer.stand_in(i).requires_grad();
       for (std::size_t j = 0; j < next.size(); ++j) {
         place.is_shared |= j != i && next[i].is_alias_of(next[j]);
       }

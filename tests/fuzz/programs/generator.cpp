@@ -22,7 +22,7 @@ const Expression kAttempt = GIVES(trial.attempt(block));
 const Expression kWithoutGrad = DOES(trial.with_grad(false, block));
 const Expression kGuarded = DOES(trial.guarded(static_cast<Remove>(i), block));
 
-constexpr std::array<int64_t, kTopicCount> kUsualWeights{20, 4, 4, 14, 24, 2, 4, 5, 4, 1, 0, 2, 1};
+constexpr std::array<int64_t, kTopicCount> kUsualWeights{20, 4, 4, 14, 24, 2, 4, 5, 4, 1, 0, 2, 2};
 constexpr int kDeepest = 3;
 
 }  // namespace
@@ -33,10 +33,10 @@ Generator::Generator(std::uint64_t seed)
     const bool is_staple = topic == kViews || topic == kWrites || topic == kReads;
     weights_[topic] = kUsualWeights[topic] * between(is_staple ? 1 : 0, 2);
   }
-  if (!has_gradients_) weights_[kGradients] = weights_[kDetaching] = 0;
+  if (!has_gradients_) weights_[kGradients] = weights_[kLeaves] = 0;
   weights_[kControl] = one_in(6) ? 12 : 0;
-  // A write to a view that has outlasted its base's history loses its own, in a branch not taken too.
-  if (weights_[kControl] > 0) weights_[kDetaching] = 0;
+  // These would tell that control flow gives a history for the course not taken, too.
+  if (weights_[kControl] > 0) weights_[kLeaves] = 0;
 }
 
 Dims Generator::some_sizes() {
@@ -109,7 +109,8 @@ bool Generator::add(Step step) {
 
 // A graph cannot catch what depends on data, so such a refusal always ends the function.
 void Generator::add_refused(Step step, std::string_view refusal) {
-  if (is_in_body_) return;
+  // `detach_` is no operator, so a program does not check what its refusal hung on.
+  if (is_in_body_ || (is_in_function_ && refuser(refusal) == "detach_")) return;
   const bool can_be_caught = !depends_on_data(refusal) || !is_in_function_;
   if (is_in_attempt_ ? can_be_caught : is_in_function_ && one_in(can_be_caught ? 40 : 4)) {
     steps_->push_back(std::move(step));

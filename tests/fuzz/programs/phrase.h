@@ -64,7 +64,7 @@ enum Topic : std::uint8_t {
   kFaults,
   kControl,
   kAttempts,
-  kDetaching,
+  kLeaves,
   kTopicCount
 };
 

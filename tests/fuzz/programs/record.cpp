@@ -21,7 +21,6 @@ constexpr const char* kLimits[]{"the history that a tensor had before the captur
 constexpr const char* kForNeedingGradient[]{"that requires a gradient", "gradients through `out`",
                                             "cannot track a write"};
 constexpr const char* kForNeedingNone[]{"with no history", "does not require a gradient"};
-constexpr const char* kInBackwardPass[]{"in the backward pass"};
 
 bool mentions(std::string_view refusal, std::span<const char* const> phrases) {
   return std::ranges::any_of(
@@ -58,6 +57,8 @@ bool depends_on_data(std::string_view refusal) {
   return (op.starts_with("index") || op.starts_with("scatter") || op == "gather") &&
          refusal.find("is out of range for dimension") != std::string_view::npos;
 }
+
+bool is_in_backward_pass(std::string_view refusal) { return refusal.ends_with("(in the backward pass)"); }
 
 bool is_limit_of_capture(std::string_view refusal) { return mentions(refusal, kLimits); }
 
@@ -127,7 +128,7 @@ bool Record::Event::ends_comparison(const Event& eager, Likeness likeness,
     return true;
   }
   if (!has_control_flow || refusal.empty() == eager.refusal.empty()) return false;
-  return mentions(refusal, kInBackwardPass) || mentions(eager.refusal, kInBackwardPass) ||
+  return is_in_backward_pass(refusal) || is_in_backward_pass(eager.refusal) ||
          (likeness == Likeness::OfLoops && (mentions(refusal, kForNeedingGradient) ||
                                             mentions(eager.refusal, kForNeedingNone)));
 }

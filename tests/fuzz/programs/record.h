@@ -59,6 +59,7 @@ std::string_view refuser(std::string_view refusal);
 
 /// Whether it is of a bad index, which only a run can find.
 bool depends_on_data(std::string_view refusal);
+bool is_in_backward_pass(std::string_view refusal);
 /// Whether it is one of the things that a capture says it cannot do.
 bool is_limit_of_capture(std::string_view refusal);
 

@@ -111,12 +111,15 @@ Function Trial::wrap(const Function& function) {
 Tensor Trial::attempt(const Block& block) {
   const std::string refusal = refusal_of(block);
   if (is_in_call_ && is_limit_of_capture(refusal)) throw Error(refusal);
+  if (is_in_call_ && record.has_control_flow && is_in_backward_pass(refusal)) record.note_doubt(refusal);
   if (!is_in_call_) record.note_statement(refusal);
   return scalar_tensor(!refusal.empty(), kBool);
 }
 
-// A program's one node cannot tell which refusals lie on the way to just one of its inputs.
+// A program is one node of autograd, so its results do not lead to each other, and it cannot tell
+// which refusals lie on the way to just one of its inputs.
 Tensor Trial::gradient(const Tensor& loss, const Tensor& input) {
+  if (!is_in_call_ && !input.is_leaf()) return {};
   try {
     return autograd::grad({loss}, {input}, {}, true, is_in_call_, true)[0];
   } catch (const Error& error) {

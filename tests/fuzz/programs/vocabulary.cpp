@@ -262,9 +262,7 @@ std::vector<Phrase> users() {
 }
 
 std::vector<Phrase> gradients() {
-  return {{DOES(a.requires_grad_()), any},
-          {GIVES(a.grad()), any},
-          {DOES(a.mutable_grad() = Tensor()), any},
+  return {{DOES(a.mutable_grad() = Tensor()), any},
           {DOES(loss_of(all).backward({}, true)), some_tensors},
           {GIVES(trial.gradient(loss_of({a}), b)), some_tensors},
           {DOES(trial.with_grad(i != 0, block)), grad_mode_and_block},
@@ -282,7 +280,9 @@ std::vector<Phrase> attempts() {
   return {{GIVES(trial.attempt(block)), [](Chooser& c) { c.attempted_block(); }}};
 }
 
-std::vector<Phrase> detaching() { return {{DOES(a.detach_()), any}}; }
+std::vector<Phrase> leaves() {
+  return {{DOES(a.requires_grad_()), any}, {DOES(a.detach_()), any}, {GIVES(a.grad()), any}};
+}
 
 void branches(Chooser& c) {
   c.any();
@@ -326,7 +326,7 @@ std::vector<Phrase> faults() {
 const std::vector<Phrase>& vocabulary(Topic topic) {
   static const std::array<std::vector<Phrase>, kTopicCount> kPhrases{
       views(), storage_views(), metadata(), reads(),  writes(),  random_numbers(),
-      users(), gradients(),     blocks(),   faults(), control(), attempts(), detaching()};
+      users(), gradients(),     blocks(),   faults(), control(), attempts(), leaves()};
   return kPhrases[topic];
 }
 

@@ -126,6 +126,12 @@ void BodyTracer::note_addressed(const Tensor& tensor) {
 
 Results BodyTracer::run(const Call& call) {
   const bool reshapes = call.form == Form::InPlace && call.op->has(kView);
+  for (const Tensor* written : call.written()) {
+    const Inside* on = reshapes ? nullptr : port_on(*written);
+    if (on == nullptr || !on->stand_in.spec().overlaps_itself()) continue;
+    fail("in {}, cannot write to {}, whose elements share memory; clone it first", op_,
+         name_of(*written));
+  }
   if (!reshapes && call.form != Form::Out) return redispatch(call);
   const Tensor& target = *call.written()[0];
   const Inside* inside = port_on(target);

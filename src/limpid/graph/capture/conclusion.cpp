@@ -76,6 +76,11 @@ class ProgramTracer::Conclusion {
     }
     // The pass that calls this one's graph runs these hooks itself.
     for (const Edge& edge : edges) edge.node->taps.reset();
+    // Eager mode's pass also goes to leaves that are gone, and may be refused on the way.
+    for (autograd::Node* node : nodes_behind(differentiable_)) {
+      if (std::ranges::any_of(node->inputs(), &Edge::operator bool)) continue;
+      edges.push_back({Ref<autograd::Node>::share(node)});
+    }
     const Pullback pullback = tracer_.differentiate(differentiable_, edges);
     admit_late_slots();
 
@@ -106,6 +111,8 @@ class ProgramTracer::Conclusion {
     for (const Plan::Target& target : plan_.targets) {
       if (!target.is_new_leaf && !tracer_.mirrors_[target.tensor].is_direct) involve(target.tensor);
     }
+    // A refusal that the function caught may have hung on anything about its inputs.
+    for (Memory& memory : tracer_.memories_) memory.bases_matter |= tracer_.has_refused_;
     for (const auto& [from, to] : plan_.separations) {
       for (const Index slot : {from, to}) {
         if (!tracer_.mirrors_[slot].is_direct) involve(slot);

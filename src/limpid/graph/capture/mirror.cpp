@@ -185,7 +185,13 @@ void ProgramTracer::note_pass(std::span<const autograd::Node* const> behind,
 // The function may ask a tensor that it closes over for its sizes, which no key sees. So that
 // tensor has its stand-in's geometry until the capture ends.
 Results ProgramTracer::run(const Call& call) {
-  Results results = redispatch(call);
+  Results results;
+  try {
+    results = redispatch(call);
+  } catch (const Error&) {
+    has_refused_ = true;
+    throw;
+  }
   if (call.form == Form::Out || (call.form == Form::InPlace && call.op->has(kView))) {
     const Tensor& changed = *call.written()[0];
     if (const auto found = slots_.find(changed.impl()); found != slots_.end()) {

@@ -81,6 +81,32 @@ TEST(Found, AViewThatLeftItsBase) {
   EXPECT_EQ(difference(script, kExported), "");
 }
 
+TEST(Found, ARefusalOnTheWayToALeafThatIsGone) {
+  const Script script = [](Trial& trial) {
+    const Function f = trial.wrap([](const Tensors&) { return Tensors{leaf(2).exp().neg_()}; });
+    trial.attempt([&] { loss_of(f({})).backward(); });
+  };
+  EXPECT_EQ(difference(script, kExported), "");
+}
+
+TEST(Found, ARefusalThatTheFunctionCaught) {
+  const Script script = [](Trial& trial) {
+    const Function f =
+        trial.wrap([&](const Tensors& in) { return Tensors{trial.attempt([&] { in[0].neg_(); })}; });
+    trial.observe({f({leaf(2)})[0], f({leaf(2).clone()})[0]});
+  };
+  EXPECT_EQ(difference(script, kExported), "");
+}
+
+TEST(Found, AWriteToPartOfAValueThatIsAnExpansion) {
+  const Script script = [](Trial& trial) {
+    const Tensor x = arange(4), one = x.slice(0, 2, 3);
+    trial.wrap([&](const Tensors&) { return Tensors{x.copy_(one), x.slice(0, 2, 3).neg_()}; })({});
+    trial.observe({x});
+  };
+  EXPECT_EQ(difference(script, {Way::Compiled}), "");
+}
+
 TEST(Found, AGradientThatWouldLackWhatLiesOutsideIsRefused) {
   const Tensor w = leaf(2), unrelated = leaf(2).clone();
   const auto slope = [&](const Tensor& x) { return autograd::grad({(x * w).sum()}, {w})[0]; };

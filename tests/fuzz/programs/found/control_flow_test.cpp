@@ -15,5 +15,25 @@ TEST(Found, ABodyThatWritesNoElements) {
   EXPECT_EQ(difference(script, {Way::Eager}), "");
 }
 
+TEST(Found, AWrittenCarriedValueThatIsReturnedDetached) {
+  const Script script = [](Trial& trial) {
+    const Tensor w = ones(2, requires_grad()), x = w.clone();
+    const auto test = [](const Tensors&) { return Tensors(); };
+    const auto body = [](const Tensors& in) { return Tensors{in[0].mul_(3).detach()}; };
+    trial.while_loop(2, test, body, {x});
+    loss_of({x}).backward();
+    trial.observe({w});
+  };
+  EXPECT_EQ(difference(script, {Way::Eager}), "");
+}
+
+TEST(Found, ABodyThatWritesPartOfAnExpansion) {
+  const Script script = [](Trial& trial) {
+    const Tensor x = zeros(1).expand(3);
+    trial.observe(trial.map([](const Tensors& in) { return Tensors{in[1][0].add_(1)}; }, ones(2), x));
+  };
+  EXPECT_EQ(difference(script, {Way::Eager}), "");
+}
+
 }  // namespace
 }  // namespace limpid::fuzz
