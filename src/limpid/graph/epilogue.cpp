@@ -84,7 +84,16 @@ class Invocation {
   }
 
   void place_tensors() {
-    // A slot may be about to leave its storage or its base, where others are still to go.
+    // A slot that has left its base is the base of its own views.
+    for (const Plan::Outcome& outcome : plan_.outcomes) {
+      if (outcome.tensor >= std::ssize(plan_.slots) || outcome.base != kNone) continue;
+      const bool moves =
+          outcome.storage != kNone && outcome.storage != plan_.slots[outcome.tensor].storage;
+      if (moves || outcome.history != History::Unchanged) {
+        tensors_[outcome.tensor].impl()->base = nullptr;
+      }
+    }
+    // A slot may be about to leave its storage, where others are still to go.
     Results views;
     for (const Plan::Outcome& outcome : plan_.outcomes) {
       const bool is_slot = tensors_[outcome.tensor].defined();
@@ -102,9 +111,6 @@ class Invocation {
       const Plan::Outcome& outcome = plan_.outcomes[i];
       if (outcome.tensor >= std::ssize(plan_.slots)) continue;
       if (views[i].defined()) call_in_place(ops::Set{}, tensors_[outcome.tensor], views[i]);
-      if (outcome.base == kNone && outcome.history != History::Unchanged) {
-        tensors_[outcome.tensor].impl()->base = nullptr;
-      }
     }
   }
 

@@ -217,8 +217,10 @@ class ProgramTracer::Conclusion {
   Index way_to_base(Index base) {
     if (base == kNone || base >= slot_count_) return base;
     for (Index slot = 0; !tracer_.mirrors_[base].is_direct && slot < slot_count_; ++slot) {
-      if (tracer_.mirrors_[slot].base == base && tracer_.mirrors_[slot].is_direct) base = slot;
+      const Mirror& view = tracer_.mirrors_[slot];
+      if (view.base == base && view.is_direct && view.stand_in.is_view()) base = slot;
     }
+    if (!tracer_.mirrors_[base].is_direct) involve(base);
     memory_of(base).is_viewed = true;
     return base;
   }

@@ -91,8 +91,8 @@ TEST(Found, ARefusalOnTheWayToALeafThatIsGone) {
 
 TEST(Found, ARefusalThatTheFunctionCaught) {
   const Script script = [](Trial& trial) {
-    const Function f =
-        trial.wrap([&](const Tensors& in) { return Tensors{trial.attempt([&] { in[0].neg_(); })}; });
+    const Function f = trial.wrap(
+        [&](const Tensors& in) { return Tensors{trial.attempt([&] { in[0].neg_(); })}; });
     trial.observe({f({leaf(2)})[0], f({leaf(2).clone()})[0]});
   };
   EXPECT_EQ(difference(script, kExported), "");
@@ -105,6 +105,16 @@ TEST(Found, AWriteToPartOfAValueThatIsAnExpansion) {
     trial.observe({x});
   };
   EXPECT_EQ(difference(script, {Way::Compiled}), "");
+}
+
+TEST(Found, AViewOfAViewThatBecameALeaf) {
+  const Script script = [](Trial& trial) {
+    const Tensor row = zeros({2, 2})[0];
+    const Tensor result =
+        trial.wrap([&](const Tensors&) { return Tensors{row.requires_grad_()[1]}; })({})[0];
+    trial.attempt([&] { result.neg_(); });
+  };
+  EXPECT_EQ(difference(script, kExported), "");
 }
 
 TEST(Found, AGradientThatWouldLackWhatLiesOutsideIsRefused) {
