@@ -126,6 +126,25 @@ TEST_F(Onnx, OverlappingInputsComeWithTheMemoryThatTheyShare) {
   EXPECT_EQ(model.metadata_props(0).value(), "-4");
 }
 
+TEST_F(Onnx, StretchesOfOneMemoryHaveNamesOfTheirOwn) {
+  const auto reach = [](const Tensor& x) {
+    const Tensor near = x.as_strided({2}, {1}, 3).neg();
+    return near + x.as_strided({2}, {1}, 6);
+  };
+  const onnx::GraphProto graph = saved(export_program(reach, ones({8}).slice(0, 0, 2))).graph();
+  EXPECT_THAT(names(graph.input()), ElementsAre("input0", "input0.storage", "input0.storage2"));
+}
+
+TEST_F(Onnx, AGradientThatIsWrittenAndThenReplacedHasOneNewValue) {
+  const Tensor w = ones({2}).requires_grad_();
+  w.mutable_grad() = ones({2});
+  const auto rescale = [&](const Tensor& x) { w.mutable_grad() = w.grad().mul_(x).neg(); };
+  const onnx::GraphProto graph =
+      saved(export_program(rescale, ones({2}), {.parameters = {{"w", w}}})).graph();
+  EXPECT_THAT(names(graph.output()), ElementsAre("w.grad.new"));
+  EXPECT_THAT(types(graph), ElementsAre("Mul", "Neg", "Identity"));
+}
+
 TEST_F(Onnx, ValuesSavedForTheBackwardPassAreLeftOut) {
   const Tensor weight = ones({2}).requires_grad_();
   const auto layer = [&](const Tensor& x) { return (x * weight).tanh(); };

@@ -12,8 +12,6 @@ namespace {
 
 using detail::Plan;
 
-std::string renewed(const std::string& name) { return name + ".new"; }
-
 // The elements that `wanted` names, from a value that lies on the same storage as `held` says.
 // Absent unless they are all in it.
 Value elements_of(const Value& value, const Spec& held, Spec wanted) {
@@ -28,10 +26,25 @@ Value elements_of(const Value& value, const Spec& held, Spec wanted) {
   return take(flat(permute(value, order)), 0, positions(*value.builder, wanted));
 }
 
+// A program may take several stretches of one memory: "x.storage", "x.storage2" and so on.
+std::vector<std::string> input_names(const Signature& signature) {
+  std::vector<std::string> names;
+  std::map<std::string, int> stretches;
+  for (const auto& [kind, name] : signature.inputs) {
+    const int number = kind == InputKind::Storage ? ++stretches[name] : 1;
+    names.push_back(number > 1 ? name + std::to_string(number) : name);
+  }
+  return names;
+}
+
 class Exporter {
  public:
   explicit Exporter(const detail::Program& program)
-      : program_(program), plan_(program.plan), builder_(model_), weights_(find_weights()) {}
+      : program_(program),
+        plan_(program.plan),
+        builder_(model_),
+        names_(input_names(program.signature)),
+        weights_(find_weights()) {}
 
   Model run(const std::vector<std::string>& output_names) {
     const detail::BackendGuard backend;
@@ -42,15 +55,17 @@ class Exporter {
       builder_.add_output(result_names[i], outputs[i]);
     add_new_values(outputs);
     add_new_gradients(outputs);
+    for (const auto& [name, value] : new_values_) {
+      builder_.reserve(name);
+      builder_.add_output(name, value);
+    }
     require(!model_.main.outputs.empty(), "expected a program that returns or writes a tensor");
     prune(model_);
     return std::move(model_);
   }
 
  private:
-  const std::string& name_of(std::size_t input) const {
-    return program_.signature.inputs[input].name;
-  }
+  const std::string& name_of(std::size_t input) const { return names_[input]; }
   const Plan::Slot& slot_of(std::size_t input) const {
     return plan_.slots[plan_.feeds[input].slot];
   }
@@ -100,7 +115,6 @@ class Exporter {
     Values inputs;
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       builder_.reserve(name_of(i));
-      if (plan_.storages[slot_of(i).storage].written) builder_.reserve(renewed(name_of(i)));
       inputs.push_back(weights_[i].defined() ? builder_.add_weight(name_of(i), weights_[i])
                                              : builder_.add_input(name_of(i), spec_of(i)));
       if (plan_.feeds[i].window && !weights_[i].defined()) describe_window(i);
@@ -125,6 +139,13 @@ class Exporter {
     return names;
   }
 
+  // A gradient may be written and then replaced.
+  void set_new_value(const std::string& tensor, const Value& value) {
+    const std::string name = tensor + ".new";
+    std::erase_if(new_values_, [&](const auto& each) { return each.first == name; });
+    new_values_.emplace_back(name, value);
+  }
+
   // Each input on a written storage has a new value, though the graph gives one for all of them.
   void add_new_values(const Values& outputs) {
     std::vector<const Plan::WriteBack*> write_backs(plan_.storages.size());
@@ -135,11 +156,11 @@ class Exporter {
       if (written == nullptr) continue;
       const Value value =
           elements_of(outputs[written->output], spec_of(written->input), spec_of(i));
-      if (value) builder_.add_output(renewed(name_of(i)), value);
+      if (value) set_new_value(name_of(i), value);
     }
   }
 
-  // Those that the function's own backward pass leaves in tensors that had none.
+  // Those that the function's own backward pass leaves in new memory.
   void add_new_gradients(const Values& outputs) {
     const int64_t outside = std::ssize(plan_.storages);
     for (const auto& [tensor, gradient] : plan_.new_gradients) {
@@ -153,8 +174,7 @@ class Exporter {
       }
       require(static_cast<bool>(value),
               "ONNX cannot make `{}` an alias of another tensor; assign a clone", name);
-      builder_.reserve(renewed(name));
-      builder_.add_output(renewed(name), value);
+      set_new_value(name, value);
     }
   }
 
@@ -162,7 +182,9 @@ class Exporter {
   const Plan& plan_;
   Model model_;
   Builder builder_;
+  std::vector<std::string> names_;
   std::vector<Tensor> weights_;
+  std::vector<std::pair<std::string, Value>> new_values_;
 };
 
 }  // namespace
