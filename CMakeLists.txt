@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(limpid VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Eager C++ tensors whose views and writes can be turned into a pure program")
 
+option(LIMPID_BUILD_COMMAND "Build the limpid command" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
@@ -17,6 +18,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 
 include(GNUInstallDirs)
 add_subdirectory(src)
+if(LIMPID_BUILD_COMMAND)
+  add_subdirectory(src/limpid/interop/command)
+endif()
 
 if(LIMPID_INSTALL)
   include(cmake/install.cmake)

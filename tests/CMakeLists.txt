@@ -30,6 +30,13 @@ limpid_test(interop interop)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 target_link_libraries(interop_tests PRIVATE Eigen3::Eigen)
 target_include_directories(interop_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_compile_definitions(interop_tests PRIVATE DATA_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/interop/data")
+if(LIMPID_BUILD_COMMAND)
+  limpid_test(command interop/command)
+  target_sources(command_tests PRIVATE interop/sample_programs.cpp)
+  target_compile_definitions(command_tests PRIVATE COMMAND_PATH="$<TARGET_FILE:limpid_command>")
+  add_dependencies(command_tests limpid_command)
+endif()
 
 if(LIMPID_BUILD_EXAMPLES)
   limpid_test(examples examples)
@@ -87,6 +94,8 @@ if(TARGET limpid::onnx)
       limpid::onnx conformance example_parts operator_table)
   endif()
 endif()
+
+add_subdirectory(file_fuzzers)
 
 if(LIMPID_INSTALL)
   add_test(NAME package

@@ -13,6 +13,12 @@ namespace limpid {
 namespace detail {
 namespace {
 
+#if defined(__has_feature)  // Clang's way of saying so.
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define LIMPID_SANITIZED
+#endif
+#endif
+
 // A sanitizer sees a use after free only if the block really goes back.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(LIMPID_SANITIZED)
 constexpr bool kKeepsBlocks = false;

@@ -8,8 +8,6 @@
 #include <limpid/graph/calls.h>
 #include <limpid/kernels/copy.h>
 
-#include <ranges>
-
 namespace limpid {
 namespace {
 
@@ -137,7 +135,7 @@ Specs ops::Scan::shape(Operands in) const {
   }
   Specs results = results_of(body, stand_ins);
   require_state(results, state);
-  for (Spec& stacked : results | std::views::drop(carried)) {
+  for (Spec& stacked : std::span<Spec>(results).subspan(carried)) {
     Dims sizes{xs[0].size(0)};
     sizes.append(stacked.sizes);
     stacked = Spec(sizes, stacked.dtype);

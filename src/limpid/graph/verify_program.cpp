@@ -89,6 +89,9 @@ class Verifier {
     bool exists = false, has_outcome = false, is_new_leaf = false;
     /// Null unless a call checks or sets it.
     const Spec* spec = nullptr;
+    /// Its bases and gradients, and the length of the longest chain of those once it is measured.
+    std::vector<Index> keeps;
+    int chain = 0;
   };
 
   Entry& existing(Index tensor) {
@@ -117,11 +120,14 @@ class Verifier {
       if (kind == Kind::BaseOf || kind == Kind::GradientOf) existing(from);
       if (slot == kNone) continue;
       const Plan::Slot& found = at(plan_.slots, slot, "slot");
-      table_[slot] = {.exists = true, .spec = found.checks_geometry ? &found.spec : nullptr};
+      table_[slot].exists = true;
+      table_[slot].spec = found.checks_geometry ? &found.spec : nullptr;
+      if (kind == Kind::BaseOf || kind == Kind::GradientOf) table_[from].keeps.push_back(slot);
       if (kind != Kind::BaseOf) checked_slot(slot);
     }
     require(arguments == plan_.argument_count, "expected {} arguments, got {}", arguments,
             plan_.argument_count);
+    for (const auto& [from, to] : plan_.separations) existing(from), existing(to);
   }
 
   void check_slots() {
@@ -221,7 +227,10 @@ class Verifier {
       } else {
         require_within(outcome.spec, bytes_of(outcome.storage));
       }
-      entry = {true, true, outcome.history == History::Leaf, &outcome.spec};
+      entry.exists = entry.has_outcome = true;
+      entry.is_new_leaf = outcome.history == History::Leaf;
+      entry.spec = &outcome.spec;
+      if (!is_slot && outcome.base != kNone) entry.keeps.push_back(outcome.base);
       if (outcome.history == History::Leaf || outcome.history == History::Backward) {
         require(is_floating(outcome.spec.dtype), "a {} cannot require a gradient", outcome.spec);
       }
@@ -236,20 +245,24 @@ class Verifier {
     }
   }
 
-  // A tensor frees its gradient by recursion, and never if the chain leads back to it.
   void check_gradients() {
-    constexpr int kLongestChain = 64;
-    std::vector<Index> gradients(table_.size(), kNone);
     for (const auto& [tensor, gradient] : plan_.new_gradients) {
       existing(tensor);
-      if (gradient != kNone) existing(gradient);
-      gradients[tensor] = gradient;
+      if (gradient != kNone) existing(gradient), table_[tensor].keeps.push_back(gradient);
     }
-    for (Index tensor : gradients) {
-      for (int length = 0; tensor != kNone; tensor = gradients[tensor]) {
-        require(++length < kLongestChain, "a tensor is its own gradient, or that of its gradient");
-      }
+    for (Entry& entry : table_) measure_chain(entry, 0);
+  }
+
+  // A tensor frees its base and its gradient by recursion, and never if they lead back to it.
+  int measure_chain(Entry& entry, int before) {
+    constexpr int kLongest = 64;
+    require(before + entry.chain < kLongest, "a tensor's bases and gradients lead back to it");
+    if (entry.chain > 0) return entry.chain;
+    int longest = 0;
+    for (const Index kept : entry.keeps) {
+      longest = std::max(longest, measure_chain(table_[kept], before + 1));
     }
+    return entry.chain = longest + 1;
   }
 
   void check_backward() {
@@ -273,7 +286,19 @@ class Verifier {
       if (const ir::Value* gradient = backward.outputs()[i])
         require_like(*gradient, spec, "a gradient");
     }
+    for (const Plan::Tangent& tangent : plan_.tangents) {
+      for (const Index target : tangent.targets) at(plan_.targets, target, "target");
+      for (const Index storage : tangent.storages) {
+        require(is_saved(storage), "storage {} is read by a backward pass, but not saved", storage);
+      }
+    }
     require_pure(backward);
+  }
+
+  bool is_saved(Index storage) const {
+    const auto outside = static_cast<Index>(plan_.storages.size());
+    return storage < outside ? at(plan_.storages, storage, "storage").saved
+                             : at(plan_.new_storages, storage - outside, "new storage").saved;
   }
 
   const Program& program_;

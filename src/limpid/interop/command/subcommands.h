@@ -1,0 +1,13 @@
+// The subcommands of `limpid`, each in a file of its own. Internal to the library.
+//
+// Each adds its options and a callback, which throws if it fails.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+namespace limpid::command {
+
+void add_run(CLI::App& app);
+void add_show(CLI::App& app);
+
+}  // namespace limpid::command

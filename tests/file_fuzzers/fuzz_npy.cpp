@@ -1,0 +1,15 @@
+// Reads any bytes as an .npy file, and then every element of what loads.
+#include <limpid/interop/npy.h>
+#include <limpid/limpid.h>
+
+extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
+  limpid::Tensor tensor;
+  try {
+    tensor = limpid::detail::read_npy({data, size});
+  } catch (const limpid::Error&) {
+    return 0;
+  }
+  if (tensor.nbytes() > static_cast<std::int64_t>(size)) std::abort();
+  tensor.to_vector<double>();
+  return 0;
+}

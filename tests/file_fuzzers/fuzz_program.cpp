@@ -1,0 +1,83 @@
+// Reads any bytes as a saved program. What loads is printed and, if it is small and has no loop
+// that might not end, called and differentiated, both as it is and compiled.
+#include <limpid/graph/branches_and_loops.h>
+#include <limpid/graph/compile.h>
+#include <limpid/interop/program/format.h>
+#include <limpid/interop/program/named_call.h>
+#include <limpid/limpid.h>
+
+#include <algorithm>
+
+namespace {
+
+using namespace limpid;
+
+constexpr int64_t kMostElements = 1 << 12, kMostBytes = 8 * kMostElements;
+
+// An empty tensor counts by its other sizes, which a loop may still run over.
+bool is_small(const Spec& spec) {
+  double count = 1;
+  for (const int64_t size : spec.sizes) count *= std::max(static_cast<double>(size), 1.0);
+  return count <= kMostElements && spec.storage_bytes() <= kMostBytes;
+}
+
+bool is_small(const Graph& graph) {
+  const auto are_small = [](ir::Values values) {
+    return std::ranges::all_of(values, [](auto* value) { return is_small(value->spec()); });
+  };
+  for (const ir::Node* node : graph.nodes()) {
+    if (node->op().is<ops::WhileLoop>() || node->op().is<ops::WhileLoopBackward>()) return false;
+    if (!are_small(node->results())) return false;
+    for (const Subgraph& subgraph : node->subgraphs()) {
+      if (!is_small(*subgraph)) return false;
+    }
+  }
+  return are_small(graph.inputs()) && are_small(graph.constants());
+}
+
+bool is_small(const detail::Program& program) {
+  using std::ranges::all_of;
+  const detail::Plan& plan = program.plan;
+  return is_small(program.graph) && is_small(program.backward) &&
+         all_of(plan.storages, [](auto& each) { return each.final_bytes <= kMostBytes; }) &&
+         all_of(plan.new_storages, [](auto& each) { return each.bytes <= kMostBytes; }) &&
+         all_of(plan.outcomes, [](auto& each) { return is_small(each.spec); });
+}
+
+template <class Function>
+void call_and_read(const detail::NamedCall& call, const Function& function) {
+  const std::vector<Tensor> results = function(call.arguments());
+  for (const auto& [name, tensor] : call.outputs(results)) {
+    if (is_small(tensor.spec())) tensor.to_vector<double>();
+  }
+  for (const Tensor& result : results) {
+    if (result.defined() && result.requires_grad()) result.backward(ones_like(result), true);
+  }
+}
+
+template <class Body>
+void unless_refused(const Body& body) {
+  try {
+    body();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a good end.
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
+  unless_refused([&] {
+    const ExportedProgram program(detail::read_program({{data, size}}));
+    program.signature().str();
+    program.graph().str();
+    program.backward_graph().dot();
+    if (!is_small(program.program())) return;
+    manual_seed(0);
+    const AutoGradMode as_exported(program.grad_enabled());
+    const detail::NamedCall call(program);
+    unless_refused([&] { call_and_read(call, call.program()); });
+    const detail::NamedCall again(ExportedProgram(detail::read_program({{data, size}})));
+    call_and_read(again, compile(again.program()));
+  });
+  return 0;
+}

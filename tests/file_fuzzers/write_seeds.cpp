@@ -1,0 +1,76 @@
+// write_seeds FOLDER: fills its folders npy, program and safetensors with sound files.
+#include <limpid/interop/npy.h>
+#include <limpid/interop/program_file.h>
+#include <limpid/interop/safetensors.h>
+
+#include <interop/sample_programs.h>
+#include <operators/table/sample.h>
+
+#include <iostream>
+
+namespace {
+
+using namespace limpid;
+using std::filesystem::path;
+
+class Seeds {
+ public:
+  explicit Seeds(path folder) : folder_(std::move(folder)) { create_directories(folder_); }
+  path next() { return folder_ / ("seed-" + std::to_string(count_++)); }
+
+ private:
+  path folder_;
+  int count_ = 0;
+};
+
+void write_tensors(Seeds npy, Seeds safetensors) {
+  for (const DType dtype : kAllDTypes) {
+    const Tensor matrix = arange(6).view({2, 3}).to(dtype);
+    const std::map<std::string, Tensor> tensors{{"matrix", matrix},
+                                                {"t", matrix.t()},
+                                                {"one", matrix[0][1]},
+                                                {"none", matrix.slice(0, 0, 0)}};
+    save_safetensors(safetensors.next(), tensors);
+    save_safetensors(safetensors.next(), {{"é", matrix}, {"x", ones({3})}}, {{"epoch", "3"}});
+    for (const auto& [name, tensor] : tensors) {
+      if (dtype != kBFloat16) save_npy(npy.next(), tensor);
+    }
+  }
+}
+
+// The operands are the program's own, so that the file has valid indexes and a backward graph.
+void write_operators(Seeds& seeds) {
+  for (const test::Sample& sample : test::samples()) {
+    const std::vector<Tensor> operands = sample.operands();
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      if (is_floating(operands[i].dtype()) && !sample.is_constant(i)) operands[i].requires_grad_();
+    }
+    const auto function = [&] {
+      std::vector<Tensor> copies = operands;
+      if (sample.op().writes_operands) copies[0] = copies[0].clone();
+      return sample(copies);
+    };
+    std::optional<ExportedProgram> program;
+    try {
+      program = export_program(function, std::tuple());
+    } catch (const Error&) {
+      continue;  // Such as an operator whose result's sizes depend on values.
+    }
+    save_program(seeds.next(), *program);
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc != 2) throw std::invalid_argument("usage: write_seeds FOLDER");
+  const path folder = argv[1];
+  write_tensors(Seeds(folder / "npy"), Seeds(folder / "safetensors"));
+  Seeds programs(folder / "program");
+  for (const auto& [name, program] : test::sample_programs())
+    save_program(programs.next(), program);
+  write_operators(programs);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return EXIT_FAILURE;
+}
