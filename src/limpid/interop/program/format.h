@@ -1,4 +1,4 @@
-// The saved-program file; see docs/saved-programs.md. Internal to the library.
+// The saved-program file; see docs/programs.md. Internal to the library.
 //
 // It is a safetensors file of bytes: a JSON description (record.h) and one entry for each storage.
 // Errors here name neither file nor operator.
