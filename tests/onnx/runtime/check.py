@@ -23,6 +23,9 @@ Json = dict[str, Any]
 # The group that a check counts in, its name, its model, and what gives its largest difference.
 Check = tuple[str, str, Path, Callable[["Model"], float]]
 
+# How much of a group must agree, if not all. The rest may be refused, but never wrong.
+LEAST_SHARE = {"operators": 0.9, "edges": 0.9, "other cases": 0.95, "cases with view.dtype": 0}
+
 
 class Model:
     def __init__(self, path: Path) -> None:
@@ -101,7 +104,8 @@ def run_case(case: Json, model: Model) -> float:
     places = {}
     for i, spec in enumerate(case["inputs"]):
         flat = flats[spec["storage"]]
-        start, strides = spec["offset"] * flat.itemsize, [s * flat.itemsize for s in spec["strides"]]
+        start = spec["offset"] * flat.itemsize
+        strides = [stride * flat.itemsize for stride in spec["strides"]]
         places[f"input{i}"] = np.ndarray(spec["sizes"], flat.dtype, flat, start, strides)
         for name in model.inputs:
             if name.startswith(f"input{i}.storage"):
@@ -133,7 +137,8 @@ def group_of(case: Json) -> str:
 
 
 def case_checks(writer: str, folder: Path, source: Path) -> Iterator[Check]:
-    lines = [line for file in sorted(source.glob("*.jsonl")) for line in file.open() if line.strip()]
+    files = sorted(source.glob("*.jsonl"))
+    lines = [line for file in files for line in file.read_bytes().splitlines() if line]
     cases = [{"tags": []} | json.loads(line) for line in lines]
     cases = [c for c in cases if "error" not in c["expect"] and "data-dependent" not in c["tags"]]
     text = "".join(json.dumps(case) + "\n" for case in cases)
@@ -163,10 +168,10 @@ def report(checks: Iterator[Check]) -> bool:
         counts[group][verdict] += 1
     well = bool(counts)
     for group, count in counts.items():
-        tally = ", ".join(f"{count[verdict]} {verdict}" for verdict in ("agree", "refused", "wrong"))
+        tally = ", ".join(f"{count[each]} {each}" for each in ("agree", "refused", "wrong"))
         gap = f"; largest difference {largest[group]:.1e}" if count.total() == 1 else ""
         print(f"{group}: {tally}{gap}", flush=True)
-        least = {"operators": 0.9, "edges": 0.9, "other cases": 0.95, "cases with view.dtype": 0}.get(group, 1)
+        least = LEAST_SHARE.get(group, 1)
         well &= count["wrong"] == 0 and count["agree"] >= least * count.total()
     return well
 

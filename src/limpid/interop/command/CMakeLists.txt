@@ -3,10 +3,17 @@
 find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(NOT TARGET limpid::onnx)
+  list(FILTER sources EXCLUDE REGEX "/onnx\\.cpp$")
+endif()
 add_executable(limpid_command ${sources})
 limpid_library_options(limpid_command)
 target_compile_definitions(limpid_command PRIVATE LIMPID_VERSION="${PROJECT_VERSION}")
 target_link_libraries(limpid_command PRIVATE limpid::limpid CLI11::CLI11)
+if(TARGET limpid::onnx)
+  target_compile_definitions(limpid_command PRIVATE LIMPID_HAS_ONNX)
+  target_link_libraries(limpid_command PRIVATE limpid::onnx)
+endif()
 set_target_properties(limpid_command PROPERTIES
   OUTPUT_NAME limpid RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -9,6 +9,9 @@ int main(int argc, char** argv) try {
   app.require_subcommand(1);
   limpid::command::add_show(app);
   limpid::command::add_run(app);
+#ifdef LIMPID_HAS_ONNX
+  limpid::command::add_onnx(app);
+#endif
   CLI11_PARSE(app, argc, argv);
   if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
   return EXIT_SUCCESS;

@@ -7,6 +7,7 @@
 
 namespace limpid::command {
 
+void add_onnx(CLI::App& app);
 void add_run(CLI::App& app);
 void add_show(CLI::App& app);
 
