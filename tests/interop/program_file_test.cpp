@@ -1,3 +1,5 @@
+#include <limpid/dispatch/ops/copies.h>
+#include <limpid/dispatch/ops/pointwise.h>
 #include <limpid/graph/program.h>
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
@@ -148,6 +150,17 @@ TEST_F(SavedProgram, HasTheWritesThatAGuardStillHolds) {
   EXPECT_THAT(reloaded(program)(), ElementsAre(HasValues({1, 6})));
 }
 
+TEST_F(SavedProgram, ReadsAnyByteButZeroAsTrue) {
+  const Tensor flags = zeros({3}, kBool);
+  save_program(path, export_program([&] { return flags.logical_not().sum(); }, std::tuple()));
+  Safetensors file = load_safetensors(path);
+  file.tensors["storage.0"] = tensor({0, 2, 255}, kUInt8);
+  save_safetensors(path, file.tensors, file.metadata);
+  const ExportedProgram loaded = load_program(path);
+  EXPECT_THAT(loaded.state().at("constant0").view(kUInt8), HasValues({0, 1, 1}));
+  EXPECT_THAT(loaded(), ElementsAre(HasValues({1})));
+}
+
 TEST_F(SavedProgram, FullDiskOrRefusalLeavesTheOldFileWhole) {
   const auto sum_of = [](const Tensor& held) {
     return export_program([&] { return held.sum(); }, std::tuple());
@@ -236,6 +249,14 @@ TEST_F(SavedProgram, InconsistentFileIsRefusedWithItsNameAndTheCause) {
                                                                   ": the program is inconsistent"),
                                                        HasSubstr(cause)));
   }
+}
+
+TEST_F(SavedProgram, BackwardGraphThatWritesIsRefused) {
+  detail::Program program = sample_programs().at("with_backward").program();
+  Graph& backward = program.backward;
+  ir::Value* const copy[]{backward.add(ops::Clone{}, {backward.inputs().back()})->result()};
+  backward.insert(ops::Neg{}, Form::InPlace, copy);
+  EXPECT_THAT(refusal([&] { reloaded(ExportedProgram(program)); }), HasSubstr("with no writes"));
 }
 
 // The examples' storage was larger than that of this call, which only the call can tell.

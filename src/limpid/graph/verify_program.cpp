@@ -51,17 +51,13 @@ void for_written_inputs(const Graph& graph, const Visit& visit) {
   }
 }
 
-void require_pure(const Graph& graph);
-
 void require_pure_subgraphs(const Graph& graph) {
   for (const ir::Node* node : graph.nodes()) {
-    for (const Subgraph& subgraph : node->subgraphs()) require_pure(*subgraph);
+    for (const Subgraph& subgraph : node->subgraphs()) {
+      for_written_inputs(*subgraph, [](std::size_t) { fail("a subgraph writes to its input"); });
+      require_pure_subgraphs(*subgraph);
+    }
   }
-}
-
-void require_pure(const Graph& graph) {
-  for_written_inputs(graph, [](std::size_t) { fail("only the main graph may write an input"); });
-  require_pure_subgraphs(graph);
 }
 
 class Verifier {
@@ -292,7 +288,11 @@ class Verifier {
         require(is_saved(storage), "storage {} is read by a backward pass, but not saved", storage);
       }
     }
-    require_pure(backward);
+    // A write would outlive the absent tangents that it reads.
+    for (const ir::Node* node : backward.nodes()) {
+      require(!node->writes(), "expected a backward graph with no writes, got {}", node->name());
+    }
+    require_pure_subgraphs(backward);
   }
 
   bool is_saved(Index storage) const {

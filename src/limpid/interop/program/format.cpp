@@ -54,6 +54,7 @@ Program read_program(const FileBytes& file) {
   try {
     record::Program record =
         record::from_json({data<char>(json), static_cast<std::size_t>(json.numel())});
+    storages.settle_bools(record);
     Program program{.signature = std::move(record.signature),
                     .backward_signature = std::move(record.backward_signature),
                     .plan = std::move(record.plan),

@@ -98,6 +98,8 @@ class Storages {
   Elements add(const Tensor& tensor);
   /// A new tensor. Throws unless it lies within its storage.
   Tensor tensor_at(const Elements& elements) const;
+  /// A file may hold any byte, but a bool must be 0 or 1.
+  void settle_bools(const Program& record) const;
 
  private:
   std::vector<Tensor> bytes_;

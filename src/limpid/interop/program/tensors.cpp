@@ -3,6 +3,8 @@
 #include <limpid/interop/file_errors.h>
 #include <limpid/interop/program/record.h>
 
+#include <algorithm>
+
 namespace limpid::detail::record {
 namespace {
 
@@ -116,6 +118,21 @@ Tensor Storages::tensor_at(const Elements& elements) const {
   require(spec.storage_bytes() <= storage->size(), "a {} needs {} bytes, but storage {} has {}",
           spec, spec.storage_bytes(), number, storage->size());
   return Tensor(make_ref<TensorImpl>(spec, storage));
+}
+
+// Where another dtype shares the storage the bytes are that one's, as after `view(kBool)`.
+void Storages::settle_bools(const Program& record) const {
+  std::vector<bool> has_bools(bytes_.size()), has_others(bytes_.size());
+  const auto note = [&](const Elements& elements) {
+    (tensor_at(elements).dtype() == kBool ? has_bools : has_others)[elements.storage] = true;
+  };
+  for (const HeldTensor& tensor : record.tensors) note(tensor.elements);
+  for (const Graph& graph : record.graphs) std::ranges::for_each(graph.constants, note);
+  for (std::size_t i = 0; i < bytes_.size(); ++i) {
+    if (!has_bools[i] || has_others[i]) continue;
+    const std::span<std::uint8_t> flags(data<std::uint8_t>(bytes_[i]), bytes_[i].numel());
+    for (std::uint8_t& flag : flags) flag = flag != 0;
+  }
 }
 
 void add_held(std::span<const detail::Program::Held> held, Program& record, Storages& storages) {
