@@ -2,7 +2,6 @@
 #include <limpid/interop/onnx/model.h>
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_set>
 
 namespace limpid::to_onnx {
@@ -14,7 +13,8 @@ void prune(Block& block, std::unordered_set<std::string>& needed) {
     return std::ranges::none_of(node.outputs, is_needed);
   };
   for (const Value& output : block.outputs) needed.insert(output.name);
-  for (const Node& node : std::views::reverse(block.nodes)) {
+  for (std::size_t i = block.nodes.size(); i-- > 0;) {
+    const Node& node = block.nodes[i];
     if (is_dead(node)) continue;
     for (const Value& input : node.inputs) needed.insert(input.name);
     for (const Attribute& attribute : node.attributes) {
