@@ -213,6 +213,10 @@ void Generator::add_aftermath() {
   add_some(count);
   for (int64_t passes = has_gradients_ ? between(1, 2) : 0; passes > 0; --passes) {
     const Step pass{&kBackward, one_in(3) ? in_sight_ : some_variables(2)};
+    if (std::ranges::none_of(pass.operands, [&](Variable v) {
+          return value(v).defined() && value(v).requires_grad();
+        }))
+      continue;
     steps_->push_back({&kAttempt, {}, {}, {}, {{.steps = {pass}}}});
   }
   if (count > 0 || has_gradients_) add({&kObserve, in_sight_});

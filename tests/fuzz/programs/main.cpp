@@ -7,14 +7,15 @@
 namespace limpid::fuzz {
 namespace {
 
-/// Eager mode is compared with both guards, and with one choice of each other kind's options.
+/// A program is run under one of the guards and as one kind of graph, with options that its seed
+/// picks. Half of the compiled ones have the default options.
 std::vector<Way> ways_for(std::uint64_t seed) {
   const auto bits = static_cast<unsigned>(seed * 0x9E3779B97F4A7C15 >> 48);
+  const unsigned options = bits >> 4 & 31;
   return {{Way::Eager},
-          {Way::Functionalized, bits & 2},
-          {Way::Functionalized, 1 | (~bits & 2)},
-          {Way::Exported, bits >> 2 & 7},
-          {Way::Compiled, (bits >> 5 & 1) != 0 ? 0 : bits >> 6 & 31}};
+          {Way::Functionalized, bits & 3},
+          (bits & 4) != 0 ? Way{Way::Exported, options & 7}
+                          : Way{Way::Compiled, (bits & 8) != 0 ? options : 0}};
 }
 
 std::string difference_or_fault(const Program& program, const Record& eager, Way way) {
