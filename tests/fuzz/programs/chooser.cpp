@@ -68,6 +68,15 @@ Tensor Chooser::apart(const std::function<bool(const Tensor&)>& test) {
   return take(dice.find(fits), 3, kFloat64);
 }
 
+Tensor Chooser::unshared() {
+  return apart([&](const Tensor& each) {
+    return !each.is_view() &&
+           std::ranges::count_if(dice.machine_.variables, [&](const Tensor& other) {
+             return other.defined() && other.is_alias_of(each);
+           }) == 1;
+  });
+}
+
 Tensor Chooser::carried() { return apart(is_packed); }
 
 Tensor Chooser::rows() {

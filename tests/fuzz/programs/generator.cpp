@@ -36,7 +36,7 @@ Generator::Generator(std::uint64_t seed)
   if (!has_gradients_) weights_[kGradients] = weights_[kLeaves] = 0;
   weights_[kControl] = one_in(6) ? 12 : 0;
   // These would tell that control flow gives a history for the course not taken, too.
-  if (weights_[kControl] > 0) weights_[kLeaves] = 0;
+  if (weights_[kControl] > 0 && has_gradients_) weights_[kLeaves] = weights_[kStorageViews] = 0;
 }
 
 Dims Generator::some_sizes() {
@@ -109,8 +109,7 @@ bool Generator::add(Step step) {
 
 // A graph cannot catch what depends on data, so such a refusal always ends the function.
 void Generator::add_refused(Step step, std::string_view refusal) {
-  // `detach_` is no operator, so a program does not check what its refusal hung on.
-  if (is_in_body_ || (is_in_function_ && refuser(refusal) == "detach_")) return;
+  if (is_in_body_) return;
   const bool can_be_caught = !depends_on_data(refusal) || !is_in_function_;
   if (is_in_attempt_ ? can_be_caught : is_in_function_ && one_in(can_be_caught ? 40 : 4)) {
     steps_->push_back(std::move(step));
@@ -125,6 +124,8 @@ void Generator::add_one(Topic topic) {
   // In a body these would be refused, or could tell a stand-in from the plain loop's tensor.
   constexpr Topic kNotInBodies[]{kStorageViews, kMetadata, kGradients, kFaults, kAttempts};
   if (depth_ >= kDeepest && std::ranges::count(kNested, topic) > 0) return;
+  // That would leave a tensor a history of another shape.
+  if (topic == kMetadata && has_gradients_ && !GradMode::is_enabled()) return;
   if (is_in_body_ && std::ranges::count(kNotInBodies, topic) > 0) return;
   const std::vector<Phrase>& phrases = vocabulary(topic);
   const Phrase& phrase = phrases[below(std::ssize(phrases))];
@@ -168,7 +169,8 @@ void Generator::add_inputs() {
     add({&kLeaf, {base}});
     if (one_in(2)) add({&kClone, {base}});
   }
-  for (int64_t count = below(4); count > 0; --count) add_one(one_in(8) ? kStorageViews : kViews);
+  for (int64_t count = below(4); count > 0; --count)
+    add_one(weights_[kStorageViews] > 0 && one_in(6) ? kStorageViews : kViews);
   if (one_in(4)) add_some(2);
 }
 
@@ -195,9 +197,9 @@ void Generator::add_function(const Variables& arguments) {
 
 void Generator::add_call(const Variables& arguments) {
   const auto call = [&] {
-    if (!add({&kCall, arguments}) && one_in(2)) steps_->push_back({&kCall, arguments});
+    if (!add({&kCall, arguments})) steps_->push_back({&kCall, arguments});
   };
-  if (one_in(8)) {
+  if (one_in(5) && !(has_gradients_ && weights_[kMetadata] > 0)) {
     const NoGradGuard no_grad;
     add({&kWithoutGrad, {}, {}, {}, {block(call)}});
   } else if (one_in(6)) {

@@ -18,6 +18,7 @@ class Generator {
   int64_t below(int64_t bound) { return bound > 0 ? static_cast<int64_t>(bits_() % bound) : 0; }
   int64_t between(int64_t least, int64_t most) { return least + below(most - least + 1); }
   bool one_in(int64_t count) { return below(count) == 0; }
+  bool has_gradients() const { return has_gradients_; }
   Dims some_sizes();
   DType some_dtype();
 
@@ -80,6 +81,8 @@ class Chooser {
   /// One that broadcasts to the other's sizes.
   Tensor fitting(const Tensor& other);
 
+  /// One whose storage no other variable has.
+  Tensor unshared();
   /// These two share no storage with an earlier operand.
   Tensor carried();
   Tensor rows();

@@ -13,7 +13,8 @@ namespace {
 constexpr double kRounding = 1e-5;
 
 constexpr const char* kLimits[]{"the history that a tensor had before the capture",
-                                "it has no second derivative", "cannot carry", "whose elements share memory"};
+                                "it has no second derivative", "cannot carry",
+                                "whose elements share memory"};
 
 // A branch or a loop is one node of autograd for every course that it might take. So its results
 // may need a gradient, and its operands get one of zeros, where plain C++ would have none, and a
@@ -25,6 +26,10 @@ constexpr const char* kForNeedingNone[]{"with no history", "does not require a g
 bool mentions(std::string_view refusal, std::span<const char* const> phrases) {
   return std::ranges::any_of(
       phrases, [&](const char* words) { return refusal.find(words) != std::string_view::npos; });
+}
+
+bool is_in_backward_pass(std::string_view refusal) {
+  return refusal.ends_with("(in the backward pass)");
 }
 
 std::string show(const Spec& spec) {
@@ -58,7 +63,9 @@ bool depends_on_data(std::string_view refusal) {
          refusal.find("is out of range for dimension") != std::string_view::npos;
 }
 
-bool is_in_backward_pass(std::string_view refusal) { return refusal.ends_with("(in the backward pass)"); }
+bool may_come_of_control_flow(std::string_view refusal) {
+  return is_in_backward_pass(refusal) || mentions(refusal, kForNeedingGradient);
+}
 
 bool is_limit_of_capture(std::string_view refusal) { return mentions(refusal, kLimits); }
 
@@ -93,7 +100,9 @@ void Record::note_abandonment(std::string refusal) {
   events_.push_back({Event::Abandonment, std::move(refusal)});
 }
 
-void Record::note_doubt(std::string refusal) { events_.push_back({Event::Doubt, std::move(refusal)}); }
+void Record::note_doubt(std::string refusal) {
+  events_.push_back({Event::Doubt, std::move(refusal)});
+}
 
 std::string Record::Look::difference_from(const Look& eager, Likeness likeness) const {
   const bool is_captured = likeness != Likeness::Exact, is_of_loops = likeness == Likeness::OfLoops;
@@ -127,10 +136,10 @@ bool Record::Event::ends_comparison(const Event& eager, Likeness likeness,
       (!refusal.empty() || depends_on_data(eager.refusal))) {
     return true;
   }
-  if (!has_control_flow || refusal.empty() == eager.refusal.empty()) return false;
+  if (!has_control_flow || refusal == eager.refusal) return false;
   return is_in_backward_pass(refusal) || is_in_backward_pass(eager.refusal) ||
-         (likeness == Likeness::OfLoops && (mentions(refusal, kForNeedingGradient) ||
-                                            mentions(eager.refusal, kForNeedingNone)));
+         (likeness == Likeness::OfLoops &&
+          (mentions(refusal, kForNeedingGradient) || mentions(eager.refusal, kForNeedingNone)));
 }
 
 std::string Record::difference_from(const Record& eager, Likeness likeness) const {
@@ -138,6 +147,8 @@ std::string Record::difference_from(const Record& eager, Likeness likeness) cons
   for (std::size_t i = 0; i < std::min(events_.size(), eager.events_.size()); ++i) {
     const Event &got = events_[i], &wanted = eager.events_[i];
     if (got.ends_comparison(wanted, likeness, has_control_flow)) return "";
+    // One result's pass may use what eager mode saves only for another's.
+    if (has_several_histories && got.refusal.starts_with("captured program: a ")) return "";
     if (is_exact ? got.refusal != wanted.refusal : got.refusal.empty() != wanted.refusal.empty()) {
       return fmt::format("{} refusal: {}, not {}", got.refusal.empty() ? "missing" : "other",
                          shown(got.refusal), shown(wanted.refusal));

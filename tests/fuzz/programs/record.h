@@ -30,6 +30,8 @@ class Record {
   std::string difference_from(const Record& eager, Likeness likeness) const;
 
   bool has_control_flow = false;
+  /// Whether a call gave more than one result that requires a gradient.
+  bool has_several_histories = false;
 
  private:
   struct Look {
@@ -59,7 +61,8 @@ std::string_view refuser(std::string_view refusal);
 
 /// Whether it is of a bad index, which only a run can find.
 bool depends_on_data(std::string_view refusal);
-bool is_in_backward_pass(std::string_view refusal);
+/// Whether it may be for a course that a branch or a loop did not take.
+bool may_come_of_control_flow(std::string_view refusal);
 /// Whether it is one of the things that a capture says it cannot do.
 bool is_limit_of_capture(std::string_view refusal);
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <limpid/graph/compile.h>
 
+#include <algorithm>
+
 namespace limpid::fuzz {
 namespace {
 
@@ -104,6 +106,9 @@ Function Trial::wrap(const Function& function) {
     Tensors results;
     ++calls_;
     record.note_call(refusal_of([&] { results = wrapped(in); }));
+    record.has_several_histories |= std::ranges::count_if(results, [](const Tensor& each) {
+                                      return each.defined() && each.requires_grad();
+                                    }) > 1;
     return results;
   };
 }
@@ -111,7 +116,9 @@ Function Trial::wrap(const Function& function) {
 Tensor Trial::attempt(const Block& block) {
   const std::string refusal = refusal_of(block);
   if (is_in_call_ && is_limit_of_capture(refusal)) throw Error(refusal);
-  if (is_in_call_ && record.has_control_flow && is_in_backward_pass(refusal)) record.note_doubt(refusal);
+  if (is_in_call_ && record.has_control_flow && may_come_of_control_flow(refusal))
+    record.note_doubt(refusal);
+  if (is_in_call_ && depends_on_data(refusal)) record.note_doubt(refusal);
   if (!is_in_call_) record.note_statement(refusal);
   return scalar_tensor(!refusal.empty(), kBool);
 }

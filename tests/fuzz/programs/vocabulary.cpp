@@ -184,7 +184,8 @@ std::vector<Phrase> metadata() {
           {DOES(a.squeeze_()), any},
           {DOES(a.as_strided_(dims, strides, i)), geometry},
           {DOES(a.resize_(dims)), any_and_sizes},
-          {DOES(a.set_(b)), some_tensors},
+          {DOES(a.set_(b)),
+           [](Chooser& c) { c.dice.has_gradients() ? c.unshared() : c.any(), c.any(); }},
           {DOES(add_out(a, b, 1)), target_and_any}};
 }
 
@@ -264,7 +265,6 @@ std::vector<Phrase> users() {
 std::vector<Phrase> gradients() {
   return {{DOES(a.mutable_grad() = Tensor()), any},
           {DOES(loss_of(all).backward({}, true)), some_tensors},
-          {GIVES(trial.gradient(loss_of({a}), b)), some_tensors},
           {DOES(trial.with_grad(i != 0, block)), grad_mode_and_block},
           {DOES(trial.with_grad(i != 0, block)), grad_mode_and_block}};
 }
@@ -280,8 +280,13 @@ std::vector<Phrase> attempts() {
   return {{GIVES(trial.attempt(block)), [](Chooser& c) { c.attempted_block(); }}};
 }
 
+// When a base is detached or `set_`, its views keep whatever history they had when they were last
+// used, which a graph need not share.
 std::vector<Phrase> leaves() {
-  return {{DOES(a.requires_grad_()), any}, {DOES(a.detach_()), any}, {GIVES(a.grad()), any}};
+  return {{DOES(a.requires_grad_()), any},
+          {DOES(a.detach_()), [](Chooser& c) { c.unshared(); }},
+          {GIVES(a.grad()), any},
+          {GIVES(trial.gradient(loss_of({a}), b)), some_tensors}};
 }
 
 void branches(Chooser& c) {
@@ -325,8 +330,8 @@ std::vector<Phrase> faults() {
 
 const std::vector<Phrase>& vocabulary(Topic topic) {
   static const std::array<std::vector<Phrase>, kTopicCount> kPhrases{
-      views(), storage_views(), metadata(), reads(),  writes(),  random_numbers(),
-      users(), gradients(),     blocks(),   faults(), control(), attempts(), leaves()};
+      views(),     storage_views(), metadata(), reads(),   writes(),   random_numbers(), users(),
+      gradients(), blocks(),        faults(),   control(), attempts(), leaves()};
   return kPhrases[topic];
 }
 

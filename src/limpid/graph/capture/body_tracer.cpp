@@ -4,8 +4,11 @@
 #include <limpid/core/check.h>
 #include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/ops/copies.h>
+#include <limpid/graph/capture/reach.h>
 #include <limpid/graph/passes.h>
 #include <limpid/graph/passes/extract.h>
+
+#include <set>
 
 namespace limpid::detail {
 namespace {
@@ -17,15 +20,20 @@ using Kind = Port::Kind;
 std::vector<std::size_t> sources_of(
     const Edge& edge, const std::unordered_map<const autograd::Node*, std::size_t>& targets) {
   std::vector<std::size_t> sources;
-  std::unordered_set<const autograd::Node*> seen{nullptr};
-  for (std::vector<const autograd::Node*> waiting{edge.node.get()}; !waiting.empty();) {
-    const autograd::Node* node = waiting.back();
+  std::set<std::pair<const autograd::Node*, std::uint32_t>> seen;
+  for (std::vector<const Edge*> waiting{&edge}; !waiting.empty();) {
+    const auto& [node, output] = *waiting.back();
     waiting.pop_back();
-    if (!seen.insert(node).second) continue;
-    if (const auto found = targets.find(node); found != targets.end()) {
+    if (!node || !seen.emplace(node.get(), output).second) continue;
+    if (const auto found = targets.find(node.get()); found != targets.end()) {
       sources.push_back(found->second);
     }
-    for (const Edge& input : node->inputs()) waiting.push_back(input.node.get());
+    const auto* sparse = dynamic_cast<const SparseNode*>(node.get());
+    for (std::size_t i = 0; i < node->inputs().size(); ++i) {
+      const Edge& input = node->inputs()[i];
+      if (input && (sparse == nullptr || sparse->outputs_from(i)[output]))
+        waiting.push_back(&input);
+    }
   }
   return sources;
 }

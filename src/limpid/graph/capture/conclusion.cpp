@@ -370,7 +370,7 @@ class ProgramTracer::Conclusion {
     unsigned bits = Plan::kRequiresGrad;
     if (slot.hooks != kNone) bits |= Plan::kLeaf;
     if (plan_.grad_enabled && plan_.storages[slot.storage].versions > 0) {
-      bits |= Plan::kBaseRequiresGrad;
+      bits |= Plan::kBaseRequiresGrad | Plan::kLeaf | Plan::kBaseIsLeaf;
     }
     if (plan_.grad_enabled && memory.is_viewed) bits |= slot.tracking & Plan::kViewedWithoutGrad;
     return bits;

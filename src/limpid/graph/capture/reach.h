@@ -11,6 +11,14 @@
 
 namespace limpid::detail {
 
+/// A node of which an output may have its history from only some of the inputs.
+class SparseNode : public autograd::Node {
+ public:
+  using Node::Node;
+  /// Which outputs have history from this input.
+  virtual std::vector<bool> outputs_from(std::size_t input) const = 0;
+};
+
 /// The nodes that the edges lead to, each after all that it leads to.
 std::vector<autograd::Node*> nodes_behind(std::span<const autograd::Edge> starts);
 

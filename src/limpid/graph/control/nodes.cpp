@@ -9,6 +9,7 @@
 #include <limpid/dispatch/ops/pointwise.h>
 #include <limpid/graph/backward_node.h>
 #include <limpid/graph/branches_and_loops.h>
+#include <limpid/graph/capture/reach.h>
 #include <limpid/graph/passes.h>
 
 namespace limpid::detail {
@@ -78,10 +79,10 @@ Value* total(Graph& graph, Value* a, Value* b, const Spec& spec) {
   return graph.add(ops::Full{spec.sizes, 0, spec.dtype}, {})->result();
 }
 
-class ControlNode : public autograd::Node {
+class ControlNode : public SparseNode {
  public:
   ControlNode(std::string name, const ControlState& state, Step first, Step second = {})
-      : Node(histories(state.operands())),
+      : SparseNode(histories(state.operands())),
         name_(std::move(name)),
         first_(std::move(first)),
         second_(std::move(second)),
@@ -90,6 +91,11 @@ class ControlNode : public autograd::Node {
   }
 
   std::string name() const override { return name_; }
+  Flags outputs_from(std::size_t input) const override {
+    Flags active(inputs().size());
+    active[input] = true;
+    return activate(active);
+  }
   void release_saved() override {
     for (autograd::SavedTensor& saved : saved_) saved.release();
   }

@@ -117,6 +117,17 @@ TEST(Found, AViewOfAViewThatBecameALeaf) {
   EXPECT_EQ(difference(script, kExported), "");
 }
 
+TEST(Found, AChangeOfGeometryToAViewOfWhatIsLaterALeaf) {
+  const Script script = [](Trial& trial) {
+    const Function f = trial.wrap([](const Tensors& in) {
+      in[0].alias().unsqueeze_(0);
+      return Tensors();
+    });
+    f({leaf(2).clone()}), f({leaf(2)});
+  };
+  EXPECT_EQ(difference(script, kExported), "");
+}
+
 TEST(Found, AGradientThatWouldLackWhatLiesOutsideIsRefused) {
   const Tensor w = leaf(2), unrelated = leaf(2).clone();
   const auto slope = [&](const Tensor& x) { return autograd::grad({(x * w).sum()}, {w})[0]; };

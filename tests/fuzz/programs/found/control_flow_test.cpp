@@ -2,6 +2,7 @@
 #include <fuzz/programs/ingredients.h>
 #include <fuzz/programs/trial.h>
 #include <gtest/gtest.h>
+#include <limpid/graph/control_flow.h>
 
 namespace limpid::fuzz {
 namespace {
@@ -30,9 +31,19 @@ TEST(Found, AWrittenCarriedValueThatIsReturnedDetached) {
 TEST(Found, ABodyThatWritesPartOfAnExpansion) {
   const Script script = [](Trial& trial) {
     const Tensor x = zeros(1).expand(3);
-    trial.observe(trial.map([](const Tensors& in) { return Tensors{in[1][0].add_(1)}; }, ones(2), x));
+    trial.observe(
+        trial.map([](const Tensors& in) { return Tensors{in[1][0].add_(1)}; }, ones(2), x));
   };
   EXPECT_EQ(difference(script, {Way::Eager}), "");
+}
+
+TEST(Found, AnInnerLoopGivesACounterNoHistory) {
+  const Tensor counter = zeros({}), xs = ones({2, 2}, requires_grad());
+  const auto inner = [&](const Tensor& x) { return counter.add_(1), x * 2; };
+  const Tensor doubled = map([&](const Tensor& row) { return map(inner, row); }, xs);
+  EXPECT_TRUE(doubled.requires_grad());
+  EXPECT_FALSE(counter.requires_grad());
+  EXPECT_EQ(counter.item<float>(), 4);
 }
 
 }  // namespace
