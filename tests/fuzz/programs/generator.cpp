@@ -11,7 +11,7 @@ namespace limpid::fuzz {
 namespace {
 
 const Expression kNumbers = GIVES(numbers(dims, i, dtype));
-const Expression kTwin = GIVES(twin(a, i));
+const Expression kTwin = GIVES(twin(a, i).requires_grad_(j != 0));
 const Expression kLeaf = DOES(a.requires_grad_());
 const Expression kClone = GIVES(a.clone());
 const Expression kWrap = DOES(f = trial.wrap(first));
@@ -230,7 +230,8 @@ Variables Generator::other_arguments(const Variables& arguments) {
   for (Variable& other : others) {
     const Spec spec = value(other).spec();
     if (one_in(3)) {
-      other = add_sure({&kTwin, {other}, {}, {.i = below(100)}});
+      other = add_sure(
+          {&kTwin, {other}, {}, {.i = below(100), .j = value(other).requires_grad() ? 1 : 0}});
     } else if (one_in(2)) {
       other = find([&](const Tensor& each) {
                 return each.sizes() == spec.sizes && each.dtype() == spec.dtype;

@@ -86,9 +86,7 @@ Tensor indexes(const Dims& sizes, int64_t bound, int64_t seed) {
 Tensor twin(const Tensor& original, int64_t seed) {
   const int64_t offset = seed % 2 == 0 ? original.storage_offset() : seed % 3;
   const Tensor storage = numbers(offset + original.spec().extent(), seed, original.dtype());
-  return storage.as_strided(original.sizes(), original.strides(), offset)
-      .detach()
-      .requires_grad_(original.requires_grad());
+  return storage.as_strided(original.sizes(), original.strides(), offset).detach();
 }
 
 Tensor describe(const Tensor& subject) {

@@ -9,7 +9,7 @@ namespace limpid::fuzz {
 Tensor numbers(const Dims& sizes, int64_t seed, DType dtype);
 /// Indexes below `bound`, some of them equal.
 Tensor indexes(const Dims& sizes, int64_t bound, int64_t seed);
-/// Another tensor with the same geometry and need for a gradient, on a storage of its own.
+/// Another tensor with the same geometry, on a storage of its own.
 Tensor twin(const Tensor& original, int64_t seed);
 /// The tensor's sizes and strides and whether it requires a gradient, as a graph can return them.
 Tensor describe(const Tensor& subject);
