@@ -47,7 +47,8 @@ TEST_P(Optimizers, ResumeFromTheirState) {
   train(second, w, 2);
   EXPECT_THAT(w, HasValues({0.568067777875, -1.559001524265, 0.098464055447}, 1e-11));
   using ::testing::Key;
-  EXPECT_THAT(second.state(), ElementsAre(Key("lr"), Key("w.exp_avg"), Key("w.exp_avg_sq"), Key("w.step")));
+  EXPECT_THAT(second.state(),
+              ElementsAre(Key("lr"), Key("w.exp_avg"), Key("w.exp_avg_sq"), Key("w.step")));
 }
 
 TEST_P(Optimizers, ReadNoElement) {
@@ -65,8 +66,13 @@ TEST_P(Optimizers, RefuseBadParametersOptionsAndState) {
   EXPECT_THAT(refusal([&] { AdamW({{"w", w}}, {.beta2 = 1}); }), HasSubstr("beta2"));
   SGD sgd({{"w", w}}, {.lr = 0.5, .momentum = 0.9});
   const Tensor lr = scalar_tensor(2);
-  EXPECT_THAT(refusal([&] { sgd.load_state({{"lr", lr}}); }), HasSubstr("named `w.momentum_buffer`"));
-  EXPECT_THAT(refusal([&] { sgd.load_state({{"lr", lr}, {"w.momentum_buffer", ones(3)}}); }),
+  EXPECT_THAT(refusal([&] {
+                sgd.load_state({{"lr", lr}});
+              }),
+              HasSubstr("named `w.momentum_buffer`"));
+  EXPECT_THAT(refusal([&] {
+                sgd.load_state({{"lr", lr}, {"w.momentum_buffer", ones(3)}});
+              }),
               HasSubstr("to have sizes [2], got [3]"));
   EXPECT_THAT(sgd.lr(), HasValues({0.5}));
 }

@@ -60,7 +60,8 @@ class Watched {
 
   void require_only(bool written, bool resized) const {
     require(resized || tensor_.spec() == spec_, "the kernel changed the geometry of {}", role_);
-    require(holders() == holders_, "the kernel kept a reference to {}; keep a clone instead", role_);
+    require(holders() == holders_, "the kernel kept a reference to {}; keep a clone instead",
+            role_);
     if (resized) return;
     if (!written) {
       return require(bytes_of(*storage_) == bytes_ && storage_->version() == version_,
@@ -129,7 +130,8 @@ std::vector<Tensor> trial(const BoundOp& bound, Operands samples, bool scatter, 
 bool agree(const Tensor& a, const Tensor& b) {
   if (a.sizes() != b.sizes()) return false;
   const double tolerance = a.element_size() == 2 ? 1e-2 : 1e-4;
-  return a.is_floating_point() ? allclose(a, b, tolerance, tolerance / 10, true) : bits(a) == bits(b);
+  return a.is_floating_point() ? allclose(a, b, tolerance, tolerance / 10, true)
+                               : bits(a) == bits(b);
 }
 
 void check_kernel(const BoundOp& op, std::vector<Tensor> samples) {
@@ -138,7 +140,8 @@ void check_kernel(const BoundOp& op, std::vector<Tensor> samples) {
   }
   // Track stays, so that a write by an operator shows even if it changes no value.
   const ExcludeGuard direct(KeySet::from(Key::Mode) - Key::Track);
-  const std::vector<Tensor> plain = trial(op, samples, false, 0), again = trial(op, samples, false, 1),
+  const std::vector<Tensor> plain = trial(op, samples, false, 0),
+                            again = trial(op, samples, false, 1),
                             strided = trial(op, samples, true, 0);
   for (std::size_t i = 0; i < plain.size(); ++i) {
     require(bits(plain[i]) == bits(again[i]),

@@ -13,7 +13,8 @@ using Variable = Tensor;
 using variable_list = std::vector<Tensor>;
 using tensor_list = std::vector<Tensor>;
 
-/// Adds to the `grad` of each leaf that the tensors depend on, or of `inputs` alone if there are any.
+/// Adds to the `grad` of each leaf that the tensors depend on, or of `inputs` alone if there are
+/// any.
 void backward(const variable_list& tensors, const variable_list& grad_tensors = {},
               std::optional<bool> retain_graph = {}, bool create_graph = false,
               const variable_list& inputs = {});

@@ -84,7 +84,8 @@ class autograd::FunctionNode final : public Node {
     for (std::size_t i = 0; i < returned.size(); ++i) {
       const Tensor& output = returned[i];
       Edge edge = add_output(output.defined() ? output.spec() : Spec(Dims(), kFloat32));
-      const bool first = std::ranges::find(returned, output.impl(), &Tensor::impl) == returned.begin() + i;
+      const bool first =
+          std::ranges::find(returned, output.impl(), &Tensor::impl) == returned.begin() + i;
       if (contains(dirty, output) && first) {
         rewrite_history(output, is_differentiable(output) ? std::move(edge) : Edge());
       } else if (is_differentiable(output)) {
@@ -118,7 +119,8 @@ class autograd::FunctionNode final : public Node {
       std::swap(results[i], returned[positions_[i]]);
     }
     const auto stray = std::ranges::find_if(returned, &Tensor::defined);
-    require(stray == returned.end(), "backward returned a gradient for argument {}, which is no tensor",
+    require(stray == returned.end(),
+            "backward returned a gradient for argument {}, which is no tensor",
             stray - returned.begin());
   }
 
@@ -162,8 +164,8 @@ bool AutogradContext::needs_input_grad(std::size_t position) const {
 }
 
 variable_list detail::apply_function(const std::type_info& type, FunctionArguments arguments,
-                             FunctionRef<variable_list(AutogradContext*)> forward,
-                             BackwardFunction backward) {
+                                     FunctionRef<variable_list(AutogradContext*)> forward,
+                                     BackwardFunction backward) {
   const variable_list inputs = stand_ins(std::move(arguments.tensors));
   const bool on = GradMode::is_enabled() && !thread_state.excluded.has(Key::Autograd);
   Edges edges;

@@ -93,9 +93,10 @@ struct FunctionArguments {
 using BackwardFunction = std::vector<Tensor> (*)(autograd::AutogradContext*, std::vector<Tensor>);
 
 /// Runs `forward` with gradients off, and gives its outputs a history that calls `backward`.
-std::vector<Tensor> apply_function(const std::type_info& type, FunctionArguments arguments,
-                             FunctionRef<std::vector<Tensor>(autograd::AutogradContext*)> forward,
-                             BackwardFunction backward);
+std::vector<Tensor> apply_function(
+    const std::type_info& type, FunctionArguments arguments,
+    FunctionRef<std::vector<Tensor>(autograd::AutogradContext*)> forward,
+    BackwardFunction backward);
 
 }  // namespace limpid::detail
 

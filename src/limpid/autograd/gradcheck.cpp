@@ -120,10 +120,11 @@ class Check {
       const Numbers row = gradient_of(outputs_[output], element, leaves_[input]);
       for (std::size_t i = 0; i < row.size(); ++i) {
         const double measured = columns[i][output][element];
-        require(std::abs(row[i] - measured) <= options_.atol + options_.rtol * std::abs(measured),
-                "for element {} of output {} and element {} of input {}, the derivative gives {:.6g} "
-                "but finite differences give {:.6g}",
-                element, output, i, input, row[i], measured);
+        require(
+            std::abs(row[i] - measured) <= options_.atol + options_.rtol * std::abs(measured),
+            "for element {} of output {} and element {} of input {}, the derivative gives {:.6g} "
+            "but finite differences give {:.6g}",
+            element, output, i, input, row[i], measured);
       }
     }
   }

@@ -108,7 +108,8 @@ Results run_in_place(const Call& call) {
   Edges edges = edges_of(call);
   for (const Tensor* tensor : written) {
     const std::size_t operand = tensor - call.operands.data();
-    if (edges[operand] && base_of(*tensor) != nullptr) edges[operand] = old_view_value(call, operand);
+    if (edges[operand] && base_of(*tensor) != nullptr)
+      edges[operand] = old_view_value(call, operand);
   }
   if (std::ranges::none_of(edges, &Edge::operator bool)) {
     Results results = redispatch(call);

@@ -40,11 +40,13 @@ bool Geometry::is_contiguous() const {
 }
 
 Spec::Spec(const Dims& sizes, DType dtype) : Geometry{sizes, sizes}, dtype(dtype) {
-  product(sizes);
   int64_t stride = 1;
+  int64_t* const steps = strides.data();
   for (std::size_t d = sizes.size(); d-- > 0;) {
-    strides[d] = stride;
-    stride *= std::max<int64_t>(sizes[d], 1);
+    const int64_t size = std::exchange(steps[d], stride);
+    if (size < 0 || __builtin_mul_overflow(stride, std::max<int64_t>(size, 1), &stride)) {
+      product(sizes);  // Which says what is wrong.
+    }
   }
 }
 

@@ -31,6 +31,7 @@ struct Spec : Geometry {
   Spec() {}
   /// Contiguous. Refuses a negative size, and sizes whose product overflows.
   Spec(const Dims& sizes, DType dtype);
+  Spec(std::initializer_list<int64_t> sizes, DType dtype) : Spec(Dims(sizes), dtype) {}
   Spec(Geometry geometry, DType dtype) : Geometry(std::move(geometry)), dtype(dtype) {}
 
   /// The size of a storage that just holds it.

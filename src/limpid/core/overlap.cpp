@@ -48,7 +48,16 @@ class Multiples {
 }  // namespace
 
 bool Geometry::overlaps_itself() const {
-  if (is_contiguous()) return false;
+  // Most often each dimension steps over all that the later ones span.
+  int64_t span = 1, step = 0;
+  bool nests = true;
+  for (std::size_t d = sizes.size(); d-- > 0;) {
+    if (sizes[d] == 0) return false;
+    nests &= (sizes[d] == 1 || strides[d] >= span) &&
+             !__builtin_mul_overflow(sizes[d] - 1, strides[d], &step) &&
+             !__builtin_add_overflow(span, step, &span);
+  }
+  if (nests) return false;
   // Two indexes that meet differ first in some dimension, by a step that the later ones undo.
   Multiples later;
   for (std::size_t d = sizes.size(); d-- > 0;) {

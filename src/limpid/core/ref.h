@@ -7,7 +7,20 @@
 #include <cstdint>
 #include <utility>
 
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
+
 namespace limpid::detail {
+
+/// True only if the process has never started a second thread.
+inline bool is_single_threaded() {
+#if __has_include(<sys/single_threaded.h>)
+  return __libc_single_threaded != 0;
+#else
+  return false;
+#endif
+}
 
 /// An object starts with one reference, which `make_ref` takes over.
 class Counted : public Pooled {
@@ -17,10 +30,17 @@ class Counted : public Pooled {
   Counted& operator=(const Counted&) = delete;
 
   std::uint32_t use_count() const { return count_.load(std::memory_order_acquire); }
-  void retain() const { count_.fetch_add(1, std::memory_order_relaxed); }
+  void retain() const {
+    if (is_single_threaded()) return count_.store(use_count() + 1, std::memory_order_relaxed);
+    count_.fetch_add(1, std::memory_order_relaxed);
+  }
   /// Whether that was the last reference. A sole holder needs no atomic write to know.
   bool release() const {
-    return use_count() == 1 || count_.fetch_sub(1, std::memory_order_acq_rel) == 1;
+    const std::uint32_t count = use_count();
+    if (count == 1) return true;
+    if (!is_single_threaded()) return count_.fetch_sub(1, std::memory_order_acq_rel) == 1;
+    count_.store(count - 1, std::memory_order_relaxed);
+    return false;
   }
 
  private:

@@ -86,7 +86,7 @@ class SmallVector {
   void resize(std::size_t count, const T& item = T()) {
     reserve(count);
     while (size_ > count) pop_back();
-    while (size_ < count) emplace_back(item);
+    for (T *at = end(), *stop = data_ + count; at != stop; ++at, ++size_) new (at) T(item);
   }
   void reserve(std::size_t count) {
     if (count > capacity_) [[unlikely]] {

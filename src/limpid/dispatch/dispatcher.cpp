@@ -1,5 +1,6 @@
 #include <limpid/core/check.h>
 #include <limpid/core/log.h>
+#include <limpid/dispatch/forms.h>
 #include <limpid/dispatch/handlers.h>
 
 #include <algorithm>
@@ -32,8 +33,12 @@ constinit std::array<Handler, kKeyCount> handlers{};
     require(call.out->defined(), "expected a tensor for `out`, got an undefined one");
     bits |= call.out->impl()->keys();
   }
-  require(!KeySet(bits & thread_state.excluded.bits()).has(Key::Meta),
-          "a Meta tensor has no elements to compute with, and its key is excluded");
+  if ((bits & thread_state.excluded.bits() & (Key::Meta | Key::Functionalize).bits()) != 0)
+      [[unlikely]] {
+    require(!KeySet(bits & thread_state.excluded.bits()).has(Key::Meta),
+            "a Meta tensor has no elements to compute with, and its key is excluded");
+    require_unwrapped(call);
+  }
   if (thread_state.mode != nullptr) bits |= KeySet(Key::Mode).bits();
   const KeySet keys = (KeySet(bits) | thread_state.included) - thread_state.excluded;
   return thread_state.grad_enabled ? keys : keys - Key::Autograd;

@@ -2,6 +2,8 @@
 
 #include <limpid/core/check.h>
 
+#include <algorithm>
+
 namespace limpid::detail {
 namespace {
 
@@ -79,6 +81,13 @@ int compare_dimensions(std::span<const Dims> strides, const Dims& sizes, int64_t
   }
 }
 
+// Whether the operand has no reason to put any dimension inside a later one.
+bool keeps_order(const Tensor& operand) {
+  if (!operand.defined() || operand.is_contiguous()) return true;
+  return std::ranges::adjacent_find(operand.strides(), std::less_equal()) ==
+         operand.strides().end();
+}
+
 void require_inside_storage(const Spec& spec, const Storage& storage) {
   require(spec.storage_bytes() <= storage.size(),
           "sizes {} with strides {} and offset {} need {} bytes, but the storage has {}",
@@ -154,12 +163,7 @@ Results apply_view(const Call& call) {
 
 Spec dense_like(Operands operands, const Dims& sizes, DType dtype) {
   Spec spec(sizes, dtype);
-  for (const Tensor& operand : operands) {
-    if (sizes.size() > 1 && operand.defined() && !operand.is_contiguous()) {
-      reorder(spec, operands);
-      break;
-    }
-  }
+  if (sizes.size() > 1 && !std::ranges::all_of(operands, keeps_order)) reorder(spec, operands);
   return spec;
 }
 

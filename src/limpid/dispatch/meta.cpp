@@ -6,7 +6,6 @@
 namespace limpid::detail {
 
 Results run_on_meta(const Call& call) {
-  require_unwrapped(call);
   if (call.op->has(kView)) {
     return copies_view(call) ? Results{make_meta(view_copy_spec(call))} : apply_view(call);
   }

@@ -53,6 +53,7 @@ inline constexpr Traits kDetaches = 1 << 12;
 inline constexpr Traits kReshapes = 1 << 13;
 
 class Operator;
+struct Call;
 
 namespace autograd {
 struct Derivative;
@@ -157,6 +158,8 @@ class Operator {
 
   // The layers' entries.
   Kernel kernel;
+  /// If set, takes each call that reaches the CPU, to do the commonest with less ado.
+  Results (*short_cut)(const Call& call) = nullptr;
   std::shared_ptr<const autograd::Derivative> derivative;
 };
 

@@ -1,5 +1,7 @@
 // The CPU key. It turns each form of a call into the one thing that a kernel does, filling results,
 // and sees to it that a write acts as if its operands had been read first.
+#include <limpid/kernels/backend.h>
+
 #include <limpid/core/check.h>
 #include <limpid/dispatch/forms.h>
 #include <limpid/dispatch/handlers.h>
@@ -17,7 +19,11 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
     const int64_t extent = tensor.is_contiguous() ? tensor.numel() : tensor.spec().extent();
     return data(tensor) + extent * tensor.element_size();
   };
-  return b.defined() && (data(a) < data(b) ? data(b) < end(a) : data(a) < end(b));
+  if (!b.defined()) return false;
+  const detail::Storage &first = a.impl()->storage(), &second = b.impl()->storage();
+  if (first.data() + first.size() <= second.data() || second.data() + second.size() <= first.data())
+    return false;
+  return (data(a) < data(b) ? data(b) < end(a) : data(a) < end(b));
 }
 
 bool coincide(const Tensor& a, const Tensor& b) {
@@ -121,7 +127,10 @@ Results run_view(const Call& call) {
   return {result};
 }
 
-[[gnu::always_inline]] inline Results run_kernel(const Call& call) {
+}  // namespace
+
+Results run_kernel(const Call& call) {
+  require(static_cast<bool>(call.op->kernel), "there is no kernel for the CPU");
   Specs specs;
   detail::infer(call, specs);
   Results results;
@@ -139,11 +148,12 @@ Results run_view(const Call& call) {
   return results;
 }
 
+namespace {
+
 Results run_on_cpu(const Call& call) {
-  detail::require_unwrapped(call);
-  if (call.op->has(kView)) return run_view(call);
-  require(static_cast<bool>(call.op->kernel), "there is no kernel for the CPU");
-  return run_kernel(call);
+  if (call.op->has(kView))
+    return call.form == Form::View && !call.on_values ? detail::apply_view(call) : run_view(call);
+  return call.op->short_cut != nullptr ? call.op->short_cut(call) : run_kernel(call);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <limpid/core/check.h>
 #include <limpid/dispatch/declare.h>
 #include <limpid/dispatch/ops/pointwise.h>
+#include <limpid/kernels/backend.h>
 #include <limpid/kernels/copy.h>
 #include <limpid/kernels/parallel.h>
 #include <limpid/kernels/strided_loop.h>
@@ -126,12 +127,57 @@ std::vector<Planner>& planners() {
   return all;
 }
 
+// Whether the operands are short runs of the same sizes and dtype, of which the first, if it is to
+// be written, either is another or lies apart from it.
+[[gnu::always_inline]] inline bool are_short_runs(Operands in, bool writes, const void** starts) {
+  const detail::TensorImpl& first = *in[0].impl();
+  const DType dtype = first.spec().dtype;
+  if (!first.is_contiguous() || first.numel() > kTile) return false;
+  const std::byte* const start = first.data();
+  const int64_t bytes = first.numel() * element_size(dtype);
+  starts[0] = start;
+  for (std::size_t k = 1; k < in.size(); ++k) {
+    const detail::TensorImpl& other = *in[k].impl();
+    if (!other.is_contiguous() || other.spec().dtype != dtype ||
+        other.spec().sizes != first.spec().sizes)
+      return false;
+    const std::byte* const own = other.data();
+    if (writes && own != start && own < start + bytes && start < own + bytes) return false;
+    starts[k] = own;
+  }
+  return true;
+}
+
+// With few elements, most of a call's time would go on finding that it is an easy one.
+template <class Op, class Make>
+Results short_cut(const Call& call) {
+  const Operands in = call.operands;
+  const bool writes = call.form == Form::InPlace || call.reuse;
+  const DType dtype = in[0].impl()->spec().dtype;
+  const void* starts[InnerLoop::kMaxInputs];
+  if (call.form == Form::Out || (dtype != kFloat32 && dtype != kFloat64) ||
+      !are_short_runs(in, writes, starts)) {
+    return run_kernel(call);
+  }
+  const Op& op = detail::unerase<Op>(call.attributes);
+  const Spec spec = op.shape(in);
+  if (spec.dtype != dtype) return run_kernel(call);
+  Results results;
+  if (call.form == Form::Fresh)
+    results.emplace_result_of([&] { return writes ? in[0] : detail::allocate(spec); });
+  const PointwisePlan plan = Make{}(op, in, dtype);
+  plan.loop->run(data(writes ? in[0] : results[0]), starts, in[0].impl()->numel(),
+                 plan.parameters.data());
+  return results;
+}
+
 // `Make` is a lambda that captures nothing: (attributes, operands, the result's dtype) -> plan.
 template <class Op, class Make>
 void install(Make /*make*/) {
   set_kernel<Op>([](const Op& op, Operands in, Operands out) {
     run(Make{}(op, in, out[0].impl()->spec().dtype), in, out[0]);
   });
+  detail::declared<Op>->short_cut = short_cut<Op, Make>;
   planners().push_back({detail::declared<Op>, [](const void* op, Operands in, DType result) {
                           return Make{}(detail::unerase<Op>(op), in, result);
                         }});

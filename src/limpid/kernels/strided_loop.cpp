@@ -212,10 +212,28 @@ void StridedLoop::run(void* const* data, TileBody body, int64_t work) const {
   });
 }
 
+std::optional<Rows> Rows::of(const LoopNest& nest, DType to, DType from) {
+  const int64_t size = element_size(to);
+  if (to != from || nest.depth() > 2 || nest.count() >= 2 * kGrain || nest.stride(0, 0) != size ||
+      nest.stride(0, 1) != size || (nest.size(0) < kShortRow && nest.size(1) > 4)) {
+    return std::nullopt;
+  }
+  return Rows{nest.size(1), nest.size(0) * size, nest.stride(1, 0), nest.stride(1, 1)};
+}
+
+void Rows::copy(void* to, const void* from) const {
+  for (int64_t row = 0; row < count; ++row) {
+    std::memmove(static_cast<std::byte*>(to) + row * to_stride,
+                 static_cast<const std::byte*>(from) + row * from_stride, bytes);
+  }
+}
+
 void strided_copy(void* to, const Layout& to_layout, const void* from, const Layout& from_layout) {
   const Layout layouts[]{to_layout, from_layout};
   LoopNest nest(to_layout.sizes, layouts);
   if (nest.count() == 0) return;
+  if (const auto rows = Rows::of(nest, to_layout.dtype, from_layout.dtype))
+    return rows->copy(to, from);
   const bool transposed = bring_transposed_loop_inside(nest);
   if (transposed && nest.stride(1, 0) % kClashingStride == 0 && nest.size(1) >= kShortRow) {
     // Transposing writes a little to each of many rows; by way of a buffer, one row at a time.

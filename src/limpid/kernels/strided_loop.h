@@ -10,6 +10,8 @@
 #include <limpid/core/function_ref.h>
 #include <limpid/kernels/loop_nest.h>
 
+#include <optional>
+
 namespace limpid::kernels {
 
 /// The most elements that a tile holds.
@@ -45,6 +47,15 @@ class StridedLoop {
   int64_t rows_, columns_, pitch_;
   int64_t buffer_lines_ = 0;
   bool rows_adjoin_;  // In every operand or its buffer, so that a block is a single run.
+};
+
+/// A copy that comes down to a few runs of bytes.
+struct Rows {
+  /// For a nest over the destination and the source.
+  static std::optional<Rows> of(const LoopNest& nest, DType to, DType from);
+  void copy(void* to, const void* from) const;
+
+  int64_t count, bytes, to_stride, from_stride;
 };
 
 /// Copies between layouts and dtypes as block_copy.h describes. The source broadcasts to the

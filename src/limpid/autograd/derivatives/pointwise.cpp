@@ -54,7 +54,9 @@ Tensor winner_gradient(const SavedCall& b, const Tensor& beaten) {
 Tensor clamp_gradient(const Backward<Clamp>& b) {
   const Tensor self = b.in(0);
   const auto& [min, max] = b.op;
-  const Tensor inside = min && max ? (self > *min) & (self < *max) : min ? self > *min : self < *max;
+  const Tensor inside = min && max ? (self > *min) & (self < *max)
+                        : min      ? self > *min
+                                   : self < *max;
   return where(inside, b.grad(), 0);
 }
 

@@ -42,9 +42,8 @@ Spec loss_spec(const Spec& scores, const Tensor& target, const Tensor& weight, i
           target.dtype());
   Dims sizes = scores.sizes;
   sizes.erase_at(class_dim(scores.rank()));
-  require(target.sizes() == sizes,
-          "expected a target of sizes {} for scores of sizes {}, got {}", sizes, scores.sizes,
-          target.sizes());
+  require(target.sizes() == sizes, "expected a target of sizes {} for scores of sizes {}, got {}",
+          sizes, scores.sizes, target.sizes());
   return {reduction == Reduction::None ? sizes : Dims(), scores.dtype};
 }
 

@@ -78,10 +78,10 @@ DType result_type(const Tensor& tensor, const Scalar& scalar) {
 
 Spec detail::pointwise_result(Operands operands, DType dtype) {
   const Dims& sizes = operands[0].sizes();
-  for (const Tensor& operand : operands.subspan(1)) {
-    if (operand.sizes() != sizes) return broadcast_result(operands, dtype);
-  }
-  return dense_like(operands, sizes, dtype);
+  bool plain = operands[0].is_contiguous();
+  for (const Tensor& operand : operands.subspan(1))
+    plain &= operand.is_contiguous() && operand.sizes() == sizes;
+  return plain ? Spec(sizes, dtype) : broadcast_result(operands, dtype);
 }
 
 DType gives::promoted(Operands in) { return result_type(in); }
@@ -179,7 +179,8 @@ Spec Lerp::shape(Operands in) const {
 Spec MaskedFill::shape(Operands in) const {
   require(in[1].dtype() == kBool, "expected a bool mask, got {}", in[1].dtype());
   value.require_fits(in[0].dtype());
-  return {broadcast_sizes(in[0].sizes(), in[1].sizes()), in[0].dtype()};  // Contiguous, as PyTorch's.
+  return {broadcast_sizes(in[0].sizes(), in[1].sizes()),
+          in[0].dtype()};  // Contiguous, as PyTorch's.
 }
 
 Spec LeakyRelu::shape(Operands in) const { return pointwise_result(in, gives::floating(in)); }

@@ -58,7 +58,8 @@ struct OnTensors {
 };
 
 /// An operator on a tensor and a scalar.
-template <detail::Literal kSchema, DType (*kRule)(const Tensor&, const Scalar&), Traits kMore = kCasts>
+template <detail::Literal kSchema, DType (*kRule)(const Tensor&, const Scalar&),
+          Traits kMore = kCasts>
 struct OnScalar {
   static constexpr const char* schema = kSchema.text;
   static constexpr Traits traits = kPointwise | kMore;

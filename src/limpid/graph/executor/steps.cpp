@@ -48,6 +48,13 @@ std::unique_ptr<Step> kernel_step(const ir::Node& node, std::size_t first, std::
 }
 
 std::unique_ptr<Step> copy_step(const Place& to, const Place& from) {
+  const kernels::Layout layouts[]{layout_of(to), layout_of(from)};
+  const kernels::LoopNest nest(to.spec.sizes, layouts);
+  if (const auto rows = kernels::Rows::of(nest, to.spec.dtype, from.spec.dtype);
+      rows && nest.count() > 0) {
+    return step_of(
+        [to, from, rows = *rows](Run& run) { rows.copy(address(run, to), address(run, from)); });
+  }
   return step_of([to, from](Run& run) {
     kernels::strided_copy(address(run, to), layout_of(to), address(run, from), layout_of(from));
   });

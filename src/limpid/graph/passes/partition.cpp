@@ -60,12 +60,7 @@ class Sides {
   StorageSet fleeting;
 };
 
-// What costs about as much to compute as to read. Only what the forward pass needs anyway is barred
-// from the backward one.
-bool is_cheap(const Node& node) {
-  return !node.op().has(kRandom | kExpensive | kHigherOrder) &&
-         (node.op().has(kPointwise | kView) || node.operands().empty());
-}
+bool is_cheap(const Node& node) { return !node.op().has(kRandom | kExpensive | kHigherOrder); }
 
 }  // namespace
 
