@@ -137,7 +137,7 @@ class ProgramTracer::Conclusion {
     std::erase_if(plan_.routes, [&](const Route& route) {
       return route.kind == Route::Kind::BaseOf && !memory_of(route.from).bases_matter;
     });
-    plan_.grad_mode_matters = !plan_.tangents.empty();
+    plan_.grad_mode_matters = !plan_.tangents.empty() || tracer_.has_met_gradients_;
     for (Index number = 0; number < std::ssize(plan_.slots); ++number) {
       Plan::Slot& slot = plan_.slots[number];
       Plan::Storage& storage = plan_.storages[slot.storage];

@@ -185,6 +185,7 @@ void ProgramTracer::note_pass(std::span<const autograd::Node* const> behind,
 // The function may ask a tensor that it closes over for its sizes, which no key sees. So that
 // tensor has its stand-in's geometry until the capture ends.
 Results ProgramTracer::run(const Call& call) {
+  has_met_gradients_ |= std::ranges::any_of(call.operands, autograd::needs_gradient);
   Results results;
   try {
     results = redispatch(call);

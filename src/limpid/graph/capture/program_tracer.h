@@ -90,7 +90,7 @@ class ProgramTracer final : public Tracer {
   /// In the order of the plan's feeds.
   std::vector<ir::Value*> inputs_;
   std::size_t constants_ = 0;
-  bool has_refused_ = false;
+  bool has_refused_ = false, has_met_gradients_ = false;
 };
 
 }  // namespace limpid::detail

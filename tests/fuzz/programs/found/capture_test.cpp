@@ -128,6 +128,16 @@ TEST(Found, AChangeOfGeometryToAViewOfWhatIsLaterALeaf) {
   EXPECT_EQ(difference(script, kExported), "");
 }
 
+TEST(Found, TheGradModeMattersToALeafThatTheFunctionMakes) {
+  const auto slope = [](const Tensor& x) {
+    const Tensor own = x.clone().requires_grad_();
+    return autograd::grad({own.square().sum()}, {own})[0];
+  };
+  const auto program = export_program(slope, ones(2));
+  const NoGradGuard no_grad;
+  EXPECT_THAT(refusal([&] { program(ones(2)); }), HasSubstr("expected gradients to be on"));
+}
+
 TEST(Found, AGradientThatWouldLackWhatLiesOutsideIsRefused) {
   const Tensor w = leaf(2), unrelated = leaf(2).clone();
   const auto slope = [&](const Tensor& x) { return autograd::grad({(x * w).sum()}, {w})[0]; };
