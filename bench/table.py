@@ -78,7 +78,7 @@ def main() -> None:
 
     print_row("workload", *options.modes)
     print_row(*["---"] * (1 + len(options.modes)))
-    ratios = defaultdict(list)
+    ratios: dict[str, list[float]] = defaultdict(list)
     for workload in options.workloads or offered:
         found = measure(options, workload, [m for m in options.modes if m in offered[workload]])
         cells = dict.fromkeys(options.modes, "")

@@ -19,7 +19,7 @@ def run_example(command: list[str], prompt: str) -> dict[str, torch.Tensor]:
     with tempfile.TemporaryDirectory() as folder:
         file = str(Path(folder) / "run.safetensors")
         subprocess.run([*command, "--logits", file, "--", prompt], check=True)
-        return load_file(file)
+        return dict(load_file(file))
 
 
 def main() -> int:
