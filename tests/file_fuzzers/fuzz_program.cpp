@@ -48,7 +48,7 @@ template <class Function>
 void call_and_read(const detail::NamedCall& call, const Function& function) {
   const std::vector<Tensor> results = function(call.arguments());
   for (const auto& [name, tensor] : call.outputs(results)) {
-    if (is_small(tensor.spec())) tensor.to_vector<double>();
+    if (is_small(tensor.spec())) tensor.template to_vector<double>();
   }
   for (const Tensor& result : results) {
     if (result.defined() && result.requires_grad()) result.backward(ones_like(result), true);

@@ -234,7 +234,7 @@ TEST_F(SavedProgram, InconsistentFileIsRefusedWithItsNameAndTheCause) {
        "expected an output to be a"},
       {R"("written":true)", R"("written":false)", "is written, but not marked so"},
       {R"("checks_geometry":true)", R"("checks_geometry":false)", "slot 0 is used but not checked"},
-      {R"("tracking":0)", R"("tracking":128)", "expects what no tensor can be"},
+      {R"("tracking":2)", R"("tracking":128)", "expects what no tensor can be"},
       {R"("gradient":0)", R"("gradient":1)", "there is no tensor 1"},
       {R"("first_saved":)", R"("first_saved":-)", "expected a value in each of"},
       {R"("separations":[)", R"("separations":[{"from":0,"to":99})", "there is no tensor 99"},
