@@ -52,7 +52,7 @@ namespace detail {
 void install_capture();
 }
 
-namespace functional {
+namespace detail::functional {
 void install_handler();
 }
 
@@ -77,7 +77,7 @@ void install_all() {
   if (const char* topics = std::getenv("LIMPID_LOGS")) logs::configure(topics);
   detail::set_handler(Key::Meta, {detail::run_on_meta});
   detail::set_handler(Key::Mode, {detail::run_in_mode});
-  functional::install_handler();
+  detail::functional::install_handler();
   detail::install_capture();
 
   declare_views();

@@ -1,5 +1,6 @@
 // Where elements lie: the allocator, and tensors that share memory. Geometry is checked against
 // brute force.
+#include <limpid/core/layouts.h>
 #include <algorithm>
 #include <random>
 #include <set>

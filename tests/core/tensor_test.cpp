@@ -283,5 +283,19 @@ TEST(Halves, RoundToNearestWithTiesToEven) {
   expect_round_trips_and_ties_to_even<BFloat16>(0x7F7F);
 }
 
+TEST(Literal, VectorGivesItsDTypeEvenIfEmpty) {
+  EXPECT_EQ(tensor(std::vector<int64_t>()).dtype(), kInt64);
+  EXPECT_EQ(tensor(std::vector<std::uint8_t>{1}).dtype(), kUInt8);
+  EXPECT_EQ(tensor(std::vector<double>{1}).dtype(), kFloat32);
+}
+
+TEST(Item, RefusesAnIntegerThatCannotHoldTheValue) {
+  EXPECT_EQ(tensor(-2.9).item<int>(), -2);
+  EXPECT_EQ(tensor(INT64_MIN).item<int64_t>(), INT64_MIN);
+  EXPECT_EQ(refusal([] { tensor(3000000000LL).item<int>(); }),
+            "item: 3000000000 lies outside the range of this 32-bit integer");
+  EXPECT_THROW(tensor(std::numeric_limits<float>::quiet_NaN()).item<int64_t>(), Error);
+}
+
 }  // namespace
 }  // namespace limpid::test

@@ -33,6 +33,9 @@ FNR == 1 {
   follows = 0
 }
 state == "code" && /^(```|-->)$/ { end_code(); next }
+state == "code" && /^#include <limpid/ && !/limpid\.h|graph\/(compile|control_flow|export)\.h|interop\// {
+  includes = includes "#error " FILENAME " includes a header that is not for users\n"
+}
 state == "code" && /^#include/ { includes = includes $0 "\n"; next }
 state == "code" && /^using namespace/ { types = types $0 "\n"; next }
 state == "code" && /^(struct|class) / { in_type = 1 }

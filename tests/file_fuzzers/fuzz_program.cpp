@@ -1,7 +1,7 @@
 // Reads any bytes as a saved program. What loads is printed and, if it is small and has no loop
 // that might not end, called and differentiated, both as it is and compiled.
-#include <limpid/graph/branches_and_loops.h>
 #include <limpid/graph/compile.h>
+#include <limpid/graph/control/operators.h>
 #include <limpid/interop/program/format.h>
 #include <limpid/interop/program/named_call.h>
 #include <limpid/limpid.h>

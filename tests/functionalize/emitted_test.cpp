@@ -5,7 +5,7 @@
 namespace limpid::test {
 namespace {
 
-using functional::inspect;
+using detail::functional::inspect;
 using Names = std::vector<std::string>;
 
 Names emitted(Remove remove, const std::function<void()>& program) {

@@ -153,5 +153,16 @@ TEST(Guard, AnotherThreadIsRefusedOnlyWhatIsStaleForIt) {
   EXPECT_THAT(table, HasValues({2, 2, 1, 1}));
 }
 
+TEST(Guard, ExcludingItsKeyDoesNotReachMemoryThatIsYetToBeWritten) {
+  const Tensor x = ones(2);
+  {
+    const FunctionalizeGuard guard;
+    x.add_(10);
+    const ExcludeGuard beneath(Key::Functionalize);
+    EXPECT_THAT(refusal([&] { x.mul_(2); }), HasSubstr("suspend the guard"));
+  }
+  EXPECT_THAT(x, HasValues({11, 11}));
+}
+
 }  // namespace
 }  // namespace limpid::test

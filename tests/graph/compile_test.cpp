@@ -241,5 +241,70 @@ TEST(Compile, UsersBackendGetsEachPureGraph) {
               HasSubstr("expected the backend to give"));
 }
 
+TEST(Compile, UsersBackendMayUseItsBuffersAgain) {
+  const Backend reusing = [](const Graph& graph) {
+    return [&graph, buffers = Tensors()](const Tensors& inputs) mutable {
+      const Tensors results = graph.run(inputs);
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if (i == buffers.size()) buffers.push_back(empty_like(results[i]));
+        buffers[i].copy_(results[i]);
+      }
+      return buffers;
+    };
+  };
+  const auto twice = [](const auto& function) {
+    return [function](const Tensors& in) { return Tensors{function(in[0]) + function(in[1])}; };
+  };
+  const auto function = [](const Tensor& x) { return matmul(x, x).sin(); };
+  const Tensors inputs{wave({2, 2}), wave({2, 2}, 1)};
+  expect_same(observe(twice(compile(function, {.backend = reusing})), inputs, true),
+              observe(twice(function), inputs, true));
+}
+
+TEST(Compile, BackendOfAnExportedProgramCanBeSparedViews) {
+  std::vector<std::string> names;
+  const Backend noting = [&](const Graph& graph) {
+    names = names_in(graph);
+    return [&graph](const Tensors& inputs) { return graph.run(inputs); };
+  };
+  compile(export_program([](const Tensor& x) { return x.t() * 2; }, ones({2, 3})),
+          {.backend = noting, .remove = Remove::MutationsAndViews});
+  EXPECT_THAT(names, ElementsAre("t_copy", "mul.Scalar"));
+}
+
+TEST(Compile, ExplainsACopyForTheBackwardPass) {
+  const Tensor w = ones(1000, requires_grad());
+  const auto compiled = compile([&](const Tensor& x) {
+    Tensor y = (x.clone() * w).sum();
+    x.mul_(2);
+    return y;
+  });
+  compiled(ones(1000));
+  EXPECT_THAT(compiled.explain().str(), HasSubstr("copies 4000 bytes, since the backward pass"));
+}
+
+struct Halve {
+  static constexpr auto schema = "halve_(Tensor! self) -> ()";
+  void shape(Operands /*in*/) const {}
+};
+
+TEST(Reinplace, ScatterAndAUsersOperatorCopyNothing) {
+  register_operator<Halve>([](const Halve&, Operands in, Operands) { in[0].mul_(0.5); });
+  const auto compiled = compile([](const Tensor& x, const Tensor& index) {
+    call(Halve{}, x.scatter_(1, index, 8).select(0, 1));
+  });
+  const Tensor x = ones({2, 2});
+  compiled(x, tensor({{0}, {1}}));
+  EXPECT_THAT(x, HasValues({8, 1, 0.5, 4}));
+  EXPECT_EQ(compiled.explain().str(), "no copies\n");
+}
+
+TEST(Compile, CallAfterARefusalIsRight) {
+  const auto compiled =
+      compile([](const Tensor& x, const Tensor& index) { return (x * 2).index_select(0, index); });
+  EXPECT_THAT(refusal([&] { compiled(ones(2), tensor({5})); }), HasSubstr("out of range"));
+  EXPECT_THAT(compiled(tensor({3.0, 4.0}), tensor({1})), HasValues({8}));
+}
+
 }  // namespace
 }  // namespace limpid::test

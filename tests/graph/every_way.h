@@ -2,7 +2,9 @@
 #pragma once
 
 #include <limpid/graph/compile.h>
+#include <limpid/interop/program_file.h>
 #include <support/matchers.h>
+#include <support/scratch_folder.h>
 
 namespace limpid::test {
 
@@ -52,15 +54,27 @@ class EveryWay : public ::testing::TestWithParam<std::string> {
     if (way == "mutations") return functionalize(function, Remove::Mutations);
     if (way == "mutations_and_views") return functionalize(function, Remove::MutationsAndViews);
     if (way == "compiled") return compile(function);
-    return [function](const Tensors& inputs) { return export_program(function, inputs)(inputs); };
+    return [function, saves = way == "saved"](const Tensors& inputs) {
+      if (!saves) return export_program(function, inputs)(inputs);
+      const ScratchFolder folder;
+      save_program(folder.path() / "program", export_program(function, inputs));
+      return load_program(folder.path() / "program")(inputs);
+    };
   }
 
-  /// With and without gradients.
+  /// With and without gradients, and once on Meta.
   static void expect_like(const Function& plain, const Function& function, const Tensors& inputs) {
     for (const bool with_gradients : {false, true}) {
       expect_same(observe(in_this_way(function), inputs, with_gradients),
                   observe(plain, inputs, with_gradients));
     }
+    if (GetParam() != "eager") return;
+    Tensors metas;
+    for (const Tensor& input : inputs) metas.push_back(input.to(kMeta));
+    const Tensors expected = observe(plain, inputs, true);
+    const IncludeGuard on_meta(Key::Meta);
+    EXPECT_TRUE(std::ranges::equal(observe(function, metas, true), expected, {}, &Tensor::sizes,
+                                   &Tensor::sizes));
   }
 
   /// The message, having checked that the inputs are as they were.
@@ -74,7 +88,8 @@ class EveryWay : public ::testing::TestWithParam<std::string> {
 };
 
 inline auto every_way() {
-  return ::testing::Values("eager", "mutations", "mutations_and_views", "exported", "compiled");
+  return ::testing::Values("eager", "mutations", "mutations_and_views", "exported", "saved",
+                           "compiled");
 }
 inline std::string way_name(const ::testing::TestParamInfo<std::string>& info) {
   return info.param;

@@ -41,7 +41,7 @@ graph(%x: float32[2, 3]) {
   EXPECT_THAT(x, HasValues({1, 1, 1, 3, 3, 3}));
 }
 
-TEST(Export, RunningStatisticsOfBatchNormAreBufferMutations) {
+TEST(Export, RunningStatisticsOfBatchNormAreStateMutations) {
   const Tensor mean = zeros({2}), var = ones({2});
   const auto program = export_program(
       [&](const Tensor& x) { return batch_norm(x, {}, {}, mean, var, true, 0.5, 1e-5); },
@@ -259,7 +259,7 @@ TEST(Export, FailedCaptureChangesNothing) {
     return refusal([&] {
       export_program(
           [&](const Tensor& in) {
-            const Label label("block");
+            const LabelGuard label("block");
             GradMode::set_enabled(false);
             in.add_(1), outer.t_().zero_();
             EXPECT_EQ(outer.sizes(), Dims({3, 2}));
@@ -293,7 +293,7 @@ TEST(Export, TensorThatEscapesIsRefused) {
 TEST(Export, ErrorAtRunTimeQuotesTheLabel) {
   const auto program = export_program(
       [](const Tensor& x, const Tensor& i) {
-        const Label outer("model"), inner("look-up");
+        const LabelGuard outer("model"), inner("look-up");
         return x.index_select(0, i);
       },
       {ones({2}), tensor({0})});
@@ -353,6 +353,18 @@ TEST(Export, ThreadsShareWeightsInEveryWayAtOnce) {
       }
     });
   }
+}
+
+TEST(Export, ClosedOverTensorThatGainsAHistoryIsStillFreed) {
+  float memory = 2;
+  bool freed = false;
+  {
+    const Tensor w = from_blob(&memory, 1, [&](void*) { freed = true; }).requires_grad_();
+    const Tensor h = zeros(1);
+    export_program([=](const Tensor& x) { h.add_(w * x); }, ones(1))(ones(1));
+    EXPECT_TRUE(h.requires_grad());
+  }
+  EXPECT_TRUE(freed);
 }
 
 }  // namespace

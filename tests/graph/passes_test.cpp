@@ -12,7 +12,9 @@ using ir::Node;
 using ir::Value;
 
 Graph graph_of(const Function& function, const Tensors& examples) {
-  return export_program(function, examples, {.input_names = {"a", "b", "c"}}).graph();
+  std::vector<std::string> names{"a", "b", "c"};
+  names.resize(examples.size());
+  return export_program(function, examples, {.input_names = names}).graph();
 }
 
 TEST(SplitGraph, KeepsTheOrderOfSlotsWhateverThePartitionsUse) {
@@ -200,11 +202,32 @@ TEST(Graph, VerifierFindsAValueUsedBeforeItIsMade) {
 TEST(Graph, UsersTextStaysTextInGraphviz) {
   const auto program = export_program(
       [](const Tensor& x) {
-        const Label label("a\"];\nevil\\");
+        const LabelGuard label("a\"];\nevil\\");
         return x.exp();
       },
       ones({1}));
   EXPECT_THAT(program.graph().dot(), HasSubstr(R"(\na\"]; evil\\"];)"));
+}
+
+TEST(Passes, ReadAndAddNodesByName) {
+  auto program = compile(export_program([](const Tensor& x) { return x * 3; }, ones(1)));
+  program.transform([](Graph& graph) {
+    const Node& product = *graph.first();
+    EXPECT_THAT(refusal([&] { product.attribute("alpha"); }), HasSubstr("no attribute `alpha`"));
+    EXPECT_THAT(refusal([&] { graph.add("add_.Scalar", {product.result()}, {1}); }),
+                HasSubstr("pure operator"));
+    graph.set_output(
+        0, graph.add("add.Scalar", {product.result()}, {product.attribute("other")})->result());
+  });
+  EXPECT_THAT(program(ones(1)), HasValues({6}));
+}
+
+TEST(Passes, TransformThatWritesAnInputIsRefused) {
+  auto program = export_program([](const Tensor& x) { return x * 3; }, ones(1));
+  const auto overwrite = [](Graph& graph) {
+    graph.set_call(graph.first(), graph.first()->bound(), Form::InPlace);
+  };
+  EXPECT_THROW(program.transform(overwrite), Error);
 }
 
 }  // namespace

@@ -109,7 +109,7 @@ TEST_F(SavedProgram, GrowsItsStoragesAndNeedsItsFileNoMore) {
 TEST_F(SavedProgram, KeepsEachKindOfNumberAndAnyText) {
   const std::string name = "é \"q\"\n\\";
   const auto function = [&](const Tensor& x) {
-    const Label label(name);
+    const LabelGuard label(name);
     return std::tuple(x + INT64_MAX, x * -0.0, x * 1.0, x.eq(false), full({}, NAN),
                       full({}, 0.1, kFloat64), full({}, 5e-324, kFloat64));
   };

@@ -15,7 +15,7 @@ ExportedProgram training_step() {
   const Tensor weight = tensor({1.0, 2.0}).requires_grad_(), steps = zeros({}, kInt64);
   weight.mutable_grad() = zeros({2});
   const auto step = [&](const Tensor& x) {
-    const Label label("step");
+    const LabelGuard label("step");
     weight.grad().zero_();
     const Tensor loss = (x * weight).sum();
     loss.backward();

@@ -161,7 +161,7 @@ TEST_F(Onnx, CallsAndGradModesAreInlinedUnderTheirLabels) {
       [](const Tensor& x) {
         const Tensor y = x.exp();
         const NoGradGuard no_grad;
-        const Label label("tail");
+        const LabelGuard label("tail");
         return y.neg();
       },
       x);
@@ -204,7 +204,7 @@ TEST_F(Onnx, WeightsHaveTheValuesThatAGuardShows) {
 TEST_F(Onnx, RefusalNamesTheOperatorAndItsPlaceAndLeavesTheFile) {
   folder_.write("model.onnx", "old");
   const auto noisy = [](const Tensor& x) {
-    const Label block("block.3"), part("noise");
+    const LabelGuard block("block.3"), part("noise");
     return x + rand({2});
   };
   EXPECT_EQ(refusal_of(export_program(noisy, ones({2}))),
@@ -231,7 +231,7 @@ TEST_F(Onnx, RefusesAUsersOperator) {
   EXPECT_THAT(
       refusal_of(program),
       EndsWith("test::mystery: ONNX has no such operator; write it in terms of the built-in "
-               "ones (in node 1 of 1, which has no Label)"));
+               "ones (in node 1 of 1, which has no LabelGuard)"));
 }
 
 TEST_F(Onnx, RefusesBadNamesPathsAndPrograms) {

@@ -183,12 +183,7 @@ void check_operator(const BoundOp& op, const std::vector<Tensor>& operands) {
     return all;
   };
   blaming(op.op().schema.name, [&] {
-    const std::vector<Parameter>& parameters = op.op().schema.parameters;
-    const std::size_t count = std::ranges::count_if(parameters, &Parameter::is_tensor);
-    const bool has_list = std::ranges::any_of(
-        parameters, [](const Parameter& each) { return each.is_tensor && each.is_list; });
-    require(has_list ? operands.size() + 1 >= count : operands.size() == count,
-            "expected {} operands, got {}", count, operands.size());
+    op.op().schema.require_operands(operands.size());
     check_kernel(op, operands);
 
     bool tracked = false, coarse = false;

@@ -16,14 +16,13 @@ template <class Op>
 void register_operator(const std::function<void()>& complete) {
   static_assert(
       requires { &Op::shape; }, "an operator's struct needs a member `shape(Operands) const`");
-  Traits traits = 0;
-  if constexpr (requires { Op::traits; }) traits = Op::traits;
-  const Op sample{};
-  const auto count = with_fields(sample, [](const auto&... fields) { return sizeof...(fields); });
-  std::unique_ptr<Operator> op =
-      blaming("register_operator", [&] { return make_operator(Op::schema, traits, count); });
-  read_rules<Op>(*op);
-  read_fields<Op>(*op);
+  std::unique_ptr<Operator> op = blaming("register_operator", read_operator<Op>);
+  // Whatever layout the rule gives, as `in[0].spec()` would, the kernel gets contiguous results.
+  op->shape = [](const void* self, Operands in, Specs& results) {
+    declared<Op>->schema.require_operands(in.size());
+    apply_shape_rule<Op>(self, in, results);
+    for (Spec& result : results) result = Spec(result.sizes, result.dtype);
+  };
   publish_operator(std::move(op), declared<Op>, complete);
 }
 

@@ -51,7 +51,6 @@ class SavedCall {
   /// The gradient of result `i`, with that result's sizes and dtype and with any strides. It is
   /// zeros if only other results have one. Never write to it.
   Tensor grad(std::size_t i = 0) const;
-  bool has_grad(std::size_t i) const { return i < gradients_.size() && gradients_[i].defined(); }
 
   /// Operand or result `i`, which must have been saved. An absent operand is undefined.
   Tensor in(std::size_t i) const;

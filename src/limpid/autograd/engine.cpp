@@ -4,6 +4,7 @@
 
 #include <limpid/autograd/history.h>
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/handlers.h>
 

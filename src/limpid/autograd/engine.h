@@ -9,6 +9,13 @@
 
 namespace limpid::autograd {
 
+/// A step of a tensor's history.
+class GradFn : public detail::LayerState {
+ public:
+  /// That of the operator or function which it records.
+  virtual std::string name() const = 0;
+};
+
 using Variable = Tensor;
 using variable_list = std::vector<Tensor>;
 using tensor_list = std::vector<Tensor>;

@@ -1,6 +1,7 @@
 #include <limpid/autograd/function.h>
 
 #include <limpid/autograd/history.h>
+#include <limpid/autograd/node.h>
 #include <limpid/core/check.h>
 #include <limpid/dispatch/handlers.h>
 

@@ -13,8 +13,8 @@
 #pragma once
 
 #include <limpid/autograd/engine.h>
-#include <limpid/autograd/node.h>
 #include <limpid/core/function_ref.h>
+#include <limpid/dispatch/operator.h>
 
 #include <map>
 #include <typeinfo>

@@ -186,4 +186,14 @@ Edge strided_view_history(const Tensor& base, const Spec& view) {
   return make_ref<StridedViewNode>(history(base), base.spec(), view)->add_output(view);
 }
 
+std::vector<std::shared_ptr<Taps::Removable>> hooks_of(const Tensor& tensor) {
+  std::vector<std::shared_ptr<Taps::Removable>> hooks;
+  const TensorState* state = find_state(*tensor.impl());
+  if (state == nullptr || !state->history || !state->history.node->taps) return hooks;
+  for (const auto& [output, hook] : state->history.node->taps->hooks) {
+    if (output == state->history.output && !hook->removed) hooks.push_back(hook);
+  }
+  return hooks;
+}
+
 }  // namespace limpid::autograd

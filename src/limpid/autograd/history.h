@@ -46,6 +46,8 @@ void set_history(const Tensor& tensor, Edge edge);
 
 void drop_history(const Tensor& tensor);
 void make_leaf(const Tensor& tensor);
+/// Those that its gradient passes through.
+std::vector<std::shared_ptr<Taps::Removable>> hooks_of(const Tensor& tensor);
 /// Its `grad`.
 const Tensor& gradient_of(const Tensor& tensor);
 

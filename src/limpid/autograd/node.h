@@ -1,13 +1,16 @@
 // The history that a backward pass runs through: nodes, each pointing at those that made its
-// inputs.
+// inputs. Internal to the library.
 //
 // A node holds no tensor that has a history, so histories have no cycles. A pass keeps its own
 // state elsewhere, so passes may nest, or share nodes between threads.
 #pragma once
 
 #include <limpid/autograd/derivative.h>
+#include <limpid/autograd/engine.h>
 
 namespace limpid::autograd {
+
+class Node;
 
 /// Where a tensor's gradient goes: one output of the node that made it.
 struct Edge {
@@ -31,15 +34,12 @@ struct Shape {
 
 struct Taps;
 
-class Node : public detail::LayerState {
+class Node : public GradFn {
  public:
   /// With an edge for each input, null if it needs no gradient.
   explicit Node(Edges inputs);
   /// Frees the nodes that only this one holds, without recursion.
   ~Node() override;
-
-  /// That of the operator or function which it records.
-  virtual std::string name() const = 0;
 
   /// Given a gradient for at least one output, sets `results[i]` for each input that is `wanted`.
   /// The engine sums and casts them to the inputs' shapes.

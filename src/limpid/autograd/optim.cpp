@@ -79,6 +79,8 @@ void Optimizer::load_state(const NamedTensors& saved) {
       const auto found = saved.find(name);
       require(found != saved.end() && found->second.defined(), "expected a tensor named `{}`",
               name);
+      require(own.device() == kMeta || found->second.device() != kMeta,
+              "expected `{}` to have elements, got a Meta tensor", name);
       require(found->second.sizes() == own.sizes(), "expected `{}` to have sizes {}, got {}", name,
               own.sizes(), found->second.sizes());
     }

@@ -53,7 +53,7 @@ Tensor& Tensor::mutable_grad() const {
   return accumulator_of(seen("mutable_grad", *this)).gradient();
 }
 
-const Node* Tensor::grad_fn() const {
+const GradFn* Tensor::grad_fn() const {
   return is_leaf() ? nullptr : history(detail::stand_in(*this)).node.get();
 }
 

@@ -16,9 +16,7 @@ class Dims : public detail::SmallVector<int64_t, 5> {
   Dims() {}
   Dims(std::initializer_list<int64_t> items) { append(items); }
   template <std::integral Integer>
-  Dims(Integer only) {
-    push_back(only);
-  }
+  requires(!std::same_as<Integer, bool>) Dims(Integer only) { push_back(only); }
   template <class Range>
   requires std::integral<typename Range::value_type> &&(sizeof(typename Range::value_type) > 1)
       Dims(const Range& items) {
@@ -38,6 +36,9 @@ class Dims : public detail::SmallVector<int64_t, 5> {
     return part;
   }
   std::vector<int64_t> vec() const { return {begin(), end()}; }
+  /// Throws if there is no such element.
+  int64_t at(std::size_t i) const;
+  bool equals(const Dims& other) const { return *this == other; }
 
   friend bool operator==(const Dims& a, const Dims& b) {
     return static_cast<const SmallVector&>(a) == static_cast<const SmallVector&>(b);

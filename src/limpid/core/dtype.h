@@ -19,13 +19,13 @@ using ScalarType = DType;
 using Dtype = DType;
 
 inline constexpr DType kBool = DType::Bool;
-inline constexpr DType kUInt8 = DType::UInt8, kByte = kUInt8;
-inline constexpr DType kInt32 = DType::Int32, kInt = kInt32;
-inline constexpr DType kInt64 = DType::Int64, kLong = kInt64;
-inline constexpr DType kFloat16 = DType::Float16, kHalf = kFloat16;
+inline constexpr DType kUInt8 = DType::UInt8, kByte = kUInt8, kU8 = kUInt8;
+inline constexpr DType kInt32 = DType::Int32, kInt = kInt32, kI32 = kInt32;
+inline constexpr DType kInt64 = DType::Int64, kLong = kInt64, kI64 = kInt64;
+inline constexpr DType kFloat16 = DType::Float16, kHalf = kFloat16, kF16 = kFloat16;
 inline constexpr DType kBFloat16 = DType::BFloat16;
-inline constexpr DType kFloat32 = DType::Float32, kFloat = kFloat32;
-inline constexpr DType kFloat64 = DType::Float64, kDouble = kFloat64;
+inline constexpr DType kFloat32 = DType::Float32, kFloat = kFloat32, kF32 = kFloat32;
+inline constexpr DType kFloat64 = DType::Float64, kDouble = kFloat64, kF64 = kFloat64;
 
 inline constexpr DType kAllDTypes[]{kBool,    kUInt8,    kInt32,   kInt64,
                                     kFloat16, kBFloat16, kFloat32, kFloat64};

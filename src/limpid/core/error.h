@@ -20,6 +20,7 @@ class Error : public std::exception {
   void blame(std::string_view op);
   /// Adds a remark on where the error arose, and makes the operator's name final.
   void locate(std::string_view place);
+  bool is_located() const { return located_; }
 
  private:
   std::string reason_;

@@ -1,10 +1,16 @@
 #include <limpid/core/geometry.h>
 
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 
 #include <algorithm>
 
 namespace limpid {
+
+int64_t Dims::at(std::size_t i) const {
+  if (i >= size()) throw Error("at", text("there is no element {} in {}", i, *this));
+  return (*this)[i];
+}
 
 int64_t product(const Dims& sizes) {
   int64_t count = 1;

@@ -45,18 +45,5 @@ int64_t product(const Dims& sizes);
 
 /// The sizes that both broadcast to.
 Dims broadcast_sizes(const Dims& a, const Dims& b);
-bool broadcasts_to(const Dims& from, const Dims& to);
-/// The strides with which `geometry` reads as having the `sizes` that it broadcasts to.
-Dims broadcast_strides(const Geometry& geometry, const Dims& sizes);
-
-/// The strides with which `geometry` reads as `sizes` in the same row-major order, if any do.
-std::optional<Dims> reshaped_strides(const Geometry& geometry, const Dims& sizes);
-
-/// Whether two tensors on one storage share a byte. The answer is exact.
-bool overlap(const Spec& a, const Spec& b);
-
-/// Whether the two name the same elements in the same order: unlike ==, this passes over the
-/// stride of a dimension of size 1.
-bool same_elements(const Spec& a, const Spec& b);
 
 }  // namespace limpid

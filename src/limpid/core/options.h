@@ -21,6 +21,7 @@ class TensorOptions {
   TensorOptions device(Device device) const { return with(&TensorOptions::device_, device); }
   TensorOptions requires_grad(bool on) const { return with(&TensorOptions::requires_grad_, on); }
 
+  DType dtype() const { return dtype_.value_or(kFloat32); }
   std::optional<DType> dtype_opt() const { return dtype_; }
   Device device() const { return device_; }
   bool requires_grad() const { return requires_grad_; }

@@ -2,6 +2,7 @@
 // given distance. Trying the widest stride first leaves one or two candidates a step in everyday
 // layouts.
 #include <limpid/core/geometry.h>
+#include <limpid/core/layouts.h>
 
 #include <algorithm>
 

@@ -56,7 +56,7 @@ class Ref {
   Ref(Ref&& other) noexcept : object_(other.disown()) {}
   template <class Derived>
   Ref(Ref<Derived> other) : object_(other.disown()) {}
-  ~Ref() {
+  [[gnu::always_inline]] ~Ref() {
     if (object_ != nullptr && object_->release()) destroy(object_);
   }
   Ref& operator=(Ref other) noexcept {
@@ -90,7 +90,7 @@ class Ref {
 };
 
 template <class T, class... Args>
-Ref<T> make_ref(Args&&... args) {
+[[gnu::always_inline]] inline Ref<T> make_ref(Args&&... args) {
   return Ref<T>::own(new T(std::forward<Args>(args)...));
 }
 

@@ -27,6 +27,10 @@ void Scalar::require_fits(DType dtype) const {
   require(fits, "{} lies outside the range of {}", *this, dtype);
 }
 
+void Scalar::refuse_conversion(std::size_t bytes) const {
+  throw Error("item", text("{} lies outside the range of this {}-bit integer", *this, 8 * bytes));
+}
+
 bool Scalar::operator==(const Scalar& other) const {
   if (dtype_ != other.dtype_) return false;
   return is_floating() ? std::bit_cast<int64_t>(real_) == std::bit_cast<int64_t>(other.real_)

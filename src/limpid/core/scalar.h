@@ -5,6 +5,7 @@
 #include <limpid/core/dtype.h>
 
 #include <iosfwd>
+#include <limits>
 #include <type_traits>
 
 namespace limpid {
@@ -36,10 +37,22 @@ class Scalar {
       return is_floating() ? static_cast<T>(real_) : static_cast<T>(integer_);
     }
   }
+  /// As `to`, but throws if T is an integer that cannot hold the number's whole part.
+  template <class T>
+  T checked() const {
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      using Limits = std::numeric_limits<T>;
+      const auto exact = to<long double>();
+      if (!(exact - Limits::min() > -1 && exact - Limits::max() < 1)) refuse_conversion(sizeof(T));
+      return static_cast<T>(exact);
+    } else {
+      return to<T>();
+    }
+  }
   double toDouble() const { return to<double>(); }
   float toFloat() const { return to<float>(); }
-  int64_t toLong() const { return to<int64_t>(); }
-  int toInt() const { return to<int>(); }
+  int64_t toLong() const { return checked<int64_t>(); }
+  int toInt() const { return checked<int>(); }
   bool toBool() const { return to<bool>(); }
 
   /// Throws if the number lies outside the dtype's range.
@@ -49,6 +62,8 @@ class Scalar {
   bool operator==(const Scalar& other) const;
 
  private:
+  [[noreturn]] void refuse_conversion(std::size_t bytes) const;
+
   DType dtype_;
   union {
     int64_t integer_;

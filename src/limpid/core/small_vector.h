@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
+#include <iterator>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -73,14 +74,18 @@ class SmallVector {
   void pop_back() { data_[--size_].~T(); }
   template <class Range>
   void append(const Range& items) {
-    for (const auto& item : items) emplace_back(item);
+    reserve(size_ + std::size(items));
+    for (const auto& item : items) {
+      new (end()) T(item);
+      ++size_;
+    }
   }
   void insert_at(std::size_t position, T item) {
     push_back(std::move(item));
     for (std::size_t i = size_ - 1; i > position; --i) std::swap(data_[i], data_[i - 1]);
   }
   void erase_at(std::size_t position) {
-    for (std::size_t i = position + 1; i < size_; ++i) std::swap(data_[i], data_[i - 1]);
+    for (T *at = data_ + position, *last = end() - 1; at != last; ++at) std::swap(at[0], at[1]);
     pop_back();
   }
   void resize(std::size_t count, const T& item = T()) {
@@ -94,7 +99,8 @@ class SmallVector {
     }
   }
   void clear() {
-    while (size_ > 0) pop_back();
+    for (T& item : *this) item.~T();
+    size_ = 0;
   }
 
   friend bool operator==(const SmallVector& a, const SmallVector& b) {

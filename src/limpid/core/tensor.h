@@ -19,7 +19,7 @@
 namespace limpid {
 
 namespace autograd {
-class Node;
+class GradFn;
 }
 namespace indexing {
 class TensorIndex;
@@ -49,6 +49,7 @@ class Tensor {
   const Dims& strides() const { return spec().strides; }
   int64_t storage_offset() const { return spec().offset; }
   int64_t dim() const { return spec().rank(); }
+  int64_t ndimension() const { return dim(); }
   int64_t size(int64_t dim) const { return sizes()[position(dim, "size")]; }
   int64_t stride(int64_t dim) const { return strides()[position(dim, "stride")]; }
   int64_t numel() const { return checked().numel(); }
@@ -75,7 +76,7 @@ class Tensor {
   Scalar item() const;
   template <class T>
   T item() const {
-    return item().to<T>();
+    return item().checked<T>();
   }
   /// In row-major order, converted to T.
   template <class T>
@@ -96,6 +97,10 @@ class Tensor {
     return static_cast<T*>(pointer(dtype_of<T>, !std::is_const_v<T>));
   }
   template <class T>
+  T* mutable_data_ptr() const {
+    return data_ptr<T>();
+  }
+  template <class T>
   const T* const_data_ptr() const {
     return data_ptr<const T>();
   }
@@ -114,7 +119,7 @@ class Tensor {
   const Tensor& grad() const;
   Tensor& mutable_grad() const;
   /// The step of the history that made this tensor; null for a leaf.
-  const autograd::Node* grad_fn() const;
+  const autograd::GradFn* grad_fn() const;
   void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {},
                 bool create_graph = false) const;
   /// Keeps the gradient of a tensor that is no leaf.
@@ -184,7 +189,7 @@ class Tensor {
 
   // Copies, fills and the inverses of views
   Tensor clone() const;
-  const Tensor& copy_(const Tensor& src) const;
+  const Tensor& copy_(const Tensor& src, bool non_blocking = false) const;
   const Tensor& fill_(const Scalar& value) const;
   const Tensor& fill_(const Tensor& value) const;
   const Tensor& zero_() const;
@@ -335,8 +340,16 @@ class Tensor {
   Tensor mean(std::optional<DType> dtype = {}) const;
   Tensor mean(const Dims& dim, bool keepdim = false, std::optional<DType> dtype = {}) const;
   Tensor var() const;
+  template <std::same_as<bool> Bool>
+  Tensor var(Bool unbiased) const {
+    return var(Dims(), unbiased ? 1 : 0);
+  }
   Tensor var(const Dims& dim, const Scalar& correction = 1, bool keepdim = false) const;
   Tensor std() const;
+  template <std::same_as<bool> Bool>
+  Tensor std(Bool unbiased) const {
+    return std(Dims(), unbiased ? 1 : 0);
+  }
   Tensor std(const Dims& dim, const Scalar& correction = 1, bool keepdim = false) const;
   Tensor amax(const Dims& dim = {}, bool keepdim = false) const;
   Tensor amin(const Dims& dim = {}, bool keepdim = false) const;
@@ -408,6 +421,27 @@ class Tensor {
                        const Scalar& alpha = 1) const;
   Tensor matmul(const Tensor& other) const;
 
+  // Shorthands for the above
+  Tensor to(const TensorOptions& options) const;
+  Tensor to(Device device, DType dtype) const;
+  Tensor to(const Tensor& other) const;
+  Tensor type_as(const Tensor& other) const;
+  Tensor toType(DType dtype) const;
+  Tensor cpu() const;
+  /// With this tensor's dtype unless `options` have one, and on its device.
+  Tensor new_empty(const Dims& size, const TensorOptions& options = {}) const;
+  Tensor new_zeros(const Dims& size, const TensorOptions& options = {}) const;
+  Tensor new_ones(const Dims& size, const TensorOptions& options = {}) const;
+  Tensor new_full(const Dims& size, const Scalar& value, const TensorOptions& options = {}) const;
+  Tensor operator[](const Tensor& index) const;
+  Tensor mT() const;
+  Tensor unflatten(int64_t dim, const Dims& sizes) const;
+  std::vector<Tensor> split(const Dims& split_sizes, int64_t dim = 0) const;
+  Tensor div(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
+  Tensor max(const Tensor& other) const;
+  Tensor min(const Tensor& other) const;
+  Tensor where(const Tensor& condition, const Tensor& other) const;
+
   // Random numbers
   const Tensor& uniform_(double from = 0, double to = 1) const;
   const Tensor& normal_(double mean = 0, double std = 1) const;
@@ -448,7 +482,7 @@ inline Tensor restride(const Tensor& tensor, const Spec& spec) {
 
 /// The first element, with no check: for kernels.
 template <class T = std::byte>
-T* data(const Tensor& tensor) {
+[[gnu::always_inline]] inline T* data(const Tensor& tensor) {
   return reinterpret_cast<T*>(tensor.impl()->data());
 }
 

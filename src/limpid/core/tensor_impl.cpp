@@ -15,6 +15,24 @@ TensorImpl::TensorImpl(const Spec& spec, Ref<Storage> storage)
   measure();
 }
 
+TensorImpl::TensorImpl(Like like)
+    : contiguous_(true),
+      numel_(like.model.numel_),
+      spec_(like.model.spec_),
+      storage_(make_ref<Storage>(numel_ * element_size(like.model.spec_.dtype))) {
+  const Dims& sizes = like.model.spec_.sizes;
+  spec_.offset = 0;
+  for (int64_t d = std::ssize(sizes), stride = 1; d-- > 0; stride *= sizes[d])
+    spec_.strides[d] = stride;
+}
+
+TensorImpl::TensorImpl(const TensorImpl& source, void (*rule)(const void*, Spec&),
+                       const void* attributes)
+    : spec_(source.spec_), storage_(source.storage_) {
+  rule(attributes, spec_);
+  measure();
+}
+
 void TensorImpl::rebind(const Spec& spec, Ref<Storage> storage) {
   const TensorImpl checked(spec, std::move(storage));
   spec_ = checked.spec_;

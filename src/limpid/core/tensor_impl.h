@@ -12,6 +12,13 @@ class TensorImpl final : public Counted {
   /// On a fresh storage with uninitialised bytes.
   explicit TensorImpl(const Spec& spec);
   TensorImpl(const Spec& spec, Ref<Storage> storage);
+  /// Contiguous and uninitialised, with the sizes and dtype of `model`, which has elements.
+  struct Like {
+    const TensorImpl& model;
+  };
+  explicit TensorImpl(Like like);
+  /// The view of `source` that `rule` makes of its geometry.
+  TensorImpl(const TensorImpl& source, void (*rule)(const void*, Spec&), const void* attributes);
 
   const Spec& spec() const { return spec_; }
   int64_t numel() const { return numel_; }
@@ -37,7 +44,7 @@ class TensorImpl final : public Counted {
   Ref<LayerState> autograd;
 
  private:
-  void measure();
+  [[gnu::always_inline]] inline void measure();
 
   bool contiguous_;
   int64_t numel_;

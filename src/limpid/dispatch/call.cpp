@@ -18,14 +18,14 @@ detail::SmallVector<const Tensor*, 4> Call::written() const {
 }
 
 Arguments Call::arguments() const {
-  const std::vector<Parameter>& parameters = op->schema.parameters;
+  const std::vector<Schema::Parameter>& parameters = op->schema.parameters;
   const auto listed =
-      std::ssize(operands) + 1 - std::ranges::count_if(parameters, &Parameter::is_tensor);
+      std::ssize(operands) + 1 - std::ranges::count_if(parameters, &Schema::Parameter::is_tensor);
   const Arguments plain = op->encode(attributes);
   Arguments all;
   auto attribute = plain.begin();
   auto operand = operands.begin();
-  for (const Parameter& parameter : parameters) {
+  for (const Schema::Parameter& parameter : parameters) {
     if (!parameter.is_tensor) {
       all.push_back(*attribute++);
     } else if (parameter.is_list) {

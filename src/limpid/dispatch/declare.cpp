@@ -5,15 +5,26 @@
 #include <algorithm>
 
 namespace limpid::detail {
+namespace {
+
+bool make_view(const Call& call, Tensor& result) {
+  if (call.form != Form::View || (call.on_values && call.op->fits != nullptr)) return false;
+  result =
+      Tensor(make_ref<TensorImpl>(*call.operands.back().impl(), call.op->view, call.attributes));
+  return true;
+}
+
+}  // namespace
 
 std::unique_ptr<Operator> make_operator(std::string_view schema, Traits traits,
                                         std::size_t attributes) {
   auto op = std::make_unique<Operator>(schema, traits);
   const std::size_t wanted =
-      std::ranges::count(op->schema.parameters, false, &Parameter::is_tensor);
+      std::ranges::count(op->schema.parameters, false, &Schema::Parameter::is_tensor);
   require(attributes == wanted,
           "\"{}\" has {} arguments besides tensors, but its struct has {} fields", schema, wanted,
           attributes);
+  if (op->has(kView) && !op->has(kAddressesStorage)) op->short_cut = make_view;
   return op;
 }
 

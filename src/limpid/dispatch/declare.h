@@ -64,20 +64,23 @@ Results as_results(const std::vector<Tensor>& results);
 Results as_results(const std::tuple<Tensor, Tensor>& results);
 
 template <class Op>
+void apply_shape_rule(const void* self, Operands in, Specs& results) {
+  const auto rule = [&] { return unerase<Op>(self).shape(in); };
+  if constexpr (std::is_same_v<decltype(rule()), Spec>) {
+    results.emplace_result_of(rule);
+  } else if constexpr (std::is_void_v<decltype(rule())>) {
+    rule();
+  } else {
+    results = rule();
+  }
+}
+
+template <class Op>
 void read_rules(Operator& op) {
   if constexpr (requires { &Op::view; }) {
     op.view = [](const void* self, Spec& spec) { unerase<Op>(self).view(spec); };
   } else {
-    op.shape = [](const void* self, Operands in, Specs& results) {
-      const auto rule = [&] { return unerase<Op>(self).shape(in); };
-      if constexpr (std::is_same_v<decltype(rule()), Spec>) {
-        results.emplace_result_of(rule);
-      } else if constexpr (std::is_void_v<decltype(rule())>) {
-        rule();
-      } else {
-        results = rule();
-      }
-    };
+    op.shape = apply_shape_rule<Op>;
   }
   if constexpr (requires { &Op::fits; }) {
     op.fits = [](const void* self, const Spec& spec) { return unerase<Op>(self).fits(spec); };
@@ -118,7 +121,7 @@ void read_fields(Operator& op) {
 }
 
 template <class Op>
-void declare_one() {
+std::unique_ptr<Operator> read_operator() {
   Traits traits = 0;
   if constexpr (requires { Op::traits; }) traits = Op::traits;
   if constexpr (requires { &Op::view; }) traits |= kView;
@@ -127,14 +130,14 @@ void declare_one() {
   std::unique_ptr<Operator> op = make_operator(Op::schema, traits, count);
   read_rules<Op>(*op);
   read_fields<Op>(*op);
-  declared<Op> = &add_operator(std::move(op));
+  return op;
 }
 
 }  // namespace detail
 
 template <class... Ops>
 void declare() {
-  (detail::declare_one<Ops>(), ...);
+  ((detail::declared<Ops> = &detail::add_operator(detail::read_operator<Ops>())), ...);
 }
 
 /// Makes a function that only calls other operators callable by name. Its parameters are the

@@ -15,12 +15,12 @@ namespace {
 constinit std::array<Handler, kKeyCount> handlers{};
 
 [[gnu::noinline]] void require_optional(const Call& call, std::size_t index) {
-  const Parameter& parameter = call.op->schema.parameter_of(index, call.operands.size());
+  const Schema::Parameter& parameter = call.op->schema.parameter_of(index, call.operands.size());
   require(parameter.is_optional, "expected a tensor for `{}`, got an undefined one",
           parameter.name);
 }
 
-[[gnu::always_inline]] inline KeySet keys_of(const Call& call) {
+[[gnu::always_inline]] inline KeySet keys_for(const Call& call) {
   unsigned bits = 0;
   for (std::size_t i = 0; i < call.operands.size(); ++i) {
     if (const TensorImpl* operand = call.operands[i].impl()) [[likely]] {
@@ -45,7 +45,7 @@ constinit std::array<Handler, kKeyCount> handlers{};
 }
 
 // The Track key. It only follows up on a call, so it needs no turn of its own in the stack.
-void track(const Call& call, const Results& results) {
+[[gnu::always_inline]] inline void track(const Call& call, const Tensor* results) {
   if (call.form == Form::View) {
     if (call.op->has(kDetaches)) return;
     TensorImpl *source = call.operands[0].impl(), *view = results[0].impl();
@@ -63,8 +63,7 @@ void track(const Call& call, const Results& results) {
   logs::print(logs::Topic::Dispatch, text("{:13} {}", name(key), call.str()));
 }
 
-[[gnu::always_inline]] inline Results run(const Call& call) {
-  const KeySet keys = keys_of(call);
+[[gnu::always_inline]] inline Results run(const Call& call, KeySet keys) {
   const Key key = (keys - Key::Track).highest();
   if (logs::enabled(logs::Topic::Dispatch)) [[unlikely]] {
     log_call(key, call);
@@ -72,8 +71,14 @@ void track(const Call& call, const Results& results) {
   // A kernel may call operators, and these still need a backend.
   const ExcludeGuard beneath(KeySet::from(std::max(key, Key::Mode)));
   Results results = handlers[static_cast<int>(key)].run(call);
-  if (call.form != Form::Fresh && keys.has(Key::Track) && key < Key::Track) track(call, results);
+  if (call.form != Form::Fresh && keys.has(Key::Track) && key < Key::Track)
+    track(call, results.data());
   return results;
+}
+
+[[gnu::noinline]] Tensor run_for_one(const Call& call, KeySet keys) {
+  Results results = run(call, keys);
+  return results.empty() ? Tensor() : std::move(results[0]);
 }
 
 [[gnu::cold]] void blame(Error& error, const Call& call) {
@@ -117,8 +122,14 @@ Tensor dispatch_one(const Operator& op, const void* attributes, Operands operand
   const Call call{
       .op = &op, .attributes = attributes, .operands = operands, .form = form, .out = out};
   try {
-    Results results = run(call);
-    return results.empty() ? Tensor() : std::move(results[0]);
+    const KeySet keys = keys_for(call);
+    Tensor result;
+    if (keys - Key::Track != KeySet() || op.short_cut == nullptr ||
+        logs::enabled(logs::Topic::Dispatch) || !op.short_cut(call, result)) {
+      return run_for_one(call, keys);
+    }
+    if (form != Form::Fresh && keys.has(Key::Track)) track(call, &result);
+    return result;
   } catch (Error& error) {
     blame(error, call);
     throw;
@@ -133,7 +144,7 @@ std::string_view name(Key key) {
   return kNames[static_cast<int>(key)];
 }
 
-Results redispatch(const Call& call) { return detail::run(call); }
+Results redispatch(const Call& call) { return detail::run(call, detail::keys_for(call)); }
 
 Results dispatch(const Call& call) {
   try {

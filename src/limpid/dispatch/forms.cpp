@@ -1,6 +1,7 @@
 #include <limpid/dispatch/forms.h>
 
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 
 #include <algorithm>
 
@@ -174,10 +175,13 @@ Tensor make_meta(const Spec& spec) {
 }
 
 void require_unwrapped(const Call& call) {
-  bool wrapped = call.form == Form::Out && call.out->impl()->is_wrapped();
-  for (const Tensor& operand : call.operands)
-    wrapped |= operand.defined() && operand.impl()->is_wrapped();
-  require(!wrapped,
+  const auto is_held = [](const Tensor& tensor) {
+    const TensorImpl* impl = tensor.impl();
+    return impl != nullptr &&
+           (impl->is_wrapped() || (thread_state.scope != 0 && impl->storage().claims > 0));
+  };
+  require(std::ranges::none_of(call.operands, is_held) &&
+              !(call.form == Form::Out && is_held(*call.out)),
           "a tensor whose elements a FunctionalizeGuard holds was used beneath that guard; suspend "
           "the guard with NoFunctionalizeGuard instead of excluding its key");
 }

@@ -400,6 +400,18 @@ Tensor matmul(const Tensor& self, const Tensor& other);
 const Tensor& matmul_out(const Tensor& out, const Tensor& self, const Tensor& other);
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
 
+// Shorthands for the above
+using TensorList = std::vector<Tensor>;
+const Tensor& relu_(const Tensor& self);
+Tensor max(const Tensor& self, const Tensor& other);
+Tensor min(const Tensor& self, const Tensor& other);
+Tensor div(const Tensor& self, const Scalar& other, std::optional<std::string_view> rounding_mode);
+Tensor outer(const Tensor& self, const Tensor& vec2);
+template <std::same_as<bool> Bool>
+Tensor var(const Tensor& self, Bool unbiased) {
+  return self.var(unbiased);
+}
+
 // Random numbers
 Tensor multinomial(const Tensor& self, int64_t num_samples, bool replacement = false);
 /// Seeds this thread's generator.

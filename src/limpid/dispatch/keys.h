@@ -30,7 +30,7 @@ class KeySet {
   constexpr KeySet(Key key) : bits_(1U << static_cast<int>(key)) {}
   constexpr explicit KeySet(unsigned bits) : bits_(bits) {}
   /// `key` and all above it.
-  static constexpr KeySet from(Key key) { return KeySet(0xFFU << static_cast<int>(key)); }
+  static constexpr KeySet from(Key key) { return KeySet((1U << kKeyCount) - KeySet(key).bits_); }
 
   constexpr std::uint8_t bits() const { return bits_; }
   constexpr bool has(Key key) const { return (bits_ & KeySet(key).bits_) != 0; }

@@ -117,29 +117,12 @@ class BoundOp {
   detail::Ref<detail::LayerState> box_;
 };
 
-class Operator {
- public:
+namespace detail {
+
+struct OperatorTables {
   /// Fills `results`, which have the shape rule's sizes and dtypes; see docs/operators.md.
   using Kernel = std::function<void(const void* attributes, Operands operands, Operands results)>;
 
-  Operator(std::string_view schema, Traits traits);
-
-  /// Whether it has any of the traits.
-  bool has(Traits wanted) const { return (traits & wanted) != 0; }
-  template <class Op>
-  bool is() const {
-    return this == detail::declared<Op>;
-  }
-  /// "add_.Tensor", "add.Tensor.out", "select_copy.int".
-  const std::string& name(Form form) const { return names[static_cast<int>(form)]; }
-
-  Schema schema;
-  Traits traits;
-  /// The form that the schema's own name means.
-  Form plain_form = Form::Fresh;
-  /// Whether the schema marks operands as written. The fresh form then returns their new values
-  /// after the operator's own results.
-  bool writes_operands = false;
   std::array<std::string, 4> names;
 
   // From the declaration. `attributes` points to the struct.
@@ -158,9 +141,34 @@ class Operator {
 
   // The layers' entries.
   Kernel kernel;
-  /// If set, takes each call that reaches the CPU, to do the commonest with less ado.
-  Results (*short_cut)(const Call& call) = nullptr;
+  /// If set, is offered each call that reaches the CPU, to do the commonest with less ado. It calls
+  /// no operator, and says whether it took the call.
+  bool (*short_cut)(const Call& call, Tensor& result) = nullptr;
   std::shared_ptr<const autograd::Derivative> derivative;
+};
+
+}  // namespace detail
+
+class Operator : public detail::OperatorTables {
+ public:
+  Operator(std::string_view schema, Traits traits);
+
+  /// Whether it has any of the traits.
+  bool has(Traits wanted) const { return (traits & wanted) != 0; }
+  template <class Op>
+  bool is() const {
+    return this == detail::declared<Op>;
+  }
+  /// "add_.Tensor", "add.Tensor.out", "select_copy.int".
+  const std::string& name(Form form) const { return names[static_cast<int>(form)]; }
+
+  Schema schema;
+  Traits traits;
+  /// The form that the schema's own name means.
+  Form plain_form = Form::Fresh;
+  /// Whether the schema marks operands as written. The fresh form then returns their new values
+  /// after the operator's own results.
+  bool writes_operands = false;
 };
 
 }  // namespace limpid

@@ -53,7 +53,7 @@ Arguments with_defaults(const Schema& schema, Arguments arguments) {
   const std::size_t given = arguments.size(), count = schema.parameters.size();
   require(given <= count, "expected at most {} arguments, got {}", count, given);
   for (std::size_t i = given; i < count; ++i) {
-    const Parameter& parameter = schema.parameters[i];
+    const Schema::Parameter& parameter = schema.parameters[i];
     require(parameter.default_value.has_value(), "expected a value for `{}`", parameter.name);
     arguments.push_back(*parameter.default_value);
   }
@@ -68,7 +68,7 @@ Results call_with(const Operator& op, Form form, const Arguments& arguments, con
   std::vector<Tensor> operands;
   Arguments attributes;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const Parameter& parameter = op.schema.parameters[i];
+    const Schema::Parameter& parameter = op.schema.parameters[i];
     if (!parameter.is_tensor) {
       attributes.push_back(arguments[i]);
     } else if (parameter.is_list) {
@@ -91,7 +91,7 @@ Results call_with(const Operator& op, Form form, const Arguments& arguments, con
 
 Operator::Operator(std::string_view line, Traits traits) : schema(line), traits(traits) {
   const std::string& plain = schema.name;
-  writes_operands = std::ranges::any_of(schema.parameters, &Parameter::is_written);
+  writes_operands = std::ranges::any_of(schema.parameters, &Schema::Parameter::is_written);
   if (writes_operands) {
     plain_form = Form::InPlace;
     const std::size_t end = std::min(plain.find('.'), plain.size());

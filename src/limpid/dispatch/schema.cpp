@@ -54,21 +54,23 @@ Argument literal(std::string_view word) {
   return number<int64_t>(word);
 }
 
-Parameter parameter(std::string_view item) {
+Schema::Parameter parameter(std::string_view item) {
   const std::size_t space = item.find(' '), equals = item.find('=');
   require(space < equals, "expected a type and a name, got \"{}\"", item);
   const std::string_view type = item.substr(0, space);
-  Parameter result{.name = std::string(trimmed(item.substr(space, equals - space))),
-                   .is_tensor = type.starts_with("Tensor"),
-                   .is_list = type.find("[]") != kNone,
-                   .is_optional = type.find('?') != kNone,
-                   .is_written = type.find('!') != kNone};
+  Schema::Parameter result{.name = std::string(trimmed(item.substr(space, equals - space))),
+                           .is_tensor = type.starts_with("Tensor"),
+                           .is_list = type.find("[]") != kNone,
+                           .is_optional = type.find('?') != kNone,
+                           .is_written = type.find('!') != kNone};
   if (equals != kNone) result.default_value = literal(trimmed(item.substr(equals + 1)));
   require(!result.is_written || result.is_tensor, "only a tensor can be written, got \"{}\"", item);
   return result;
 }
 
-bool is_tensor_list(const Parameter& parameter) { return parameter.is_tensor && parameter.is_list; }
+bool is_tensor_list(const Schema::Parameter& parameter) {
+  return parameter.is_tensor && parameter.is_list;
+}
 
 }  // namespace
 
@@ -77,6 +79,8 @@ Schema::Schema(std::string_view line) : line(line) {
   require(open > 0 && open < close && close != kNone,
           "expected a schema such as \"scale(Tensor self, float factor) -> Tensor\", got \"{}\"",
           line);
+  require(line.find('(', open + 1) > close,
+          "expected no alias annotation in \"{}\"; an operand that is written is `Tensor!`", line);
   name = trimmed(line.substr(0, open));
   for (const auto item : items_of(line.substr(open + 1, close - open - 1))) {
     parameters.push_back(parameter(item));
@@ -89,10 +93,16 @@ Schema::Schema(std::string_view line) : line(line) {
   has_copy = forms.find("copy") != kNone;
 }
 
-const Parameter& Schema::parameter_of(std::size_t index, std::size_t count) const {
-  const std::size_t tensors = std::ranges::count_if(parameters, &Parameter::is_tensor);
+void Schema::require_operands(std::size_t count) const {
+  const std::size_t named = std::ranges::count_if(parameters, &Parameter::is_tensor);
+  require(std::ranges::any_of(parameters, is_tensor_list) ? count + 1 >= named : count == named,
+          "expected {} operands, got {}; an absent one is an undefined tensor", named, count);
+}
+
+const Schema::Parameter& Schema::parameter_of(std::size_t index, std::size_t count) const {
+  const std::size_t tensors = std::ranges::count_if(parameters, &Schema::Parameter::is_tensor);
   std::size_t end = 0;
-  for (const Parameter& parameter : parameters) {
+  for (const Schema::Parameter& parameter : parameters) {
     if (parameter.is_tensor) end += parameter.is_list ? count + 1 - tensors : 1;
     if (index < end) return parameter;
   }

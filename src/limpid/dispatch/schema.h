@@ -10,16 +10,16 @@
 
 namespace limpid {
 
-struct Parameter {
-  std::string name;
-  bool is_tensor = false;
-  bool is_list = false;
-  bool is_optional = false;
-  bool is_written = false;
-  std::optional<Argument> default_value;
-};
-
 struct Schema {
+  struct Parameter {
+    std::string name;
+    bool is_tensor = false;
+    bool is_list = false;
+    bool is_optional = false;
+    bool is_written = false;
+    std::optional<Argument> default_value;
+  };
+
   /// Throws if the line is malformed.
   explicit Schema(std::string_view line);
 
@@ -32,6 +32,8 @@ struct Schema {
 
   /// The parameter that operand `index` of `count` belongs to, a list's tensors counting one each.
   const Parameter& parameter_of(std::size_t index, std::size_t count) const;
+  /// Throws unless a call may have so many operands.
+  void require_operands(std::size_t count) const;
 };
 
 }  // namespace limpid

@@ -7,14 +7,14 @@
 #include <mutex>
 #include <unordered_map>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 namespace {
 
 constexpr std::uint8_t kKeyBit = KeySet(Key::Functionalize).bits();
 
 struct Claims {
   std::mutex mutex;
-  std::unordered_multimap<const detail::Storage*, const Claim*> all;
+  std::unordered_multimap<const Storage*, const Claim*> all;
 };
 
 // Never destroyed, for a thread may still end a guard while the process exits.
@@ -64,4 +64,4 @@ void refuse_held_elsewhere() {
       "end that guard first, or suspend it with NoFunctionalizeGuard");
 }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

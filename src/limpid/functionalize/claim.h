@@ -4,7 +4,7 @@
 
 #include <limpid/core/tensor.h>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 
 /// A half-open range of a storage's bytes.
 struct Bytes {
@@ -24,7 +24,7 @@ struct Bytes {
 
 class Claim {
  public:
-  explicit Claim(detail::Storage& storage) : storage_(storage) {}
+  explicit Claim(Storage& storage) : storage_(storage) {}
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
   ~Claim();
@@ -39,10 +39,10 @@ class Claim {
  private:
   void check_rivals(const Spec& spec) const;
 
-  detail::Storage& storage_;
+  Storage& storage_;
   Bytes bytes_;
 };
 
 [[noreturn]] void refuse_held_elsewhere();
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

@@ -1,4 +1,5 @@
 // The end of a scope. No adopted memory changes until every final value is safe.
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/functionalize/scope.h>
 #include <limpid/functionalize/trace.h>
@@ -7,9 +8,7 @@
 #include <cstring>
 #include <exception>
 
-namespace limpid::functional {
-
-using detail::Storage;
+namespace limpid::detail::functional {
 
 // An update to adopted memory that nobody has read needs no fold: it goes straight to its region.
 void FunctionalStorage::finish_values() {
@@ -68,7 +67,7 @@ void Scope::settle() {
   // What a mode refuses is computed beneath it, so that the refusal loses no write.
   const auto finish = [&](FunctionalStorage& storage) {
     if (succeeds(storage, &FunctionalStorage::finish_values)) return true;
-    const detail::BackendGuard backend;
+    const BackendGuard backend;
     return succeeds(storage, &FunctionalStorage::finish_values);
   };
 
@@ -97,4 +96,4 @@ void Scope::settle() {
   if (failure) std::rethrow_exception(failure);
 }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

@@ -4,16 +4,13 @@
 #include <limpid/functionalize/scope.h>
 #include <limpid/functionalize/trace.h>
 
-namespace limpid::functional {
-
-using detail::Storage;
-using detail::thread_state;
+namespace limpid::detail::functional {
 
 namespace {
 
 // The calls that bring a value up to date run on its storage's backend, whichever the program's
 // current call is for.
-struct OnBackend : detail::Setting<KeySet> {
+struct OnBackend : Setting<KeySet> {
   explicit OnBackend(bool meta)
       : Setting(thread_state.included,
                 meta ? thread_state.included | Key::Meta : thread_state.included - Key::Meta) {}
@@ -24,7 +21,7 @@ struct OnBackend : detail::Setting<KeySet> {
 FunctionalStorage::FunctionalStorage(Scope& scope, Storage& storage, const Spec& root, Tensor value)
     : scope_(&scope),
       storage_(storage),
-      root_(detail::make_ref<ViewNode>(root, 0)),
+      root_(make_ref<ViewNode>(root, 0)),
       base_(std::move(value)) {}
 
 FunctionalStorage::FunctionalStorage(Scope& scope, Ref<Storage> storage)
@@ -151,4 +148,4 @@ void FunctionalStorage::write(ViewNode& node, Tensor value) {
   ++generation_;
 }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

@@ -5,6 +5,7 @@
 // or adopted for. A write drops every other cached value, so a value that is there is current.
 #pragma once
 
+#include <limpid/core/layouts.h>
 #include <limpid/functionalize/claim.h>
 #include <limpid/functionalize/view_chain.h>
 #include <limpid/functionalize/written_regions.h>
@@ -12,21 +13,21 @@
 #include <memory>
 #include <unordered_map>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 
 class Scope;
 
-class FunctionalStorage final : public detail::LayerState, public Listed<FunctionalStorage> {
+class FunctionalStorage final : public LayerState, public Listed<FunctionalStorage> {
  public:
   /// For a storage that is made in the scope, and owns this.
-  FunctionalStorage(Scope& scope, detail::Storage& storage, const Spec& root, Tensor value);
+  FunctionalStorage(Scope& scope, Storage& storage, const Spec& root, Tensor value);
   /// For a storage from outside, which this keeps alive.
-  FunctionalStorage(Scope& scope, Ref<detail::Storage> storage);
+  FunctionalStorage(Scope& scope, Ref<Storage> storage);
   ~FunctionalStorage() override;
 
   /// Null once the scope has ended without giving the storage its bytes.
   Scope* scope() const { return scope_; }
-  detail::Storage& storage() const { return storage_; }
+  Storage& storage() const { return storage_; }
   bool is_adopted() const { return adoption_ != nullptr; }
   bool is_meta() const;
   /// How many writes there have been.
@@ -90,9 +91,9 @@ class FunctionalStorage final : public detail::LayerState, public Listed<Functio
     Ref<ViewNode> node;
     Tensor value;
   };
-  struct Adoption : detail::Pooled {
-    explicit Adoption(Ref<detail::Storage> storage) : kept(std::move(storage)), claim(*kept) {}
-    Ref<detail::Storage> kept;
+  struct Adoption : Pooled {
+    explicit Adoption(Ref<Storage> storage) : kept(std::move(storage)), claim(*kept) {}
+    Ref<Storage> kept;
     Claim claim;
     WrittenRegions regions;
     /// Whether `base_` holds writes, and so is more than a picture of the storage's memory.
@@ -118,7 +119,7 @@ class FunctionalStorage final : public detail::LayerState, public Listed<Functio
   bool holds_alone(const Tensor& value, std::uint32_t other_handles) const;
 
   Scope* scope_;
-  detail::Storage& storage_;
+  Storage& storage_;
   std::unique_ptr<Adoption> adoption_;
   Ref<ViewNode> root_;
   Tensor base_;
@@ -132,4 +133,4 @@ class FunctionalStorage final : public detail::LayerState, public Listed<Functio
   bool carries_old_base_ = false;
 };
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

@@ -9,7 +9,7 @@
 namespace limpid {
 
 using detail::thread_state;
-using functional::Scope;
+using detail::functional::Scope;
 
 namespace {
 

@@ -22,7 +22,7 @@ enum class Remove : std::uint8_t {
   MutationsAndViews,  ///< Each view becomes its `_copy` form.
 };
 
-namespace functional {
+namespace detail::functional {
 class Scope;
 }
 
@@ -45,7 +45,7 @@ class [[nodiscard]] FunctionalizeGuard {
   void finish();
 
  private:
-  std::unique_ptr<functional::Scope> scope_;  // Null if this guard joined another.
+  std::unique_ptr<detail::functional::Scope> scope_;  // Null if this guard joined another.
   bool reapplied_before_;
   bool finished_ = false;
   int exceptions_;
@@ -61,7 +61,7 @@ class [[nodiscard]] NoFunctionalizeGuard {
   ~NoFunctionalizeGuard();
 
  private:
-  functional::Scope* suspended_ = nullptr;
+  detail::functional::Scope* suspended_ = nullptr;
 };
 
 /// `function`, with each of its calls under a FunctionalizeGuard.

@@ -1,12 +1,13 @@
 // The Functionalize key. Each call first passes eager's checks on the tensors above, and then goes
 // beneath in its fresh form, on their values. A view goes nowhere until it is read.
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/forms.h>
 #include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/functionalize/scope.h>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 namespace {
 
 Results values_of(Scope& scope, Operands operands) {
@@ -46,7 +47,7 @@ Results compute(Scope& scope, const Call& call, Specs& specs, FunctionalStorage*
         written->may_overwrite(Scope::node_of(call.operands[0], *written), values[0]);
     results = redispatch({call.op, call.attributes, values, Form::Fresh, true, reuse});
   }
-  if (detail::thread_state.mode != nullptr) require_results(call, results, specs);
+  if (thread_state.mode != nullptr) require_results(call, results, specs);
   if (call.op->has(kDataDependent)) {
     for (std::size_t i = 0; i < specs.size(); ++i)
       specs[i] = {results[i].sizes(), results[i].dtype()};
@@ -74,8 +75,8 @@ Results run_write(Scope& scope, const Call& call, Specs& specs) {
     if (value.dtype() != target.dtype()) value = value.to(target.dtype());
     FunctionalStorage& storage = i == 0 && first != nullptr ? *first : scope.storage_of(target);
     if (call.form == Form::Out) {
-      if (const auto spec = detail::resized_for(target, specs[0])) {
-        detail::resize(target, *spec);
+      if (const auto spec = resized_for(target, specs[0])) {
+        resize(target, *spec);
         scope.attach(target, storage, nullptr);
         scope.prepare_write(target);
       }
@@ -97,27 +98,27 @@ Ref<ViewNode> step_from(const Tensor& source, FunctionalStorage& storage, const 
   ViewNode& parent = Scope::node_of(source, storage);
   if (is_same) return Ref<ViewNode>::share(&parent);
   if (parent.depth >= kLongestChain) return nullptr;
-  return detail::make_ref<ViewNode>(spec, parent, call.bound());
+  return make_ref<ViewNode>(spec, parent, call.bound());
 }
 
 Results run_view(Scope& scope, const Call& call) {
   const Tensor& source = call.operands.back();
   FunctionalStorage& storage = scope.storage_of(source);
-  const Spec spec = detail::view_spec(call);
+  const Spec spec = view_spec(call);
   Ref<ViewNode> node = step_from(source, storage, call, spec);
   Results results;
   if (call.form == Form::View) {
-    results.push_back(detail::restride(source, spec));
+    results.push_back(restride(source, spec));
   } else {
     scope.storage_of(call.operands[0]);  // Refuses a tensor of another scope.
-    detail::apply_view(call);
+    apply_view(call);
   }
   scope.attach(results.empty() ? call.operands[0] : results[0], storage, std::move(node));
   return results;
 }
 
 Results run_view_copy(Scope& scope, const Call& call) {
-  Specs specs{detail::view_copy_spec(call)};
+  Specs specs{view_copy_spec(call)};
   Results values;
   if (call.op->has(kAddressesStorage)) {
     Call view = call;
@@ -148,10 +149,10 @@ Results run(const Call& call) {
     return redispatch(call);
   }
   if (call.op->has(kView)) {
-    return detail::copies_view(call) ? run_view_copy(*scope, call) : run_view(*scope, call);
+    return copies_view(call) ? run_view_copy(*scope, call) : run_view(*scope, call);
   }
   Specs specs;
-  detail::infer(call, specs);
+  infer(call, specs);
   if (call.writes()) return run_write(*scope, call, specs);
   Results values = compute(*scope, call, specs, nullptr);
   wrap_all(*scope, specs, values);
@@ -166,6 +167,6 @@ Tensor resolve(const Tensor& tensor) {
 
 }  // namespace
 
-void install_handler() { detail::set_handler(Key::Functionalize, {run, resolve}); }
+void install_handler() { set_handler(Key::Functionalize, {run, resolve}); }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

@@ -3,7 +3,7 @@
 #include <limpid/core/check.h>
 #include <limpid/functionalize/scope.h>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 
 Inspection inspect(const Tensor& tensor) {
   return blaming("inspect", [&] {
@@ -27,4 +27,4 @@ Inspection inspect(const Tensor& tensor) {
   });
 }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

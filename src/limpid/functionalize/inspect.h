@@ -5,7 +5,7 @@
 
 #include <string>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 
 struct Inspection {
   /// The value that all aliases share, without the pending updates. Undefined until one is needed.
@@ -24,4 +24,4 @@ struct Inspection {
 /// Emits no operator. Throws if the thread has no guard.
 Inspection inspect(const Tensor& tensor);
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

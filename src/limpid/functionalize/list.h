@@ -3,7 +3,7 @@
 
 #include <utility>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 
 template <class T>
 class List;
@@ -64,4 +64,4 @@ class List {
   Listed<T>* first_ = nullptr;
 };
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

@@ -1,14 +1,10 @@
 #include <limpid/functionalize/scope.h>
 
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/functions.h>
 #include <limpid/functionalize/trace.h>
 
-namespace limpid::functional {
-
-using detail::make_ref;
-using detail::Storage;
-using detail::TensorImpl;
-using detail::thread_state;
+namespace limpid::detail::functional {
 
 namespace {
 
@@ -45,7 +41,7 @@ Scope::Scope() : Scope(memory()) {}
 Scope::Scope(Outside& outside) : outside_(outside), sweep_credit_(kFirstSweep) {
   static std::atomic<std::uint64_t> count{0};
   number_ = ++count;
-  detail::ensure_builtins();
+  ensure_builtins();
   enter();
 }
 
@@ -133,14 +129,13 @@ Scope::Adopted& Scope::adopt(const Ref<Storage>& storage) {
 
 void Scope::require_own_memory(Adopted& adopted) {
   const Storage& own = adopted.storage->storage();
-  const std::less<const std::byte*> before;
+
   for (; adopted.compared < written_memory_.size(); ++adopted.compared) {
     const Storage& other = *written_memory_[adopted.compared];
-    require(&other == &own || own.size() == 0 || !before(own.data(), other.data() + other.size()) ||
-                !before(other.data(), own.data() + own.size()),
+    require(&other == &own || own.size() == 0 || !share_bytes(own, other),
             "this tensor lies over the memory of another that was written under the "
-            "FunctionalizeGuard, "
-            "but is not a view of it; wrap the memory once and take views of that tensor");
+            "FunctionalizeGuard, but is not a view of it; wrap the memory once and take views of "
+            "that tensor");
   }
 }
 
@@ -202,4 +197,4 @@ void refuse_foreign(const Tensor& tensor) {
   refuse_held_elsewhere();
 }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

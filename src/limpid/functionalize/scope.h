@@ -7,25 +7,23 @@
 
 #include <limpid/functionalize/functional_storage.h>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 
 /// Where the values of adopted storages come from: by default, their memory.
 class Outside {
  public:
   virtual ~Outside() = default;
   /// The storage's contents at `spec` before any write.
-  virtual Tensor value(detail::Storage& storage, const Spec& spec);
+  virtual Tensor value(Storage& storage, const Spec& spec);
   /// Whether a tensor with this geometry is to have a value of its own, rather than be a window.
-  virtual bool offers(const detail::Storage& /*storage*/, const Spec& /*spec*/) { return true; }
+  virtual bool offers(const Storage& /*storage*/, const Spec& /*spec*/) { return true; }
   /// The bytes that the base is to hold when it is widened to hold `needed`.
-  virtual Bytes reach(const detail::Storage& storage, Bytes /*needed*/) {
-    return {0, storage.size()};
-  }
+  virtual Bytes reach(const Storage& storage, Bytes /*needed*/) { return {0, storage.size()}; }
 };
 
 /// Hangs on a tensor whose geometry comes from a view in the scope.
-struct Wrapper final : detail::LayerState, Listed<Wrapper> {
-  detail::TensorImpl* tensor = nullptr;
+struct Wrapper final : LayerState, Listed<Wrapper> {
+  TensorImpl* tensor = nullptr;
   FunctionalStorage* storage = nullptr;
   /// Null if no chain says where the tensor lies, as after `as_strided`.
   Ref<ViewNode> node;
@@ -63,7 +61,7 @@ class Scope {
   /// Adopts the storage if it is from outside.
   FunctionalStorage& storage_of(const Tensor& tensor);
   /// Null for a storage from outside that the scope has not met.
-  FunctionalStorage* find(const detail::Storage& storage) const;
+  FunctionalStorage* find(const Storage& storage) const;
   /// The tensor must have elements.
   static ViewNode& node_of(const Tensor& tensor, FunctionalStorage& storage);
   /// Calls whatever brings the value up to date, beneath Functionalize.
@@ -83,7 +81,7 @@ class Scope {
     std::size_t compared = 0;
   };
 
-  Adopted& adopt(const Ref<detail::Storage>& storage);
+  Adopted& adopt(const Ref<Storage>& storage);
   void require_own_memory(Adopted& adopted);
   void sweep();
   void unwrap_all();
@@ -94,10 +92,10 @@ class Scope {
   std::uint64_t number_;
   List<Wrapper> wrappers_;
   List<FunctionalStorage> made_;
-  std::unordered_map<const detail::Storage*, Adopted> adopted_;
+  std::unordered_map<const Storage*, Adopted> adopted_;
   /// The adopted storages that have been written. Others may lie over the same memory, but only if
   /// one of the two did not come from our allocator.
-  std::vector<const detail::Storage*> written_memory_;
+  std::vector<const Storage*> written_memory_;
   bool has_foreign_memory_ = false;
   /// What may still be adopted before the table is searched for storages that only it holds.
   int64_t sweep_credit_;
@@ -110,4 +108,4 @@ class Scope {
   std::optional<Before> before_;
 };
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

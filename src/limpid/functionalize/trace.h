@@ -4,7 +4,7 @@
 #include <limpid/core/check.h>
 #include <limpid/core/log.h>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 
 template <class... Args>
 [[gnu::cold, gnu::noinline]] void print_trace(const char* format, const Args&... args) {
@@ -16,4 +16,4 @@ void trace(const char* format, const Args&... args) {
   if (logs::enabled(logs::Topic::Functionalize)) print_trace(format, args...);
 }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

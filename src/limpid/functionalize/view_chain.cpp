@@ -1,6 +1,6 @@
 #include <limpid/functionalize/view_chain.h>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 namespace {
 
 BoundOp inverse_of(const ViewNode& node) {
@@ -17,7 +17,7 @@ Tensor beneath(const BoundOp& op, Operands values, Form form, bool reuse) {
 
 Tensor replay(const BoundOp& step, const Tensor& value) {
   // Nobody writes a value that another shares, so its copy may as well be a view.
-  const bool reapply = detail::thread_state.reapply_views;
+  const bool reapply = thread_state.reapply_views;
   return beneath(step, {&value, 1}, reapply ? Form::View : Form::Fresh, !reapply);
 }
 
@@ -26,15 +26,15 @@ bool determines_base(const ViewNode& node) {
 }
 
 Tensor fold_into(const Tensor& base, const ViewNode& node, Tensor value, bool reuse) {
-  detail::SmallVector<const ViewNode*, 8> path;  // From the node up to the base's child.
-  detail::SmallVector<BoundOp, 8> inverses;
+  SmallVector<const ViewNode*, 8> path;  // From the node up to the base's child.
+  SmallVector<BoundOp, 8> inverses;
   std::size_t old_needed = 0;  // Down to the parent of the deepest step that shows only a part.
   for (const ViewNode* at = &node; at->parent; at = at->parent.get()) {
     path.push_back(at);
     const bool scatters = !inverses.emplace_back(inverse_of(*at)).op().has(kView);
     if (scatters && old_needed == 0) old_needed = at->depth;
   }
-  detail::SmallVector<Tensor, 8> old{base};  // By depth.
+  SmallVector<Tensor, 8> old{base};  // By depth.
   while (old.size() < old_needed) {
     old.push_back(replay(path[path.size() - old.size()]->step, old.back()));
   }
@@ -42,10 +42,9 @@ Tensor fold_into(const Tensor& base, const ViewNode& node, Tensor value, bool re
     const BoundOp& inverse = inverses[i];
     value = inverse.op().has(kView)
                 ? replay(inverse, value)
-                : beneath(inverse, detail::Borrowed(old[path[i]->depth - 1], value), Form::Fresh,
-                          reuse);
+                : beneath(inverse, Borrowed(old[path[i]->depth - 1], value), Form::Fresh, reuse);
   }
   return value;
 }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

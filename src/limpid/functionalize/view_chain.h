@@ -5,14 +5,12 @@
 #include <limpid/dispatch/call.h>
 #include <limpid/functionalize/list.h>
 
-namespace limpid::functional {
-
-using detail::Ref;
+namespace limpid::detail::functional {
 
 /// A longer chain is given up for one window on the storage, so that no write costs more than this.
 inline constexpr int kLongestChain = 48;
 
-struct ViewNode final : detail::Counted, Listed<ViewNode> {
+struct ViewNode final : Counted, Listed<ViewNode> {
   /// The start of a chain.
   ViewNode(const Spec& spec, std::uint32_t epoch)
       : spec(spec), epoch(epoch), repeats(!spec.is_contiguous() && spec.overlaps_itself()) {}
@@ -49,4 +47,4 @@ bool determines_base(const ViewNode& node);
 /// result may be in `base`'s memory.
 Tensor fold_into(const Tensor& base, const ViewNode& node, Tensor value, bool reuse);
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

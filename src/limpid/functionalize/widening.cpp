@@ -2,15 +2,14 @@
 //
 // What a chain cannot say, the storage can: its base becomes a flat run of its bytes, and any
 // tensor is a window on that. Chains from before are void, and become windows too when next used.
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/ops/views.h>
 #include <limpid/functionalize/functional_storage.h>
 #include <limpid/functionalize/scope.h>
 #include <limpid/functionalize/trace.h>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 namespace {
-
-using detail::make_ref;
 
 Ref<ViewNode> take(const Ref<ViewNode>& parent, const BoundOp& step) {
   Spec spec = parent->spec;
@@ -93,4 +92,4 @@ void FunctionalStorage::widen(Bytes needed, DType dtype) {
   if (is_adopted()) adoption_->base_is_written = adoption_->has_other_roots = false;
 }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

@@ -1,5 +1,6 @@
 #include <limpid/functionalize/written_regions.h>
 
+#include <limpid/core/layouts.h>
 #include <limpid/functionalize/claim.h>
 #include <limpid/kernels/copy.h>
 #include <limpid/kernels/strided_loop.h>
@@ -7,11 +8,8 @@
 #include <algorithm>
 #include <cstring>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 namespace {
-
-using detail::data;
-using detail::Storage;
 
 kernels::Layout layout_of(const Spec& spec) { return {spec.dtype, spec.sizes, spec.strides}; }
 
@@ -31,7 +29,7 @@ Tensor laid_out(const Tensor& value, Spec spec) {
   spec.offset = value.storage_offset();
   if (same_elements(spec, value.spec())) return value;
   spec.offset = 0;
-  Tensor copy = detail::allocate(spec);
+  Tensor copy = allocate(spec);
   kernels::copy(copy, value);
   return copy;
 }
@@ -50,7 +48,7 @@ void WrittenRegions::add(const Spec& region, const Storage& storage) {
   regions_.insert(region);
   if (std::ssize(regions_) <= 64 + storage.size() / static_cast<int64_t>(sizeof(Spec))) return;
   if (!mask_.defined() || mask_.numel() < storage.size()) {
-    const Tensor grown = detail::allocate({storage.size(), kUInt8});
+    const Tensor grown = allocate({storage.size(), kUInt8});
     kernels::fill(grown, 0);
     if (mask_.defined()) std::memcpy(data(grown), data(mask_), mask_.numel());
     mask_ = grown;
@@ -89,4 +87,4 @@ void store(const Tensor& value, const Spec& spec, Storage& storage) {
                         data(value), kernels::layout_of(value));
 }
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

@@ -6,7 +6,7 @@
 
 #include <unordered_set>
 
-namespace limpid::functional {
+namespace limpid::detail::functional {
 
 struct SpecHash {
   std::size_t operator()(const Spec& spec) const;
@@ -16,9 +16,9 @@ class WrittenRegions {
  public:
   bool empty() const { return regions_.empty() && !mask_.defined(); }
   /// Once the list would outgrow the storage, a mask of its bytes takes the list's place.
-  void add(const Spec& region, const detail::Storage& storage);
+  void add(const Spec& region, const Storage& storage);
   /// Copies the regions from `value`, which holds the elements of `root`, to the storage.
-  void copy(const Tensor& value, const Spec& root, detail::Storage& storage) const;
+  void copy(const Tensor& value, const Spec& root, Storage& storage) const;
 
  private:
   std::unordered_set<Spec, SpecHash> regions_;
@@ -26,6 +26,6 @@ class WrittenRegions {
 };
 
 /// Copies a value to where `spec` lies in the storage.
-void store(const Tensor& value, const Spec& spec, detail::Storage& storage);
+void store(const Tensor& value, const Spec& spec, Storage& storage);
 
-}  // namespace limpid::functional
+}  // namespace limpid::detail::functional

@@ -3,6 +3,7 @@
 #include <limpid/autograd/history.h>
 #include <limpid/core/check.h>
 #include <limpid/dispatch/functions.h>
+#include <limpid/graph/passes/absent_tangents.h>
 
 #include <algorithm>
 
@@ -34,23 +35,22 @@ void refuse_second_derivative(const std::string& name, const autograd::Edges& in
   }
 }
 
-BackwardNode::BackwardNode(std::shared_ptr<const RunnableProgram> program, autograd::Edges targets,
+BackwardNode::BackwardNode(std::shared_ptr<const BackwardPass> pass, autograd::Edges targets,
                            std::vector<autograd::SavedTensor> saved)
-    : Node(std::move(targets)), program_(std::move(program)), saved_(std::move(saved)) {
-  for (const Plan::Tangent& tangent : program_->program().plan.tangents) {
+    : Node(std::move(targets)), pass_(std::move(pass)), saved_(std::move(saved)) {
+  for (const Plan::Tangent& tangent : pass_->tangents) {
     outputs.emplace_back(tangent.spec);
   }
 }
 
 void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
                          autograd::Gradients& results) {
-  const Plan& plan = program_->program().plan;
   std::vector<bool> pattern;
   for (const Tensor& gradient : gradients) pattern.push_back(gradient.defined());
   pattern.resize(gradients.size() + wanted.size());
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     if (!pattern[i]) continue;
-    const Plan::Tangent& tangent = plan.tangents[i];
+    const Plan::Tangent& tangent = pass_->tangents[i];
     bool is_whole = true, is_needed = false;
     for (const Plan::Index target : tangent.targets) {
       pattern[gradients.size() + target] = wanted[target];
@@ -61,7 +61,7 @@ void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
     if (!is_whole || watched_.empty()) continue;
     for (const Plan::Index storage : tangent.storages) watched_[storage].unpack(nullptr, 0);
   }
-  const RunnableProgram::Backward& backward = program_->backward_for(pattern);
+  const BackwardPass::Pruned& backward = pass_->pruned_for(pattern);
 
   Results operands;
   for (const autograd::SavedTensor& saved : saved_) {
@@ -77,7 +77,7 @@ void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
   std::ranges::move(computed, results.begin());
   // A gradient that is all zeros depends on no tangent in the graph, but eager mode has one.
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const ir::Value* whole = program_->program().backward.outputs()[i];
+    const ir::Value* whole = pass_->graph.outputs()[i];
     if (results[i].defined() || !pattern[gradients.size() + i] || whole == nullptr) continue;
     const Tensor& given = *std::ranges::find_if(gradients, &Tensor::defined);
     results[i] = zeros(whole->spec().sizes, given.options().dtype(whole->spec().dtype));
@@ -90,18 +90,17 @@ void BackwardNode::release_saved() {
   watched_.clear();
 }
 
-const RunnableProgram::Backward& RunnableProgram::backward_for(
-    const std::vector<bool>& pattern) const {
+const BackwardPass::Pruned& BackwardPass::pruned_for(const std::vector<bool>& pattern) const {
   const std::lock_guard lock(mutex_);
-  Backward& backward = backwards_[pattern];
+  Pruned& backward = pruned_[pattern];
   if (backward.run) return backward;
-  backward.graph = program_.backward;
-  const std::size_t tangents = program_.plan.tangents.size();
-  for (std::size_t i = tangents; i < pattern.size(); ++i) {
-    if (!pattern[i]) backward.graph.set_output(i - tangents, nullptr);
+  backward.graph = graph;
+  const std::size_t count = tangents.size();
+  for (std::size_t i = count; i < pattern.size(); ++i) {
+    if (!pattern[i]) backward.graph.set_output(i - count, nullptr);
   }
   inline_calls(backward.graph);
-  drop_absent_tangents(backward.graph, {pattern.begin(), pattern.begin() + tangents});
+  drop_absent_tangents(backward.graph, {pattern.begin(), pattern.begin() + count});
   backward.run = factory_(backward.graph, nullptr);
   return backward;
 }

@@ -4,12 +4,39 @@
 #include <limpid/autograd/node.h>
 #include <limpid/graph/program.h>
 
+#include <map>
+#include <mutex>
+
 namespace limpid::detail {
+
+/// What a program's histories share. A tensor that the program holds may gain one of them, so this
+/// holds neither the program nor its tensors.
+class BackwardPass {
+ public:
+  BackwardPass(const Program& program, RunnerFactory factory)
+      : graph(program.backward), tangents(program.plan.tangents), factory_(std::move(factory)) {}
+
+  /// The graph without what the absent tangents and unwanted gradients need.
+  struct Pruned {
+    Graph graph;
+    Runner run;
+  };
+  /// `pattern` says which tangents are present, then which gradients are wanted.
+  const Pruned& pruned_for(const std::vector<bool>& pattern) const;
+
+  const Graph graph;
+  const std::vector<Plan::Tangent> tangents;
+
+ private:
+  RunnerFactory factory_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::vector<bool>, Pruned> pruned_;
+};
 
 /// It has an output for each of the plan's tangents, and an input for each of its targets.
 class BackwardNode final : public autograd::Node {
  public:
-  BackwardNode(std::shared_ptr<const RunnableProgram> program, autograd::Edges targets,
+  BackwardNode(std::shared_ptr<const BackwardPass> pass, autograd::Edges targets,
                std::vector<autograd::SavedTensor> saved);
 
   std::string name() const override { return "captured program"; }
@@ -22,7 +49,7 @@ class BackwardNode final : public autograd::Node {
   void watch(const Tensor& tensor) { watched_.emplace_back(tensor); }
 
  private:
-  std::shared_ptr<const RunnableProgram> program_;
+  std::shared_ptr<const BackwardPass> pass_;
   std::vector<autograd::SavedTensor> saved_, watched_;
 };
 

@@ -1,6 +1,7 @@
 // Finds the tensors of a call, and checks them against all that the capture assumed.
 #include <limpid/autograd/history.h>
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/dispatch/ops/generator.h>
 #include <limpid/graph/capture/reach.h>
@@ -22,8 +23,6 @@ constexpr std::pair<std::uint8_t, const char*> kTrackingWords[]{
     {Plan::kBaseIsLeaf, "be a view of a leaf"},
     {Plan::kCutFromBase, "have left its base's storage"},
     {Plan::kViewedWithoutGrad, "be a view that was made with gradients off"}};
-
-int64_t byte_offset(const Spec& spec) { return spec.offset * element_size(spec.dtype); }
 
 /// A storage or a tensor, and its slot.
 using Found = std::pair<const void*, Index>;
@@ -165,8 +164,17 @@ class Binder {
     return twin != items.end() ? twin : nullptr;
   }
 
+  // Sorting a few costs more than comparing each pair.
+  bool may_have_twins() const {
+    bool found = firsts_.size() > 8;
+    for (std::size_t i = 1; i < firsts_.size() && !found; ++i) {
+      for (std::size_t j = 0; j < i; ++j) found |= firsts_[i].first == firsts_[j].first;
+    }
+    return found;
+  }
+
   bool are_distinct() {
-    if (const Found* twin = find_twins(firsts_)) {
+    if (const Found* twin = may_have_twins() ? find_twins(firsts_) : nullptr) {
       return differs("expected `{}` not to share a storage with `{}`", name(twin[1].second),
                      name(twin[0].second));
     }
@@ -207,9 +215,7 @@ std::uint8_t tracking_of(const Tensor& tensor) {
 }
 
 Plan::Index hook_count(const Tensor& tensor) {
-  if (!autograd::is_tracked_leaf(tensor)) return 0;
-  const auto& taps = autograd::find_state(*tensor.impl())->accumulator->taps;
-  return taps ? static_cast<Index>(taps->hooks.size()) : 0;
+  return static_cast<Index>(autograd::hooks_of(tensor).size());
 }
 
 bool bind(const Program& program, Operands arguments, Frame& frame, std::string* why) {

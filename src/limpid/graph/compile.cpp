@@ -48,6 +48,39 @@ void move_writes_out(Graph& graph) {
   }
 }
 
+void copy_views(Graph& graph) {
+  rewrite_subgraphs(graph, copy_views);
+  for (ir::Node* node : graph.nodes()) {
+    if (node->form() == Form::View) graph.set_call(node, node->bound(), Form::Fresh);
+  }
+}
+
+// The partitioner's copies of inputs, which the epilogue or the caller may overwrite.
+void note_saved_copies(const Graph& graph, const Plan& plan, Explanation& explanation) {
+  const ir::StorageSet inputs = ir::storages_of(graph.inputs());
+  for (const ir::Value* saved : graph.outputs().subspan(plan.first_saved)) {
+    const ir::Node* node = saved->producer();
+    if (node == nullptr || node->as<ops::Clone>() == nullptr ||
+        !ir::any_lies_in(node->operands(), inputs))
+      continue;
+    explanation.copies.push_back(
+        {node->name(), saved->meta().nbytes(),
+         "the backward pass reads an input that may be overwritten by then"});
+  }
+}
+
+// A backend may use its buffers again, and a saved value or a gradient has to outlast that.
+Tensor unshared(Tensor result, Operands inputs) {
+  if (!result.defined()) return result;
+  const Storage& storage = result.impl()->storage();
+  const bool is_ours =
+      result.impl()->use_count() == 1 && storage.use_count() == 1 && storage.has_bytes_to_itself();
+  const auto is_input = [&](const Tensor& input) {
+    return input.defined() && input.is_alias_of(result);
+  };
+  return is_ours || std::ranges::any_of(inputs, is_input) ? result : result.clone();
+}
+
 struct Compiler {
   Runner operator()(const Graph& source, const Plan* forward) const {
     const auto graph = std::make_shared<Graph>(source);
@@ -71,7 +104,10 @@ struct Compiler {
     }
     simplify(*graph);
     const auto executor = std::make_shared<exec::Executor>(*graph, destinations, options);
-    if (forward != nullptr) *copies = executor->explanation();
+    if (forward != nullptr) {
+      *copies = executor->explanation();
+      note_saved_copies(*graph, *forward, *copies);
+    }
     return [graph, executor](Operands inputs, Results& outputs) { (*executor)(inputs, outputs); };
   }
 
@@ -83,6 +119,7 @@ struct Compiler {
   }
 
   Runner with_backend(const std::shared_ptr<Graph>& graph) const {
+    if (options.remove == Remove::MutationsAndViews) run_pass("copy_views", copy_views, *graph);
     simplify(*graph);
     const auto run = options.backend(*graph);
     if (!run) throw Error("compile", "expected a function from the backend, got an empty one");
@@ -99,7 +136,7 @@ struct Compiler {
             text("expected the backend to give the graph's {} outputs with their sizes and dtypes",
                  graph->outputs().size()));
       }
-      for (Tensor& result : results) outputs.push_back(std::move(result));
+      for (Tensor& result : results) outputs.push_back(unshared(std::move(result), inputs));
     };
   }
 

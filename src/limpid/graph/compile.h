@@ -13,7 +13,8 @@
 namespace limpid {
 
 /// Turns a pure graph, which outlives the result, into a function from its inputs to its outputs.
-/// That may not write to the inputs. An empty output slot takes an undefined tensor.
+/// That may not write to the inputs, and may keep what it returns. An unused input may be
+/// undefined, and an empty output slot takes an undefined tensor.
 using Backend =
     std::function<std::function<std::vector<Tensor>(const std::vector<Tensor>&)>(const Graph&)>;
 
@@ -34,6 +35,9 @@ struct CompileOptions {
 };
 
 namespace detail {
+
+template <class Function, class... Args>
+concept Takes = std::invocable<Function&, std::add_lvalue_reference_t<std::decay_t<const Args>>...>;
 
 /// Also notes the copies that the forward graph makes.
 std::shared_ptr<const RunnableProgram> compile_program(const Program& program,
@@ -63,15 +67,15 @@ class ProgramCache {
 
 /// Is called just as its function is. Copies share their programs, and threads may call at once.
 template <class Function>
-class Compiled {
+class CompiledFunction {
  public:
-  Compiled(Function function, const CompileOptions& options)
+  CompiledFunction(Function function, const CompileOptions& options)
       : function_(std::make_shared<Function>(std::move(function))),
         cache_(std::make_shared<detail::ProgramCache>(options)) {}
 
   template <class... Args>
-  requires std::is_invocable_v < Function&, std::decay_t<const Args>
-  &... > detail::ResultOf<Function, const Args...> operator()(const Args&... arguments) const {
+  requires detail::Takes<Function, Args...> detail::ResultOf<Function, const Args...>
+  operator()(const Args&... arguments) const {
     using Copies = std::tuple<std::decay_t<const Args>...>;
     using Mould = detail::Mould<detail::ResultOf<Function, const Args...>>;
     if (detail::thread_state.is_active(Key::Capture)) {  // It becomes part of the outer graph.
@@ -90,8 +94,8 @@ class Compiled {
   }
   /// For `compiled({x, y})`.
   template <class T = Tensor>
-  requires std::is_invocable_v < Function&, std::vector<T>
-  & > auto operator()(std::initializer_list<T> tensors) const {
+  requires detail::Takes<Function, std::vector<T>>
+  auto operator()(std::initializer_list<T> tensors) const {
     return (*this)(std::vector<T>(tensors));
   }
 
@@ -109,12 +113,20 @@ class Compiled {
 template <class Program>
 class CompiledProgram : public Program {
  public:
-  CompiledProgram(Program program, const CompileOptions& options) : Program(std::move(program)) {
-    this->runnable_ = detail::compile_program(this->program(), options, copies_);
+  CompiledProgram(Program program, CompileOptions options)
+      : Program(std::move(program)), options_(std::move(options)) {
+    this->runnable_ = detail::compile_program(this->program(), options_, copies_);
   }
   const Explanation& explain() const { return copies_; }
+  /// Compiles again after the pass.
+  void transform(const Pass& pass) {
+    Program changed = *this;
+    changed.transform(pass);
+    *this = CompiledProgram(std::move(changed), options_);
+  }
 
  private:
+  CompileOptions options_;
   Explanation copies_;
 };
 
@@ -124,7 +136,7 @@ auto compile(Function function, const CompileOptions& options = {}) {
   if constexpr (std::derived_from<Function, ExportedProgram>) {
     return CompiledProgram<Function>(std::move(function), options);
   } else {
-    return Compiled<Function>(std::move(function), options);
+    return CompiledFunction<Function>(std::move(function), options);
   }
 }
 

@@ -2,6 +2,7 @@
 #include <limpid/graph/control_flow.h>
 
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/graph/control/nodes.h>
 

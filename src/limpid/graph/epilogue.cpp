@@ -4,6 +4,7 @@
 // They run beneath Autograd and Track, whose work the plan has written down.
 #include <limpid/autograd/history.h>
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/ops/views.h>
 #include <limpid/graph/backward_node.h>
@@ -128,7 +129,7 @@ class Invocation {
       if (target.is_new_leaf) edges_[i] = autograd::history(tensors_[target.tensor]);
     }
     const auto node =
-        make_ref<BackwardNode>(program_.shared_from_this(), std::move(edges_), std::move(saved_));
+        make_ref<BackwardNode>(program_.backward(), std::move(edges_), std::move(saved_));
     for (const Tensor& tensor : watched_) node->watch(tensor);
     for (const Plan::Outcome& outcome : plan_.outcomes) {
       if (outcome.history != History::Backward) continue;
@@ -148,15 +149,13 @@ class Invocation {
     const auto memory = [&](const Plan::Storage& storage) -> const Storage& {
       return tensors_[storage.slot].impl()->storage();
     };
-    const std::less<const std::byte*> before;
+
     for (const Plan::Storage& foreign : plan_.storages) {
       if (foreign.slot == kNone || memory(foreign).origin() == Storage::Origin::Own) continue;
       for (const Plan::Storage& other : plan_.storages) {
         if (!(foreign.written || other.written) || &other == &foreign || other.slot == kNone)
           continue;
-        const Storage &a = memory(foreign), &b = memory(other);
-        require(b.data() == nullptr || !before(a.data(), b.data() + b.size()) ||
-                    !before(b.data(), a.data() + a.size()),
+        require(!share_bytes(memory(foreign), memory(other)),
                 "`{}` and `{}` lie over the same memory and one is written, but neither is a view "
                 "of the other; wrap the memory once and take views of that tensor",
                 plan_.slots[foreign.slot].name, plan_.slots[other.slot].name);
@@ -239,31 +238,6 @@ class Invocation {
 
 }  // namespace
 
-Runner interpret(const Graph& graph, const Plan* /*forward*/) {
-  return [&graph](Operands inputs, Results& outputs) {
-    for (Tensor& output : graph.run({inputs.begin(), inputs.end()})) {
-      outputs.push_back(std::move(output));
-    }
-  };
-}
-
-std::vector<Plan::Index> spare_outputs(const Plan& plan) {
-  std::vector<bool> is_read(plan.first_saved);
-  for (const Plan::WriteBack& each : plan.write_backs) is_read[each.output] = true;
-  for (const Plan::NewStorage& each : plan.new_storages) is_read[each.output] = true;
-  std::vector<Index> spare;
-  for (Index output = 0; output < plan.first_saved; ++output) {
-    if (!is_read[output]) spare.push_back(output);
-  }
-  return spare;
-}
-
-RunnableProgram::RunnableProgram(Program program, RunnerFactory factory)
-    : program_(std::move(program)),
-      factory_(std::move(factory)),
-      run_(factory_(program_.graph, &program_.plan)),
-      spare_outputs_(detail::spare_outputs(program_.plan)) {}
-
 void RunnableProgram::call(Frame& frame, Results& returned) const {
   const Plan& plan = program_.plan;
   Invocation invocation(*this, frame);
@@ -272,8 +246,10 @@ void RunnableProgram::call(Frame& frame, Results& returned) const {
     const IncludeGuard device(frame.keys.has(Key::Meta) ? KeySet(Key::Meta) : KeySet());
     invocation.run_graph(run_);
     invocation.write_back();
-    invocation.place_tensors();
-    invocation.give_histories();
+    if (!plan.outcomes.empty()) {
+      invocation.place_tensors();
+      invocation.give_histories();
+    }
   }
   const auto at = [&](Index tensor) { return tensor != kNone ? frame.tensors[tensor] : Tensor(); };
   for (const auto& [tensor, gradient] : plan.new_gradients) {

@@ -2,7 +2,8 @@
 
 #include <limpid/core/check.h>
 #include <limpid/dispatch/ops/copies.h>
-#include <limpid/graph/capture/program_tracer.h>
+#include <limpid/graph/passes/storages.h>
+#include <limpid/graph/program.h>
 
 namespace limpid {
 
@@ -21,57 +22,7 @@ void require_same_slots(const Graph& before, const Graph& after) {
           "expected the pass to leave the number, sizes and dtypes of the inputs and outputs");
 }
 
-void take_partition(Program& program, const JointGraph& joint, Partition halves) {
-  const Plan& plan = program.plan;
-  const std::size_t saved = halves.forward.outputs().size() - joint.forward_outputs;
-  require(halves.forward.inputs().size() == joint.forward_inputs &&
-              halves.backward.inputs().size() == saved + plan.tangents.size() &&
-              halves.backward.outputs().size() == plan.targets.size(),
-          "expected the partitioner to keep the joint graph's inputs and outputs");
-  Signature& backward = program.backward_signature;
-  for (std::size_t i = 0; i < saved; ++i) {
-    program.signature.outputs.push_back({OutputKind::Saved, text("saved{}", i)});
-    backward.inputs.push_back({InputKind::Saved, text("saved{}", i)});
-  }
-  for (std::size_t i = 0; i < plan.tangents.size(); ++i) {
-    backward.inputs.push_back({InputKind::Tangent, text("tangent{}", i)});
-  }
-  for (const auto& [tensor, is_new_leaf] : plan.targets) {
-    backward.outputs.push_back({OutputKind::Gradient, is_new_leaf ? "" : plan.slots[tensor].name});
-  }
-  program.graph = std::move(halves.forward);
-  program.backward = std::move(halves.backward);
-}
-
 }  // namespace
-
-Label::Label(std::string_view name) : active_(detail::Tracer::current() != nullptr) {
-  if (!active_) return;
-  outer_ = detail::current_label;
-  detail::current_label = std::make_shared<const std::string>(outer_ ? text("{}/{}", *outer_, name)
-                                                                     : std::string(name));
-}
-
-Label::~Label() {
-  if (active_) detail::current_label = std::move(outer_);
-}
-
-Program detail::capture(const FlatFunction& function, const Leaves& arguments,
-                        const ExportOptions& options) {
-  JointGraph joint;
-  Program program = [&] {
-    ProgramTracer tracer(options);
-    const std::vector<Tensor> stand_ins =
-        blaming("capture", [&] { return tracer.begin(arguments); });
-    const std::vector<Tensor> returned = function(stand_ins);
-    return blaming("capture", [&] { return tracer.conclude(returned, joint); });
-  }();
-  if (!program.plan.tangents.empty()) {
-    run_pass("merge_common_subexpressions", merge_common_subexpressions, joint.graph);
-    blaming("capture", [&] { take_partition(program, joint, options.partitioner(joint)); });
-  }
-  return program;
-}
 
 void detail::keep_input_mutations(Program& program) {
   Graph& graph = program.graph;
@@ -132,6 +83,7 @@ void ExportedProgram::transform(const Pass& pass) {
   blaming("transform", [&] {
     require_same_slots(graph(), changed.graph);
     require_same_slots(backward_graph(), changed.backward);
+    detail::verify(changed);
   });
   *this = ExportedProgram(std::move(changed));
 }

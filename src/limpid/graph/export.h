@@ -18,15 +18,25 @@ namespace limpid {
 namespace detail {
 struct Program;
 class RunnableProgram;
+
+template <class Given, class Wanted>
+inline constexpr bool narrows = std::is_floating_point_v<Given>&& std::is_integral_v<Wanted>;
+template <class... Given, class... Wanted>
+requires(
+    sizeof...(Given) ==
+    sizeof...(Wanted)) inline constexpr bool narrows<std::tuple<Given...>, std::tuple<Wanted...>> =
+    (narrows<Given, Wanted> || ...);
+template <class Given, class Wanted>
+concept Narrows = narrows<Given, Wanted>;
 }  // namespace detail
 
 /// Names the nodes that this thread captures meanwhile. Labels nest, as in "block.3/attention".
-class [[nodiscard]] Label {
+class [[nodiscard]] LabelGuard {
  public:
-  explicit Label(std::string_view name);
-  Label(const Label&) = delete;
-  Label& operator=(const Label&) = delete;
-  ~Label();
+  explicit LabelGuard(std::string_view name);
+  LabelGuard(const LabelGuard&) = delete;
+  LabelGuard& operator=(const LabelGuard&) = delete;
+  ~LabelGuard();
 
  private:
   std::shared_ptr<const std::string> outer_;
@@ -84,12 +94,21 @@ class ExportedProgram {
 
 /// An ExportedProgram that is called just as its function was.
 template <class Result, class... Args>
-class Exported : public ExportedProgram {
+class ExportedFunction : public ExportedProgram {
  public:
-  Exported(const ExportedProgram& program, detail::Mould<Result> mould)
+  ExportedFunction(const ExportedProgram& program, detail::Mould<Result> mould)
       : ExportedProgram(program), mould_(std::move(mould)) {}
 
   Result operator()(const Args&... arguments) const {
+    Results results;
+    call(detail::leaves_of(arguments...), results);
+    return mould_.fill(results);
+  }
+
+  /// An example of 2 for a `double` must not make 2.5 pass for 2.
+  template <class... Given>
+  requires detail::Narrows<std::tuple<Given...>, std::tuple<Args...>> Result
+  operator()(const Given&... arguments) const {
     Results results;
     call(detail::leaves_of(arguments...), results);
     return mould_.fill(results);
@@ -125,7 +144,7 @@ auto export_program(Function&& function, const std::tuple<Args...>& examples,
       [&](Operands tensors) { return mould.take(function, tensors, arguments); },
       std::apply([](const auto&... each) { return detail::leaves_of(each...); }, arguments),
       options);
-  return Exported<Result, std::decay_t<Args>...>(program, std::move(mould));
+  return ExportedFunction<Result, std::decay_t<Args>...>(program, std::move(mould));
 }
 
 /// For a function of one vector of tensors, or of as many separate tensors as there are examples.

@@ -3,6 +3,8 @@
 
 #include <limpid/core/check.h>
 #include <limpid/dispatch/forms.h>
+#include <limpid/dispatch/registry.h>
+#include <limpid/graph/infer.h>
 
 #include <algorithm>
 
@@ -25,6 +27,15 @@ bool aliases_any(const Tensor& result, Values operands) {
 
 }  // namespace
 
+Argument Node::attribute(std::string_view wanted) const {
+  for (std::size_t i = 0; const Schema::Parameter& parameter : op().schema.parameters) {
+    if (parameter.is_tensor) continue;
+    if (parameter.name == wanted) return op().encode(op_.attributes())[i];
+    ++i;
+  }
+  throw Error(name(), text("there is no attribute `{}` in {}", wanted, op().schema.line));
+}
+
 std::vector<Subgraph> Node::subgraphs() const {
   std::vector<Subgraph> graphs;
   if (!op().has(kHigherOrder)) return graphs;
@@ -36,7 +47,8 @@ std::vector<Subgraph> Node::subgraphs() const {
 
 void ir::blame(Error& error, const Node& node) {
   if (!node.op().has(kHigherOrder)) error.blame(node.name());
-  if (node.label) error.locate(text("in `{}`", *node.label));
+  // An enclosing node's label begins that of the node inside it.
+  if (node.label && !error.is_located()) error.locate(text("in `{}`", *node.label));
 }
 
 Graph::Graph() = default;
@@ -115,15 +127,6 @@ void Graph::set_output(std::size_t position, Value* value) {
   set_use({nullptr, static_cast<std::uint32_t>(position)}, value);
 }
 
-void Graph::set_input_meta(std::size_t position, const Tensor& meta) {
-  if (position >= inputs_.size() || !meta.is_meta()) {
-    throw Error("set_input_meta",
-                text("expected a Meta tensor for one of {} inputs", inputs_.size()));
-  }
-  inputs_[position]->meta_ = meta;
-  mark_users(*inputs_[position]);
-}
-
 // Each use knows its place in its value's list, so a value with many is no slower to edit.
 void Graph::set_use(Use use, Value* value) {
   const auto position_of = [&](Use of) -> std::uint32_t& {
@@ -181,7 +184,29 @@ Node* Graph::insert(const BoundOp& op, Form form, Values operands, Node* before)
 }
 
 Node* Graph::add(const BoundOp& op, std::initializer_list<Value*> operands, Node* before) {
-  Node* node = insert(op, op.op().has(kView) ? Form::View : Form::Fresh, operands, before);
+  return add_pure(op, op.op().has(kView) ? Form::View : Form::Fresh, operands, before);
+}
+
+Node* Graph::add(std::string_view name, const std::vector<Value*>& operands, Arguments attributes,
+                 Node* before) {
+  return blaming(name, [&] {
+    const std::optional<NamedOperator> found = find_operator(name);
+    require(
+        found && !found->op->composite && (found->form == Form::Fresh || found->form == Form::View),
+        "expected the name of a pure operator that is no composite");
+    std::size_t count = 0;
+    for (const Schema::Parameter& parameter : found->op->schema.parameters) {
+      if (parameter.is_tensor || count++ < attributes.size()) continue;
+      require(parameter.default_value.has_value(), "expected a value for `{}`", parameter.name);
+      attributes.push_back(*parameter.default_value);
+    }
+    require(attributes.size() == count, "expected {} attributes, got {}", count, attributes.size());
+    return add_pure(found->op->decode(attributes), found->form, operands, before);
+  });
+}
+
+Node* Graph::add_pure(const BoundOp& op, Form form, Values operands, Node* before) {
+  Node* node = insert(op, form, operands, before);
   if (const Node* neighbour = before != nullptr ? before : node->previous_) {
     node->grad_enabled = neighbour->grad_enabled;
   }

@@ -73,6 +73,8 @@ class Node : public detail::Pooled {
   Values results() const { return results_; }
   Value* operand(std::size_t i) const { return operands_[i]; }
   Value* result(std::size_t i = 0) const { return results_[i]; }
+  /// An argument that is no tensor, by its name in the schema. Throws if there is none.
+  Argument attribute(std::string_view name) const;
   /// The graphs among its attributes, in order.
   std::vector<Subgraph> subgraphs() const;
   /// The call that it makes, on these tensors.
@@ -84,7 +86,7 @@ class Node : public detail::Pooled {
   /// As `Value::id`.
   std::size_t id() const { return id_; }
 
-  /// The Label that it was captured under, or null.
+  /// The LabelGuard that it was captured under, or null.
   std::shared_ptr<const std::string> label;
   /// Whether the program had gradients on when it was captured.
   bool grad_enabled = true;
@@ -149,13 +151,16 @@ class Graph {
   /// Returns the slot's position.
   std::size_t add_output(ir::Value* value);
   void set_output(std::size_t position, ir::Value* value);
-  void set_input_meta(std::size_t position, const Tensor& meta);
 
   /// Adds a call before `before`, or at the end. Throws if the shape rule does.
   ir::Node* insert(const BoundOp& op, Form form, ir::Values operands, ir::Node* before = nullptr);
-  /// The same in the operator's pure form, which for a view is the view: `add(ops::T{}, {x})`.
+  /// The same in the operator's pure form, which for a view is the view.
   ir::Node* add(const BoundOp& op, std::initializer_list<ir::Value*> operands,
                 ir::Node* before = nullptr);
+  /// The same by name, with the arguments that are no tensors in order, less any that have
+  /// defaults: `add("add.Scalar", {x}, {2})`. A composite is refused.
+  ir::Node* add(std::string_view name, const std::vector<ir::Value*>& operands,
+                Arguments attributes = {}, ir::Node* before = nullptr);
   /// Adds the call that `model` makes, with its label, on other operands. It may be another
   /// graph's.
   ir::Node* insert_like(const ir::Node& model, ir::Values operands, ir::Node* before = nullptr);
@@ -188,6 +193,7 @@ class Graph {
 
  private:
   ir::Value* new_value(const Tensor& meta, ir::Node* producer, std::size_t index);
+  ir::Node* add_pure(const BoundOp& op, Form form, ir::Values operands, ir::Node* before);
   void link(ir::Node* node, ir::Node* before);
   void unlink(ir::Node* node);
   void set_use(ir::Use use, ir::Value* value);
@@ -207,13 +213,4 @@ class Graph {
 
 std::ostream& operator<<(std::ostream& stream, const Graph& graph);
 
-namespace ir {
-
-/// The Meta tensors that a call gives on these operands.
-Results infer(const BoundOp& op, Form form, Values operands);
-
-/// Lays the error on the node's operator, and quotes its label.
-void blame(Error& error, const Node& node);
-
-}  // namespace ir
 }  // namespace limpid

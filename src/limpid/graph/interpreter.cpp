@@ -1,6 +1,7 @@
 // Runs a graph through the dispatcher, so that every key sees its calls.
 #include <limpid/core/check.h>
 #include <limpid/graph/calls.h>
+#include <limpid/graph/infer.h>
 
 #include <algorithm>
 

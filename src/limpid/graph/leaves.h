@@ -20,7 +20,8 @@ struct Leaves {
 
   void add(const Tensor& tensor) {
     tensors.push_back(tensor);
-    structure += "T ";
+    structure.push_back('T');
+    structure.push_back(' ');
   }
   void add(const Scalar& number);
   void add(std::string_view string);
@@ -65,6 +66,8 @@ void collect_leaves(const T& value, Leaves& leaves) {
     leaves.add(value);
   } else if constexpr (std::is_enum_v<T>) {
     leaves.add(Scalar(static_cast<int64_t>(value)));
+  } else if constexpr (std::is_same_v<T, const char*> || std::is_same_v<T, char*>) {
+    value != nullptr ? leaves.add(std::string_view(value)) : leaves.add(Scalar(0));
   } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
     leaves.add(std::string_view(value));
   } else if constexpr (PlainValue<T>) {
@@ -85,14 +88,25 @@ Leaves leaves_of(const Ts&... values) {
   return leaves;
 }
 
+/// Whether assigning to a part of a T would change someone else's variable.
+template <class T>
+inline constexpr bool refers_outside = false;
+template <class T, std::size_t N>
+inline constexpr bool refers_outside<std::span<T, N>> = !PlainValue<std::remove_const_t<T>>;
+template <class... Ts>
+inline constexpr bool refers_outside<std::tuple<Ts...>> = (std::is_reference_v<Ts> || ...);
+template <class A, class B>
+inline constexpr bool refers_outside<std::pair<A, B>> = refers_outside<std::tuple<A, B>>;
+
 /// Puts `next()` in the place of each tensor, in order.
 template <class T, class Next>
 void replace_tensors(T& value, const Next& next) {
   if constexpr (std::is_same_v<T, Tensor>) {
     value = next();
   } else if constexpr (!PlainValue<std::remove_const_t<T>> && !std::is_convertible_v<T, bool>) {
-    static_assert(!std::is_same_v<T, const Tensor>,
-                  "cannot replace a tensor that is const or in a span");
+    static_assert(!std::is_same_v<T, const Tensor> && !refers_outside<T>,
+                  "expected tensors by value, got one that is const, in a span or in a std::tie; "
+                  "use std::vector or std::tuple");
     for_each_part(value, [&](auto& part) { replace_tensors(part, next); });
   }
 }

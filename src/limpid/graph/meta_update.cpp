@@ -2,6 +2,7 @@
 #include <limpid/core/check.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/graph/graph.h>
+#include <limpid/graph/infer.h>
 
 #include <algorithm>
 
@@ -21,18 +22,13 @@ void require_schema(const Operator& op, Form form, ir::Values operands) {
           "a graph holds no call of this form");
   require(!op.has(kAddressesStorage) && !(is_view && op.writes_operands),
           "a graph holds nothing that depends on a storage; use window");
-  const auto& parameters = op.schema.parameters;
-  const auto named =
-      static_cast<std::size_t>(std::ranges::count_if(parameters, &Parameter::is_tensor));
-  require(std::ranges::any_of(parameters, &Parameter::is_list) ? operands.size() + 1 >= named
-                                                               : operands.size() == named,
-          "expected {} operands, got {}", named, operands.size());
+  op.schema.require_operands(operands.size());
   require(
       form != Form::InPlace || op.writes_operands || (!operands.empty() && operands[0] != nullptr),
       "expected an operand to write");
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (operands[i] != nullptr) continue;
-    const Parameter& parameter = op.schema.parameter_of(i, operands.size());
+    const Schema::Parameter& parameter = op.schema.parameter_of(i, operands.size());
     require(parameter.is_optional, "expected a value for `{}`", parameter.name);
   }
 }

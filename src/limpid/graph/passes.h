@@ -36,9 +36,4 @@ void group_grad_modes(Graph& graph, bool surrounding);
 /// Replaces each `call` and `with_grad_mode` node by its subgraph's nodes.
 void inline_calls(Graph& graph);
 
-/// For a graph that is linear in its last inputs, as a backward pass is in its tangents: takes
-/// those that are not `present` as absent. As in autograd, what depends on absent tangents alone is
-/// not computed, and an output that does becomes empty; elsewhere they count as zeros.
-void drop_absent_tangents(Graph& graph, const std::vector<bool>& present);
-
 }  // namespace limpid

@@ -49,7 +49,7 @@ struct Plan {
     bool checks_geometry;
     /// The Tracking bits that matter, and what they must be.
     std::uint8_t tracking_mask, tracking;
-    /// If the function's own backward pass fills its `grad`: how many hooks it ran on the way.
+    /// If the function's own backward pass takes its gradient: how many hooks it ran on the way.
     Index hooks;
     bool operator==(const Slot&) const = default;
   };

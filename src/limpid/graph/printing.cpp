@@ -73,7 +73,7 @@ class Names {
     Values rest = node.operands();
     const std::size_t listed = rest.size() + 1 + attributes.size() - parameters.size();
     std::string all;
-    for (const Parameter& parameter : parameters) {
+    for (const Schema::Parameter& parameter : parameters) {
       if (!all.empty()) all += ", ";
       if (parameter.is_tensor) {
         const std::size_t count = parameter.is_list ? listed : 1;
@@ -97,7 +97,7 @@ std::vector<std::pair<std::string, Subgraph>> named_subgraphs(const Node& node) 
   if (!node.op().has(kHigherOrder)) return named;
   const Arguments attributes = node.op().encode(node.bound().attributes());
   auto attribute = attributes.begin();
-  for (const Parameter& parameter : node.op().schema.parameters) {
+  for (const Schema::Parameter& parameter : node.op().schema.parameters) {
     if (parameter.is_tensor) continue;
     if (const auto* graph = std::get_if<Subgraph>(&attribute++->value()))
       named.emplace_back(parameter.name, *graph);

@@ -5,9 +5,6 @@
 #include <limpid/graph/export.h>
 #include <limpid/graph/plan.h>
 
-#include <map>
-#include <mutex>
-
 namespace limpid::detail {
 
 struct Program {
@@ -47,7 +44,7 @@ struct Frame {
 
 /// The tensor's Plan::Tracking bits.
 std::uint8_t tracking_of(const Tensor& tensor);
-/// How many hooks a leaf has.
+
 Plan::Index hook_count(const Tensor& tensor);
 
 /// Whether the program holds for these arguments and the thread's grad mode. If not, and `why` is
@@ -66,33 +63,28 @@ Runner interpret(const Graph& graph, const Plan* forward);
 /// The user's outputs that the epilogue has no need of, since it makes them as views.
 std::vector<Plan::Index> spare_outputs(const Plan& plan);
 
+class BackwardPass;
+
 /// A program with the means to run its graphs. Threads may call it at once.
-class RunnableProgram : public std::enable_shared_from_this<RunnableProgram> {
+class RunnableProgram {
  public:
-  /// The graphs that `factory` is given live as long as this.
-  RunnableProgram(Program program, RunnerFactory factory);
+  /// The graphs that `factory` is given live as long as what it makes of them is in use.
+  RunnableProgram(Program program, const RunnerFactory& factory);
+  RunnableProgram(const RunnableProgram&) = delete;
 
   const Program& program() const { return program_; }
   std::span<const Plan::Index> spare_outputs() const { return spare_outputs_; }
+  /// Null unless the plan has tangents.
+  const std::shared_ptr<const BackwardPass>& backward() const { return backward_; }
 
   /// Does what the function did, for a frame that `bind` has accepted, and gives its tensors.
   void call(Frame& frame, Results& returned) const;
 
-  /// The backward graph without what the absent tangents and unwanted gradients need.
-  struct Backward {
-    Graph graph;
-    Runner run;
-  };
-  /// `pattern` says which tangents are present, then which gradients are wanted.
-  const Backward& backward_for(const std::vector<bool>& pattern) const;
-
  private:
   Program program_;
-  RunnerFactory factory_;
   Runner run_;
   std::vector<Plan::Index> spare_outputs_;
-  mutable std::mutex mutex_;
-  mutable std::map<std::vector<bool>, Backward> backwards_;
+  std::shared_ptr<const BackwardPass> backward_;
 };
 
 /// Leaves the write-backs in the graph as final `copy_` nodes. The epilogue then finds them done.

@@ -23,12 +23,12 @@ enum class InputKind : std::uint8_t {
 };
 
 enum class OutputKind : std::uint8_t {
-  User,            ///< A tensor that the function returns.
-  UserMutation,    ///< The new value of a user input.
-  BufferMutation,  ///< The new value of any other input.
-  Gradient,        ///< A new `grad`; in a backward graph, the gradient of an input.
-  Storage,         ///< A value of which results are views.
-  Saved,           ///< A value for the backward graph.
+  User,           ///< A tensor that the function returns.
+  UserMutation,   ///< The new value of a user input.
+  StateMutation,  ///< The new value of any other input.
+  Gradient,       ///< A new `grad`; in a backward graph, the gradient of an input.
+  Storage,        ///< A value of which results are views.
+  Saved,          ///< A value for the backward graph.
 };
 
 std::string_view name(InputKind kind);

@@ -1,6 +1,7 @@
 // Checks a graph against all that graph.h promises.
 #include <limpid/core/check.h>
 #include <limpid/graph/graph.h>
+#include <limpid/graph/infer.h>
 
 #include <algorithm>
 #include <unordered_set>

@@ -185,7 +185,7 @@ std::string header_for(const Spec& spec, bool fortran_order) {
 Tensor detail::read_npy(std::span<const std::byte> bytes) {
   FileBytes file{bytes};
   require(!file.text().starts_with("PK"),
-          "expected one array, got an .npz archive of them; unzip it first");
+          "expected one array, got a zip archive; unzip an .npz first, or convert a PyTorch file");
   require(take(file, kMagic.size(), "magic string").text() == kMagic,
           "expected NumPy's magic string at the start; is this an .npy file?");
   const std::span<const std::byte> version = take(file, 2, "version").bytes;

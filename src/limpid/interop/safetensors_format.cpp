@@ -88,6 +88,8 @@ struct Header {
 };
 
 std::size_t header_length(const FileBytes& file) {
+  require(!file.text().starts_with("PK\3\4") || file.text().find('{') == 8,
+          "expected a safetensors file, got a zip archive; convert a PyTorch file in Python");
   require(!file.text().starts_with("version https:"),
           "expected tensors, got a Git LFS pointer to them; fetch them with `git lfs pull`");
   require(file.size() >= kLengthBytes, "the file is cut: expected at least {} bytes, got {}",

@@ -1,8 +1,8 @@
 // The CPU key. It turns each form of a call into the one thing that a kernel does, filling results,
 // and sees to it that a write acts as if its operands had been read first.
-#include <limpid/kernels/backend.h>
 
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/forms.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/kernels/copy.h>
@@ -19,10 +19,7 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
     const int64_t extent = tensor.is_contiguous() ? tensor.numel() : tensor.spec().extent();
     return data(tensor) + extent * tensor.element_size();
   };
-  if (!b.defined()) return false;
-  const detail::Storage &first = a.impl()->storage(), &second = b.impl()->storage();
-  if (first.data() + first.size() <= second.data() || second.data() + second.size() <= first.data())
-    return false;
+  if (!b.defined() || !share_bytes(a.impl()->storage(), b.impl()->storage())) return false;
   return (data(a) < data(b) ? data(b) < end(a) : data(a) < end(b));
 }
 
@@ -127,8 +124,6 @@ Results run_view(const Call& call) {
   return {result};
 }
 
-}  // namespace
-
 Results run_kernel(const Call& call) {
   require(static_cast<bool>(call.op->kernel), "there is no kernel for the CPU");
   Specs specs;
@@ -148,12 +143,14 @@ Results run_kernel(const Call& call) {
   return results;
 }
 
-namespace {
-
 Results run_on_cpu(const Call& call) {
-  if (call.op->has(kView))
-    return call.form == Form::View && !call.on_values ? detail::apply_view(call) : run_view(call);
-  return call.op->short_cut != nullptr ? call.op->short_cut(call) : run_kernel(call);
+  Tensor result;
+  if (call.op->short_cut == nullptr || !call.op->short_cut(call, result)) {
+    return call.op->has(kView) ? run_view(call) : run_kernel(call);
+  }
+  Results results;
+  if (result.defined()) results.push_back(std::move(result));
+  return results;
 }
 
 }  // namespace

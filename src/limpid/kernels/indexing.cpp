@@ -1,6 +1,7 @@
 // Kernels of the operators that index with a list of tensors.
 #include <limpid/dispatch/ops/indexing.h>
 
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/declare.h>
 #include <limpid/kernels/copy.h>
 #include <limpid/kernels/indexed_loop.h>

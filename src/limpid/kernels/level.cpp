@@ -29,11 +29,6 @@ Level level_from_environment() {
   return supported(static_cast<Level>(found - kNames.begin()));
 }
 
-std::atomic<Level>& chosen() {
-  static std::atomic<Level> level{level_from_environment()};
-  return level;
-}
-
 }  // namespace
 
 std::string_view name(Level level) { return kNames[static_cast<int>(level)]; }
@@ -50,8 +45,13 @@ Level best_level() {
   return Level::Baseline;
 }
 
-Level level() { return chosen().load(std::memory_order_relaxed); }
+constinit std::atomic<std::int8_t> chosen_level{-1};
 
-void set_level(Level level) { chosen().store(supported(level), std::memory_order_relaxed); }
+Level choose_level() {
+  set_level(level_from_environment());
+  return level();
+}
+
+void set_level(Level level) { chosen_level = static_cast<std::int8_t>(supported(level)); }
 
 }  // namespace limpid::kernels

@@ -13,6 +13,7 @@
 // linkage, or the linker could hand AVX-512 code to a machine that lacks it.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string_view>
 
@@ -24,10 +25,19 @@ enum class Level : std::uint8_t { Baseline, Avx2, Avx512 };
 std::string_view name(Level level);
 /// The highest level that this processor runs.
 Level best_level();
-/// The level in use: the best, unless LIMPID_CPU or `set_level` asks for another.
-Level level();
+
 /// Refuses a level that the processor lacks.
 void set_level(Level level);
+
+/// Negative until a level is first needed.
+extern std::atomic<std::int8_t> chosen_level;
+Level choose_level();
+
+/// The level in use: the best, unless LIMPID_CPU or `set_level` asks for another.
+inline Level level() {
+  const std::int8_t chosen = chosen_level.load(std::memory_order_relaxed);
+  return chosen >= 0 ? static_cast<Level>(chosen) : choose_level();
+}
 
 template <class Table>
 const Table& table() {

@@ -1,5 +1,6 @@
 #include <limpid/kernels/lines.h>
 
+#include <limpid/core/layouts.h>
 #include <limpid/kernels/copy.h>
 #include <limpid/kernels/parallel.h>
 #include <limpid/kernels/workspace.h>

@@ -1,6 +1,7 @@
 // Tensors as the operands and results of the kernels that sum products on raw memory.
 #pragma once
 
+#include <limpid/core/layouts.h>
 #include <limpid/kernels/copy.h>
 #include <limpid/kernels/gemm.h>
 

@@ -3,7 +3,6 @@
 #include <limpid/core/check.h>
 #include <limpid/dispatch/declare.h>
 #include <limpid/dispatch/ops/pointwise.h>
-#include <limpid/kernels/backend.h>
 #include <limpid/kernels/copy.h>
 #include <limpid/kernels/parallel.h>
 #include <limpid/kernels/strided_loop.h>
@@ -80,7 +79,7 @@ PointwisePlan plan(P function, DType dtype, Parameter first = {}, Parameter seco
 }
 
 // A factor keeps the precision that is computed in, so that float16 can be scaled by 1e5.
-Parameter factor(const Scalar& scalar, DType dtype) {
+[[gnu::always_inline]] inline Parameter factor(const Scalar& scalar, DType dtype) {
   if (is_floating(dtype)) return {.real = scalar.to<double>()};
   return {.integer = dtype == kBool ? scalar.to<bool>() : scalar.to<int64_t>()};
 }
@@ -132,7 +131,7 @@ std::vector<Planner>& planners() {
 [[gnu::always_inline]] inline bool are_short_runs(Operands in, bool writes, const void** starts) {
   const detail::TensorImpl& first = *in[0].impl();
   const DType dtype = first.spec().dtype;
-  if (!first.is_contiguous() || first.numel() > kTile) return false;
+  if (!first.is_contiguous() || first.numel() == 0 || first.numel() > kTile) return false;
   const std::byte* const start = first.data();
   const int64_t bytes = first.numel() * element_size(dtype);
   starts[0] = start;
@@ -148,27 +147,43 @@ std::vector<Planner>& planners() {
   return true;
 }
 
-// With few elements, most of a call's time would go on finding that it is an easy one.
-template <class Op, class Make>
-Results short_cut(const Call& call) {
-  const Operands in = call.operands;
-  const bool writes = call.form == Form::InPlace || call.reuse;
-  const DType dtype = in[0].impl()->spec().dtype;
-  const void* starts[InnerLoop::kMaxInputs];
-  if (call.form == Form::Out || (dtype != kFloat32 && dtype != kFloat64) ||
-      !are_short_runs(in, writes, starts)) {
-    return run_kernel(call);
+// Whether the shape rule finds no fault with these attributes, for floats.
+template <class Op>
+bool needs_no_check(const Op& op) {
+  if constexpr (std::is_same_v<Op, ops::Add> || std::is_same_v<Op, ops::Sub>) {
+    return op.alpha.dtype() == kInt64;
+  } else {
+    return std::is_empty_v<Op> || std::is_same_v<Op, ops::MulScalar> ||
+           std::is_same_v<Op, ops::DivScalar>;
   }
-  const Op& op = detail::unerase<Op>(call.attributes);
-  const Spec spec = op.shape(in);
-  if (spec.dtype != dtype) return run_kernel(call);
-  Results results;
-  if (call.form == Form::Fresh)
-    results.emplace_result_of([&] { return writes ? in[0] : detail::allocate(spec); });
-  const PointwisePlan plan = Make{}(op, in, dtype);
-  plan.loop->run(data(writes ? in[0] : results[0]), starts, in[0].impl()->numel(),
+}
+
+// With few elements, most of a call's time would go on finding that it is an easy one.
+bool is_easy(const Call& call, const void** starts) {
+  const DType dtype = call.operands[0].impl()->spec().dtype;
+  return call.form != Form::Out && (dtype == kFloat32 || dtype == kFloat64) &&
+         are_short_runs(call.operands, call.form == Form::InPlace || call.reuse, starts);
+}
+
+[[gnu::noinline]] void check(const Call& call) {
+  Specs unused;
+  call.op->shape(call.attributes, call.operands, unused);
+}
+
+bool short_cut(const Call& call, Tensor& result, const PointwisePlan& plan,
+               const void* const* starts) {
+  const Tensor& first = call.operands[0];
+  for (std::size_t k = 0; k <= call.operands.size(); ++k) {
+    if (plan.loop->dtypes[k] != plan.dtype) return false;  // A truth value is involved.
+  }
+  if (call.form == Form::Fresh) {
+    using detail::TensorImpl;
+    result =
+        call.reuse ? first : Tensor(detail::make_ref<TensorImpl>(TensorImpl::Like{*first.impl()}));
+  }
+  plan.loop->run(data(result.defined() ? result : first), starts, first.impl()->numel(),
                  plan.parameters.data());
-  return results;
+  return true;
 }
 
 // `Make` is a lambda that captures nothing: (attributes, operands, the result's dtype) -> plan.
@@ -177,7 +192,14 @@ void install(Make /*make*/) {
   set_kernel<Op>([](const Op& op, Operands in, Operands out) {
     run(Make{}(op, in, out[0].impl()->spec().dtype), in, out[0]);
   });
-  detail::declared<Op>->short_cut = short_cut<Op, Make>;
+  detail::declared<Op>->short_cut = [](const Call& call, Tensor& result) {
+    const void* starts[InnerLoop::kMaxInputs];
+    if (!is_easy(call, starts)) return false;
+    const Op& op = detail::unerase<Op>(call.attributes);
+    if (!needs_no_check(op)) check(call);
+    const DType dtype = call.operands[0].impl()->spec().dtype;
+    return short_cut(call, result, Make{}(op, call.operands, dtype), starts);
+  };
   planners().push_back({detail::declared<Op>, [](const void* op, Operands in, DType result) {
                           return Make{}(detail::unerase<Op>(op), in, result);
                         }});

@@ -1,4 +1,5 @@
 // Kernels of the matrix products. Floating-point operands are read where they lie.
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/declare.h>
 #include <limpid/dispatch/ops/products.h>
 #include <limpid/kernels/matrices.h>

@@ -1,3 +1,4 @@
+#include <limpid/core/layouts.h>
 #include <algorithm>
 
 #include "generator.h"

@@ -107,6 +107,7 @@ TEST_F(Command, RunDrawsTheNumbersOfItsSeed) {
 TEST_F(Command, BadInputGetsAMessageAndNoOutput) {
   save("training_step");
   EXPECT_EQ(complaint(attempt({{"X", ones({2, 2})}})),
+            "limpid: the program has no input `X`; passing over it\n"
             "limpid: --inputs: expected a float32[2, 2] named \"x\"\n");
   EXPECT_THAT(complaint(attempt({{"x", ones({2, 2}, kFloat64)}})),
               HasSubstr("expected \"x\" to be a float32[2, 2], got a float64[2, 2]"));

@@ -38,7 +38,7 @@ class Table {
   // Arguments that are left off take their defaults.
   void row(const char* name, std::vector<Term> terms, unsigned quirks = kNoQuirk) {
     Sample sample{name, std::move(terms), quirks};
-    const std::vector<Parameter>& parameters = sample.op().schema.parameters;
+    const std::vector<Schema::Parameter>& parameters = sample.op().schema.parameters;
     while (sample.terms.size() < parameters.size()) {
       sample.terms.emplace_back(parameters[sample.terms.size()].default_value.value());
     }

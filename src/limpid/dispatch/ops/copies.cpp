@@ -1,6 +1,7 @@
 #include <limpid/dispatch/ops/copies.h>
 
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/declare.h>
 #include <limpid/dispatch/forms.h>
 #include <limpid/dispatch/functions.h>
@@ -45,7 +46,9 @@ Tensor copy(const Tensor& self, const Tensor& src) { return call(Copy{}, self, s
 Tensor fill(const Tensor& self, const Scalar& value) { return call(Fill{value}, self); }
 
 Tensor Tensor::clone() const { return limpid::clone(*this); }
-const Tensor& Tensor::copy_(const Tensor& src) const { return call_in_place(Copy{}, *this, src); }
+const Tensor& Tensor::copy_(const Tensor& src, bool /*non_blocking*/) const {
+  return call_in_place(Copy{}, *this, src);
+}
 const Tensor& Tensor::fill_(const Scalar& value) const { return call_in_place(Fill{value}, *this); }
 
 const Tensor& Tensor::fill_(const Tensor& value) const {

@@ -1,6 +1,7 @@
 #include <limpid/dispatch/ops/indexing.h>
 
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/dispatch/declare.h>
 #include <limpid/dispatch/functions.h>

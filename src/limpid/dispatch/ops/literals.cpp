@@ -11,13 +11,14 @@ Dims contiguous_strides(const Dims& sizes) {
   return blaming("from_blob", [&] { return Spec(sizes, kBool).strides; });
 }
 
-DType natural_dtype(const std::vector<Scalar>& numbers) {
-  DType dtype = numbers.empty() ? kFloat32 : kBool;
-  for (const Scalar& number : numbers) dtype = promote_types(dtype, ops::default_dtype(number));
+}  // namespace
+
+DType Literal::dtype() const {
+  if (dtype_) return *dtype_;
+  DType dtype = numbers_.empty() ? kFloat32 : kBool;
+  for (const Scalar& number : numbers_) dtype = promote_types(dtype, ops::default_dtype(number));
   return dtype;
 }
-
-}  // namespace
 
 Literal::Literal(std::initializer_list<Literal> rows) : sizes_(rows.size()) {
   for (const Literal& row : rows) {
@@ -32,7 +33,7 @@ Literal::Literal(std::initializer_list<Literal> rows) : sizes_(rows.size()) {
 
 Tensor tensor(const Literal& data, const TensorOptions& options) {
   return blaming("tensor", [&] {
-    const DType dtype = options.dtype_opt().value_or(natural_dtype(data.numbers()));
+    const DType dtype = options.dtype_opt().value_or(data.dtype());
     const Tensor filled = detail::allocate({data.sizes(), dtype});
     visit_dtype(dtype, [&]<class T>(T) {
       T* element = detail::data<T>(filled);

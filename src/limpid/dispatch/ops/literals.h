@@ -14,12 +14,21 @@ class Literal {
   requires std::is_convertible_v<T, Scalar> Literal(T number) : numbers_{Scalar(number)} {}
   template <class T>
   requires std::is_convertible_v<T, Scalar> Literal(const std::vector<T>& numbers)
-      : sizes_(numbers.size()), numbers_(numbers.begin(), numbers.end()) {}
+      : sizes_(numbers.size()), numbers_(numbers.begin(), numbers.end()) {
+    if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, std::uint8_t>) {
+      dtype_ = dtype_of<T>;
+    } else if constexpr (std::is_integral_v<T>) {
+      dtype_ = kInt64;
+    }
+  }
 
   const Dims& sizes() const { return sizes_; }
   const std::vector<Scalar>& numbers() const { return numbers_; }
+  /// What `tensor` gives unless it is told otherwise.
+  DType dtype() const;
 
  private:
+  std::optional<DType> dtype_;
   Dims sizes_;
   std::vector<Scalar> numbers_;
 };

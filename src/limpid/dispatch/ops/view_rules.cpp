@@ -1,5 +1,6 @@
 // The geometry of each view in views.h.
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/ops/scatters.h>
 #include <limpid/dispatch/ops/views.h>
 
@@ -35,6 +36,23 @@ int64_t existing_dimension(const Spec& spec, int64_t dim) {
   return wrap_dim(dim, spec.rank());
 }
 
+// The commonest `view`, in two short loops: of row-major elements, as positive sizes that fit.
+bool regroup_row_major(Spec& spec, const Dims& sizes) {
+  int64_t count = 1, wanted = 1;
+  for (int64_t d = spec.rank(); d-- > 0; count *= spec.sizes[d]) {
+    if (spec.strides[d] != count) return false;
+  }
+  for (const int64_t size : sizes) {
+    if (size <= 0 || __builtin_mul_overflow(wanted, size, &wanted)) return false;
+  }
+  if (wanted != count) return false;
+  spec.sizes = sizes;
+  spec.strides = sizes;
+  for (int64_t d = std::ssize(sizes), stride = 1; d-- > 0; stride *= sizes[d])
+    spec.strides[d] = stride;
+  return true;
+}
+
 Geometry strided(const Dims& sizes, const Dims& strides, int64_t offset) {
   require(sizes.size() == strides.size(), "expected a stride for each of the sizes {}, got {}",
           sizes, strides);
@@ -65,6 +83,7 @@ bool View::fits(const Spec& spec) const {
 }
 
 void View::view(Spec& spec) const {
+  if (regroup_row_major(spec, size)) return;
   const Dims sizes = resolve_sizes(size, spec.numel());
   const std::optional<Dims> strides = reshaped_strides(spec, sizes);
   require(strides.has_value(),

@@ -70,6 +70,14 @@ BodyTracer::BodyTracer(std::string_view op, Repeats repeats, Operands operands)
       const_cast<Inside*>(inside)->port.saved = true;
     return repeats_ == Repeats::Never ? tensor : tensor.clone();
   };
+  autograd::pass_observer = [this](auto /*behind*/, auto targets) {
+    for (const Inside& inside : ports_) {
+      if (!inside.history || std::ranges::count(targets, inside.history.node.get()) == 0) continue;
+      require(inside.port.kind == Kind::Row || autograd::hooks_of(inside.port.outside).empty(),
+              "in {}, cannot take the gradient of {}, which has a hook; take that of a view", op_,
+              name_of(inside.stand_in));
+    }
+  };
 }
 
 BodyTracer::~BodyTracer() {
@@ -186,6 +194,7 @@ void BodyTracer::pass_on_first_write(std::size_t i) {
 
 Body BodyTracer::conclude(const std::vector<Tensor>& results) {
   const AutoGradMode as_at_first(differentiates_);
+  autograd::pass_observer = nullptr;
   std::vector<Tensor> outputs;
   for (const Tensor& result : results) {
     require(result.defined(), "expected a tensor as result {}, got an undefined one",
@@ -197,6 +206,7 @@ Body BodyTracer::conclude(const std::vector<Tensor>& results) {
     autograd::Accumulator& holder = autograd::accumulator_of(inside.stand_in);
     require(holder.fetch || (inside.gradient && inside.gradient->is_same(holder.gradient())),
             "cannot replace the grad of {}; write to it with copy_", name_of(inside.stand_in));
+    require_no_new_taps(inside.stand_in, inside.history);
     inside.port.written = is_written(i);
     inside.port.tracked = is_tracked(i);
     require(inside.port.written || !inside.port.tracked,

@@ -291,7 +291,7 @@ class ProgramTracer::Conclusion {
                                  .inputs.at(plan_.slots[plan_.feeds[position].slot].spec);
     const bool is_users = inputs[named->index()].kind == InputKind::User;
     const Index output =
-        add_output(value, {is_users ? OutputKind::UserMutation : OutputKind::BufferMutation,
+        add_output(value, {is_users ? OutputKind::UserMutation : OutputKind::StateMutation,
                            inputs[position].name, position});
     plan_.write_backs.push_back({output, static_cast<Index>(position)});
   }
@@ -391,6 +391,7 @@ class ProgramTracer::Conclusion {
 Program ProgramTracer::conclude(const std::vector<Tensor>& returned, JointGraph& joint) {
   const AutoGradMode as_at_first(plan_.grad_enabled);
   autograd::pass_observer = nullptr;
+  for (const Mirror& mirror : mirrors_) require_no_new_taps(mirror.stand_in, mirror.history);
   Conclusion conclusion(*this);
   conclusion.find_outcomes(returned);
   conclusion.add_storage_outputs();

@@ -34,11 +34,18 @@ ProgramTracer::~ProgramTracer() {
 
 std::vector<Tensor> ProgramTracer::begin(const Leaves& arguments) {
   plan_.structure = arguments.structure;
+  require(options_.input_names.size() <= arguments.tensors.size(),
+          "expected at most {} input names, got {}", arguments.tensors.size(),
+          options_.input_names.size());
+  std::unordered_set<std::string> names;
   std::vector<Tensor> stand_ins;
   for (const Tensor& argument : arguments.tensors) {
     const auto position = static_cast<std::size_t>(plan_.argument_count++);
     const std::string name = position < options_.input_names.size() ? options_.input_names[position]
                                                                     : text("input{}", position);
+    require(names.insert(name).second && !options_.parameters.contains(name) &&
+                !options_.buffers.contains(name),
+            "`{}` names two inputs", name);
     const Index slot = follow(Route::Kind::Argument, static_cast<Index>(position),
                               seen_outside(argument), {InputKind::User, name});
     stand_ins.push_back(slot != Plan::kNone ? mirrors_[slot].stand_in : Tensor());
@@ -65,7 +72,8 @@ Tensor ProgramTracer::adopt(const Tensor& outside) {
   std::string name;
   do {
     name = text("constant{}", constants_++);
-  } while (options_.parameters.contains(name) || options_.buffers.contains(name));
+  } while (options_.parameters.contains(name) || options_.buffers.contains(name) ||
+           std::ranges::count(options_.input_names, name) > 0);
   return hold(InputKind::Constant, name, outside);
 }
 
@@ -141,9 +149,7 @@ void ProgramTracer::mirror_autograd(Index slot) {
   if (autograd::is_tracked_leaf(mirror.outside)) {
     accumulator.open = true;
     autograd::set_history(mirror.stand_in, {Ref<autograd::Node>::share(&accumulator)});
-    if (const auto& taps = autograd::find_state(*mirror.outside.impl())->accumulator->taps) {
-      autograd::taps_of(accumulator).hooks = taps->hooks;
-    }
+
   } else if (autograd::needs_gradient(mirror.outside)) {
     give_history(mirror.stand_in);
     // That is its history as the call begins, and the function may have written its base since.
@@ -152,6 +158,9 @@ void ProgramTracer::mirror_autograd(Index slot) {
     autograd::state_of(mirror.stand_in).base_number = base != nullptr ? base->number() : 0;
   }
   mirror.history = autograd::state_of(mirror.stand_in).history;
+  for (const auto& hook : autograd::hooks_of(mirror.outside)) {
+    if (mirror.history) autograd::taps_of(*mirror.history.node).hooks.push_back({0, hook});
+  }
   accumulator.fetch = [this, slot] {
     const Tensor outside = seen_outside(autograd::gradient_of(mirrors_[slot].outside));
     const Index found = follow(Route::Kind::GradientOf, slot, outside,
@@ -173,6 +182,7 @@ void ProgramTracer::note_pass(std::span<const autograd::Node* const> behind,
     return slots;
   };
   const std::vector<Index> ends = slots_among(targets);
+  for (const Index end : ends) plan_.slots[end].hooks = hook_count(mirrors_[end].outside);
   for (const Index from : slots_among(behind)) {
     if ((plan_.slots[from].tracking & Plan::kLeaf) != 0) continue;
     for (const Index to : ends) {

@@ -13,12 +13,14 @@
 namespace limpid::detail {
 namespace {
 
+constexpr int kDeepest = 64;
+
 constinit thread_local Tracer* innermost = nullptr;
 
 [[noreturn]] void refuse_escaped() {
   fail(
       "this tensor was made while a graph was captured, and has no elements; return it from the "
-      "function, or copy_ it to a tensor from outside");
+      "function, or copy_ it to a tensor from outside, and use it on no other thread");
 }
 
 Tracer& active() {
@@ -49,7 +51,7 @@ thread_local std::shared_ptr<const std::string> current_label;
 void refuse_outside_history() {
   fail(
       "cannot run backward through the history that a tensor had before the capture; detach the "
-      "tensor, or call backward outside");
+      "tensor, use autograd::grad, or call backward outside");
 }
 
 Results Tracer::Recorder::intercept(const Call& call) {
@@ -85,20 +87,28 @@ Tracer::Tracer(bool reapply_views)
                                   .grad_enabled = thread_state.grad_enabled,
                                   .reapply_views = reapply_views}),
       scope_(*this),
-      number_(thread_state.scope) {}
+      number_(thread_state.scope) {
+  int depth = 0;
+  for (const Tracer* around = parent_; around != nullptr; around = around->parent_) ++depth;
+  if (depth < kDeepest) return;
+  throw Error("capture", text("expected bodies nested at most {} deep; both branches of a cond run "
+                              "as C++, so write a recursion as a while_loop",
+                              kDeepest));
+}
 
 Tracer::~Tracer() {
-  const auto mark = [](Storage& storage) { storage.keys |= KeySet(Key::Capture).bits(); };
-  for (const Ref<Storage>& storage : storages_) mark(*storage);
-  scope_.made().for_each([&](functional::FunctionalStorage& made) { mark(made.storage()); });
+  scope_.made().for_each([](functional::FunctionalStorage& made) {
+    made.storage().keys |= KeySet(Key::Capture).bits();
+  });
 }
 
 Tracer* Tracer::current() { return thread_state.is_active(Key::Capture) ? innermost : nullptr; }
 
 Ref<Storage> Tracer::make_storage(int64_t bytes) {
-  auto storage = make_ref<Storage>(Storage::NoBytes(), bytes, KeySet(Key::Meta).bits());
+  // Capture refuses it to other threads, and to this one afterwards.
+  auto storage = make_ref<Storage>(Storage::NoBytes(), bytes, (Key::Meta | Key::Capture).bits());
   storage->wrapped_in_scope = number_;
-  return storages_.emplace_back(std::move(storage));
+  return storage;
 }
 
 Tensor Tracer::seen_outside(const Tensor& tensor) const {
@@ -118,7 +128,7 @@ Tensor Tracer::lift(const Tensor& tensor) {
   const auto* made = static_cast<const functional::FunctionalStorage*>(storage.functional.get());
   const bool stamped = storage.wrapped_in_scope == number_;
   if (made != nullptr ? made->scope() == &scope_ : stamped && tensor.is_meta()) return tensor;
-  if (keys_of(tensor).has(Key::Capture)) refuse_escaped();
+  if (parent_ == nullptr && keys_of(tensor).has(Key::Capture)) refuse_escaped();
   const Tensor outside = stamped ? tensor : seen_outside(tensor);
   if (const auto found = lifted_.find(outside.impl()); found != lifted_.end()) {
     return found->second.stand_in;
@@ -166,7 +176,7 @@ Results Tracer::handle(const Call& call) {
     if (sizes && *sizes != out.sizes()) note_addressed(out);
     return results;
   } catch (Error& error) {
-    if (current_label) {
+    if (current_label && !error.is_located()) {
       error.blame(call.name());
       error.locate(text("in `{}`", *current_label));
     }
@@ -186,6 +196,17 @@ ir::Value* Tracer::value_of(functional::FunctionalStorage& storage) {
 
 void Tracer::give_history(const Tensor& stand_in) {
   autograd::set_history(stand_in, make_ref<Boundary>()->add_output(stand_in.spec()));
+}
+
+void Tracer::require_no_new_taps(const Tensor& stand_in, const autograd::Edge& first) const {
+  if (!first || !first.node->taps) return;
+  const auto& own = autograd::state_of(stand_in).hooks;
+  const auto is_own = [&](const auto& hook) { return std::ranges::count(own, hook.tap) > 0; };
+  require(
+      first.node->taps->retainers.empty() && std::ranges::none_of(first.node->taps->hooks, is_own),
+      "cannot leave a hook or retain_grad on {}, which outlives the capture; do so outside, or on "
+      "a view of it",
+      name_of(stand_in));
 }
 
 Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,

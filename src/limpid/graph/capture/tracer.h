@@ -63,6 +63,9 @@ class Tracer : protected functional::Outside {
   /// Gives a stand-in a history that ends at once, in place of the one that it has outside.
   static void give_history(const Tensor& stand_in);
 
+  /// Refuses what the function has hung on the history that a stand-in began with.
+  void require_no_new_taps(const Tensor& stand_in, const autograd::Edge& first) const;
+
   struct Pullback {
     /// For each output a new input of the graph, and why no pass can start there, if none can.
     std::vector<ir::Value*> tangents;
@@ -110,7 +113,7 @@ class Tracer : protected functional::Outside {
   functional::Scope scope_;
   const std::uint64_t number_;
   std::unordered_map<const TensorImpl*, Lifted> lifted_;
-  std::vector<Ref<Storage>> storages_;
+
   /// The stand-ins' storages for memory that was wrapped inside.
   ir::StorageSet frozen_;
   ir::StorageSet* read_ = nullptr;

@@ -8,9 +8,10 @@
 #include <limpid/dispatch/ops/factories.h>
 #include <limpid/dispatch/ops/pointwise.h>
 #include <limpid/graph/backward_node.h>
-#include <limpid/graph/branches_and_loops.h>
 #include <limpid/graph/capture/reach.h>
+#include <limpid/graph/control/operators.h>
 #include <limpid/graph/passes.h>
+#include <limpid/graph/passes/absent_tangents.h>
 
 namespace limpid::detail {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <limpid/autograd/history.h>
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/dispatch/ops/generator.h>
@@ -21,12 +22,8 @@ int rank_of(const Port& port) {
 }
 
 bool share_memory(const Tensor& a, const Tensor& b) {
-  if (a.is_alias_of(b)) return overlap(a.spec(), b.spec());
-  const Storage &first = a.impl()->storage(), &second = b.impl()->storage();
-  const std::less<const std::byte*> before;
-  return (first.origin() != Storage::Origin::Own || second.origin() != Storage::Origin::Own) &&
-         before(first.data(), second.data() + second.size()) &&
-         before(second.data(), first.data() + first.size());
+  return a.is_alias_of(b) ? overlap(a.spec(), b.spec())
+                          : share_bytes(a.impl()->storage(), b.impl()->storage());
 }
 
 }  // namespace

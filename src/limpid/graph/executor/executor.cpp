@@ -43,8 +43,8 @@ Executor::Executor(const Graph& pure, std::span<const ir::Destination> destinati
       schedule_(make_schedule(imperative_, options.fuse)) {
   constexpr std::size_t kMostIdle = 256;
   idle_.reserve(kMostIdle);
-  run_pass(
-      "execution", [](Graph&) {}, imperative_.graph);
+  const Pass report = [](Graph&) {};  // For the log and the verifier.
+  run_pass("execution", report, imperative_.graph);
   for (const ir::Value* input : graph().inputs()) {
     if (!input->uses().empty()) used_inputs_.push_back(input->index());
   }

@@ -1,5 +1,6 @@
 #include <limpid/graph/executor/fusion.h>
 
+#include <limpid/core/layouts.h>
 #include <limpid/kernels/parallel.h>
 
 #include <cstring>
@@ -14,6 +15,9 @@ namespace {
 
 /// More streams than this defeat the prefetcher, and their tiles crowd the cache.
 constexpr std::size_t kMostLoads = 12;
+
+/// Fewer elements than this are likely to be in the cache already.
+constexpr int64_t kStreamed = 16 * kTile;
 
 struct alignas(64) Register {
   std::byte bytes[kTile * sizeof(double)];
@@ -139,6 +143,7 @@ FusedLoop Group::finish(detail::FunctionRef<bool(std::uint32_t)> is_needed) cons
     fused.work_ += member.plan ? member.plan->loop->work : 1;
   }
 
+  fused.streams_ = all_run && fused.count_ >= kStreamed && members_.size() > 2;
   if (!all_run || (fused.count_ > kTile && fused.count_ * fused.work_ >= 2 * kernels::kGrain)) {
     std::vector<kernels::Layout> layouts;
     for (const auto& [buffer, spec] : fused.places_)
@@ -154,7 +159,15 @@ void FusedLoop::run_tile(void* const* memory, int64_t count) const {
   Scratch<void*, 32> tiles(places_.size() + registers_);
   std::copy_n(memory, places_.size(), tiles.data());
   for (std::size_t i = 0; i < registers_; ++i) tiles[places_.size() + i] = &registers[i];
+  // Only a stream's first reader waits for memory, so each instruction asks for some of the next
+  // tile.
+  std::size_t asked = streams_ ? written_ : places_.size();
   for (const Instruction& each : instructions_) {
+    if (asked < places_.size()) {
+      const int64_t bytes = count * addresses_[asked].element_size;
+      const auto* next = static_cast<const std::byte*>(memory[asked++]) + bytes;
+      for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(next + at, 0, 2);
+    }
     const void* const inputs[]{tiles[each.inputs[0]], tiles[each.inputs[1]], tiles[each.inputs[2]]};
     each.loop(tiles[each.result], inputs, count, each.parameters.data());
   }

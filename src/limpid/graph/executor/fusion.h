@@ -58,6 +58,8 @@ class FusedLoop {
   std::vector<Address> addresses_;
   std::size_t written_ = 0, registers_ = 0;
   int64_t work_ = 0, count_ = 0;
+  /// Whether it is a long chain over long runs, where fetching ahead pays.
+  bool streams_ = false;
   /// Null if every place is one short run.
   std::unique_ptr<kernels::StridedLoop> loop_;
 };

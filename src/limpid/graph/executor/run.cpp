@@ -2,6 +2,7 @@
 #include <limpid/graph/executor/schedule.h>
 
 #include <limpid/core/check.h>
+#include <limpid/graph/infer.h>
 
 #include <map>
 

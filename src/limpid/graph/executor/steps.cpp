@@ -1,8 +1,9 @@
 #include <limpid/graph/executor/steps.h>
 
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/ops/products.h>
-#include <limpid/graph/branches_and_loops.h>
+#include <limpid/graph/control/operators.h>
 #include <limpid/kernels/copy.h>
 #include <limpid/kernels/gemm.h>
 

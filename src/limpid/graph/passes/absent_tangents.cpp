@@ -2,6 +2,7 @@
 #include <limpid/dispatch/ops/factories.h>
 #include <limpid/dispatch/ops/pointwise.h>
 #include <limpid/graph/passes.h>
+#include <limpid/graph/passes/absent_tangents.h>
 
 namespace limpid {
 

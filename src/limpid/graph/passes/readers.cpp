@@ -1,5 +1,7 @@
 #include <limpid/graph/passes/readers.h>
 
+#include <limpid/core/layouts.h>
+
 namespace limpid::ir {
 namespace {
 

@@ -3,14 +3,13 @@
 #include <limpid/graph/passes/reinplace.h>
 
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/forms.h>
 #include <limpid/dispatch/ops/copies.h>
 #include <limpid/dispatch/ops/views.h>
-#include <limpid/graph/branches_and_loops.h>
+#include <limpid/graph/control/operators.h>
 #include <limpid/graph/passes/extract.h>
 #include <limpid/graph/passes/readers.h>
-
-#include <ostream>
 
 namespace limpid {
 namespace ir {
@@ -368,17 +367,5 @@ Imperative reinplace(Graph graph, std::span<const Destination> destinations, boo
 }
 
 }  // namespace ir
-
-std::string Explanation::str() const {
-  std::string lines = copies.empty() ? "no copies\n" : "";
-  for (const Copy& copy : copies) {
-    lines += text("{}: copies {} bytes, since {}\n", copy.op, copy.bytes, copy.reason);
-  }
-  return lines;
-}
-
-std::ostream& operator<<(std::ostream& stream, const Explanation& explanation) {
-  return stream << explanation.str();
-}
 
 }  // namespace limpid

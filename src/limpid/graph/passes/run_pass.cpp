@@ -25,6 +25,7 @@ void show(std::string_view when, std::string_view name, const Graph& graph) {
 }  // namespace
 
 void run_pass(std::string_view name, const Pass& pass, Graph& graph) {
+  if (!pass) throw Error(name, "expected a pass, got an empty function");
   show("before", name, graph);
   pass(graph);
   graph.update_meta();

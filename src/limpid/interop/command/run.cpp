@@ -5,6 +5,8 @@
 #include <limpid/interop/safetensors.h>
 #include <limpid/limpid.h>
 
+#include <iostream>
+
 namespace limpid::command {
 namespace {
 
@@ -18,6 +20,10 @@ void fill(const detail::NamedCall& call, const std::vector<std::string>& paths) 
   std::map<std::string, Tensor> values;
   for (const std::string& path : paths) {
     const Safetensors file = load_safetensors(path);
+    for (const auto& [name, tensor] : file.tensors) {
+      if (std::ranges::count(call.inputs(), name, &detail::NamedCall::Input::name) > 0) continue;
+      std::cerr << "limpid: the program has no input `" << name << "`; passing over it\n";
+    }
     for (const detail::NamedCall::Input& input : call.inputs()) {
       if (file.tensors.contains(input.name) || file.unsupported.contains(input.name)) {
         values[input.name] = file.at(input.name);

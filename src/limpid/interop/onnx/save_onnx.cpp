@@ -1,6 +1,7 @@
 // Gives a program's graph the inputs, weights and outputs of a model, under the signature's names.
 #include <limpid/interop/onnx.h>
 
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/graph/program.h>
 #include <limpid/interop/file_errors.h>

@@ -65,7 +65,7 @@ Values translate_node(Builder& builder, const ir::Node& node, Values operands) {
 
 Argument Site::attribute(std::string_view name) const {
   std::size_t position = 0;
-  for (const Parameter& parameter : node.op().schema.parameters) {
+  for (const Schema::Parameter& parameter : node.op().schema.parameters) {
     if (parameter.name == name) break;
     position += !parameter.is_tensor;
   }
@@ -106,7 +106,7 @@ Values translate(Builder& builder, const Graph& graph, const Values& inputs) {
       error.blame(node->op().schema.name);
       error.locate(node->label
                        ? text("in `{}`", *node->label)
-                       : text("in node {} of {}, which has no Label", position, graph.size()));
+                       : text("in node {} of {}, which has no LabelGuard", position, graph.size()));
       throw;
     }
   }

@@ -143,7 +143,7 @@ class Reader {
            excerpt(call.op));
     }
     const auto count =
-        std::ranges::count(found->op->schema.parameters, false, &Parameter::is_tensor);
+        std::ranges::count(found->op->schema.parameters, false, &Schema::Parameter::is_tensor);
     require(std::ssize(call.attributes) == count, "expected {} attributes of {}, got {}", count,
             call.op, call.attributes.size());
     Arguments attributes;

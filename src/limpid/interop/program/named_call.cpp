@@ -2,6 +2,7 @@
 
 #include <limpid/autograd/history.h>
 #include <limpid/core/check.h>
+#include <limpid/core/layouts.h>
 #include <limpid/limpid.h>
 
 #include <cstring>
@@ -14,8 +15,6 @@ using Index = Plan::Index;
 using Kind = Plan::Route::Kind;
 constexpr Index kNone = Plan::kNone;
 constexpr int64_t kWidestElement = 8;
-
-int64_t byte_offset(const Spec& spec) { return spec.offset * element_size(spec.dtype); }
 
 /// A storage, and by how many bytes its tensors lie further on than in the capture.
 struct Memory {

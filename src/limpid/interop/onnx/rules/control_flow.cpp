@@ -1,6 +1,6 @@
 // The rules of the operators that call graphs. A call is inlined, `cond` becomes If, and each loop
 // becomes Loop. What stays the same in every iteration is read from the block around.
-#include <limpid/graph/branches_and_loops.h>
+#include <limpid/graph/control/operators.h>
 #include <limpid/interop/onnx/translate.h>
 
 namespace limpid::to_onnx {

@@ -1,5 +1,5 @@
 // The shape rules of the control-flow nodes, and kernels that interpret their subgraphs.
-#include <limpid/graph/branches_and_loops.h>
+#include <limpid/graph/control/operators.h>
 
 #include <limpid/core/check.h>
 #include <limpid/dispatch/declare.h>
