@@ -16,6 +16,9 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 
+# So that a precompiled header from a compiler's cache is as good as a new one.
+add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+
 include(GNUInstallDirs)
 add_subdirectory(src)
 if(LIMPID_BUILD_COMMAND)

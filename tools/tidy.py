@@ -43,7 +43,7 @@ def sources() -> list[Source]:
         words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
         path = Path(entry["file"]).resolve()
         found[path] = Source(path, tuple(filter(MEANINGFUL_FLAG.match, words)))
-    return [source for path, source in found.items() if path.exists()]  # Some are generated.
+    return [source for path, source in found.items() if ROOT / "build" not in path.parents]
 
 
 @functools.cache

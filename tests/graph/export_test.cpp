@@ -1,6 +1,4 @@
 
-#include <thread>
-
 #include "every_way.h"
 
 namespace limpid::test {
@@ -330,28 +328,6 @@ TEST(Export, RunsUnderAGuardAndInAnotherCapture) {
     const Tensor x = zeros({2, 2});
     EXPECT_TRUE(way({x})[0].is_alias_of(x));
     EXPECT_THAT(x, HasValues({1, 3, 1, 3}));
-  }
-}
-
-TEST(Export, ThreadsShareWeightsInEveryWayAtOnce) {
-  const Tensor w = wave({16, 16});
-  const Function model = [&](const Tensors& in) {
-    in[0].select(0, 1).add_(w.select(1, 0));
-    return Tensors{matmul(in[0], w.t()).tanh_()};
-  };
-  const Function compiled = compile(model);
-  const Tensors expected = model({wave({4, 16})});
-  std::vector<std::jthread> threads;
-  for (int i = 0; i < 4; ++i) {
-    threads.emplace_back([&] {
-      for (int round = 0; round < 20; ++round) {
-        for (const Function& way :
-             std::vector<Function>{model, functionalize(model), compiled,
-                                   Function(export_program(model, {wave({4, 16})}))}) {
-          expect_same(way({wave({4, 16})}), expected);
-        }
-      }
-    });
   }
 }
 

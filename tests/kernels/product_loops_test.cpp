@@ -70,9 +70,11 @@ void check_product(int64_t rows, int64_t cols, int64_t depth, Order a_order, Ord
   const auto wide_a = as<double>(a), wide_b = as<double>(b);
   for (int64_t i = 0; i < rows; ++i) {
     for (int64_t j = 0; j < cols; ++j) {
-      const double *x = wide_a.data() + i * p.a.row_stride, *y = wide_b.data() + j * p.b.col_stride;
+      const double *x = wide_a.data(), *y = wide_b.data();
       double sum = 0;
-      for (int64_t k = 0; k < depth; ++k) sum += x[k * p.a.col_stride] * y[k * p.b.row_stride];
+      for (int64_t k = 0; k < depth; ++k)
+        sum +=
+            x[i * p.a.row_stride + k * p.a.col_stride] * y[j * p.b.col_stride + k * p.b.row_stride];
       expected[i * stride + j] =
           2 * sum + 3 * addends[i * addend.row_stride + j * addend.col_stride];
     }

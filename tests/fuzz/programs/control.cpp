@@ -51,8 +51,21 @@ Tensors Trial::control(const std::function<Tensors()>& plain, const std::functio
 
 Tensors Trial::cond(const Tensor& pred, const Function& if_true, const Function& if_false,
                     const Tensors& operands) {
-  return control([&] { return copies(pred.item<bool>() ? if_true(operands) : if_false(operands)); },
-                 [&] { return limpid::cond(pred, if_true, if_false, operands); });
+  // A bad call is refused in either branch, though the plain `if` runs only one.
+  const auto branch = [&](const Function& body, bool truth) {
+    const bool is_skipped = !pred.is_meta() && pred.item<bool>() != truth;
+    return [this, &body, is_skipped](const Tensors& in) {
+      try {
+        return body(in);
+      } catch (const Error& error) {
+        if (is_skipped) record.note_doubt(error.what());
+        throw;
+      }
+    };
+  };
+  return control(
+      [&] { return copies(pred.item<bool>() ? if_true(operands) : if_false(operands)); },
+      [&] { return limpid::cond(pred, branch(if_true, true), branch(if_false, false), operands); });
 }
 
 Tensors Trial::map(const Function& body, const Tensor& xs, const Tensor& operand) {

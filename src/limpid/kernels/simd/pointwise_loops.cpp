@@ -11,6 +11,8 @@ namespace {
 
 using enum Pointwise;
 
+constexpr Level kLevel = Level::LIMPID_LEVEL;
+
 constexpr std::uint8_t kSlow =
     32;  // The work of a division of integers or a call to the C library.
 
@@ -220,7 +222,7 @@ constexpr PointwiseLoops::ForDType loops_for() {
     add_numeric<T>(loops);
     add_floating<T>(loops);
     add_transcendental<T>(loops);
-  } else if constexpr (Level::LIMPID_LEVEL == Level::Baseline) {
+  } else if constexpr (kLevel == Level::Baseline) {
     add_numeric<T>(loops);
     add_integer<T>(loops);
   }
