@@ -7,7 +7,6 @@
 
 namespace limpid {
 
-using detail::Plan;
 using detail::Program;
 
 namespace {
@@ -27,7 +26,7 @@ void require_same_slots(const Graph& before, const Graph& after) {
 void detail::keep_input_mutations(Program& program) {
   Graph& graph = program.graph;
   ir::StorageSet written;
-  for (const Plan::WriteBack& each : program.plan.write_backs) {
+  for (const auto& each : program.plan.write_backs) {
     written.insert(ir::storage_of(graph.inputs()[each.input]));
   }
   // An output must not change with the input that it is a view of.

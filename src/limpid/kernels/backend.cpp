@@ -91,7 +91,7 @@ Results run_writer(const Call& call, const Specs& specs) {
   for (const Tensor* target : written) {
     Tensor& operand = operands[target - call.operands.data()];
     if (call.form == Form::Fresh) {
-      if (!call.reuse || target != call.operands.data()) {
+      if (!call.reuse || target != call.operands.data() || target->spec().overlaps_itself()) {
         operand = allocate(specs[results.size()]);
         copy(operand, *target);
       }

@@ -19,6 +19,8 @@ class Generator {
   int64_t between(int64_t least, int64_t most) { return least + below(most - least + 1); }
   bool one_in(int64_t count) { return below(count) == 0; }
   bool has_gradients() const { return has_gradients_; }
+  /// If so, a result may have a history for a course that was not taken.
+  bool may_branch() const { return weights_[kControl] > 0; }
   Dims some_sizes();
   DType some_dtype();
 

@@ -89,9 +89,9 @@ Tensor twin(const Tensor& original, int64_t seed) {
   return storage.as_strided(original.sizes(), original.strides(), offset).detach();
 }
 
-Tensor describe(const Tensor& subject) {
+Tensor describe(const Tensor& subject, bool with_history) {
   const Tensor seen = subject.alias();  // A capture checks only the tensors that operators meet.
-  int64_t digest = seen.requires_grad() ? 1 : 0;
+  int64_t digest = with_history && seen.requires_grad() ? 1 : 0;
   for (const Dims& dims : {subject.sizes(), seen.strides()}) {
     for (const int64_t each : dims) digest = (digest * 31 + each) % 1000003;
   }

@@ -11,8 +11,8 @@ Tensor numbers(const Dims& sizes, int64_t seed, DType dtype);
 Tensor indexes(const Dims& sizes, int64_t bound, int64_t seed);
 /// Another tensor with the same geometry, on a storage of its own.
 Tensor twin(const Tensor& original, int64_t seed);
-/// The tensor's sizes and strides and whether it requires a gradient, as a graph can return them.
-Tensor describe(const Tensor& subject);
+/// The tensor's sizes and strides and perhaps `requires_grad`, as a graph can return them.
+Tensor describe(const Tensor& subject, bool with_history = true);
 /// The sum of all the elements of those that require gradients, each with a weight of its own.
 Tensor loss_of(const Tensors& tensors);
 

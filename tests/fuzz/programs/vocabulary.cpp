@@ -177,7 +177,8 @@ std::vector<Phrase> storage_views() {
 }
 
 std::vector<Phrase> metadata() {
-  return {{GIVES(describe(a)), any},
+  return {{GIVES(describe(a, i != 0)),
+           [](Chooser& c) { c.any(), c.n.i = c.dice.may_branch() ? 0 : 1; }},
           {DOES(a.transpose_(i, j)), two_dims},
           {DOES(a.t_()), any},
           {DOES(a.unsqueeze_(i)), new_dim},

@@ -98,8 +98,8 @@ void Run::point(std::size_t number, std::byte* first) {
   const Schedule::Buffer& buffer = schedule_->buffers[number];
   // The start of an input's buffer may be no address at all, since the input may have moved.
   const int64_t before = buffer.kind == Kind::Input ? buffer.offset : 0;
-  auto* base = reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(first) -
-                                            before);  // NOLINT(performance-no-int-to-ptr)
+  const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(first) - before;
+  auto* base = reinterpret_cast<std::byte*>(start);  // NOLINT(performance-no-int-to-ptr)
   if (std::exchange(bases_[number], base) != base && storages_[number]) {
     storages_[number]->share_bytes_of(Storage(base, buffer.bytes, nullptr));
   }

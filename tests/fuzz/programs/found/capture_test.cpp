@@ -147,5 +147,18 @@ TEST(Found, AGradientThatWouldLackWhatLiesOutsideIsRefused) {
   EXPECT_THAT(refusal([&] { program(w.clone()); }), HasSubstr("not to be computed from"));
 }
 
+TEST(Found, AUsersOperatorWritesWhatWasCopiedFromABroadcast) {
+  const Script script = [](Trial& trial) {
+    const Tensor x = zeros({3, 3}, kFloat64), y = numbers({3, 3}, 72, kFloat64);
+    trial.wrap([&](const Tensors& in) {
+      accumulate(in[0].copy_(y.sum(1, true)), y);
+      return Tensors();
+    })({x});
+    trial.observe({x});
+  };
+  EXPECT_EQ(difference(script, {Way::Exported, 0}), "");
+  EXPECT_EQ(difference(script, {Way::Exported, 1}), "");
+}
+
 }  // namespace
 }  // namespace limpid::fuzz
