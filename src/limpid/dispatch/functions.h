@@ -441,7 +441,7 @@ Tensor adaptive_avg_pool2d(const Tensor& self, const Dims& output_size);
 /// In training, writes the running statistics. The last argument is libtorch's, and means nothing.
 Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
                   const Tensor& running_mean, const Tensor& running_var, bool training,
-                  double momentum, double eps, bool cudnn_enabled = false);
+                  double momentum, double eps, bool cudnn = false);
 Tensor layer_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight = {},

@@ -118,12 +118,13 @@ HWY_API V scale(V x, V rounded) {
   return from_bits<V>(bits(x) + hn::ShiftLeft<23>(bits(rounded)));
 }
 
-/// e^r * 2^n, for r and `rounded` as above.
+/// e^(k r) * 2^n, for k r and `rounded` as above. A constant power of two as k costs nothing.
 template <Floats V>
-HWY_API V scaled_exp(V r, V rounded) {
-  return scale(
-      polynomial(r, 1, 1, 0.49999994F, 0.16666521F, 0.041668266F, 0.008368676F, 0.0013820743F),
-      rounded);
+HWY_API V scaled_exp(V r, V rounded, float k = 1) {
+  const float k2 = k * k, k4 = k2 * k2;
+  return scale(polynomial(r, 1, k, 0.49999994F * k2, 0.16666521F * k2 * k, 0.041668266F * k4,
+                          0.008368676F * k4 * k, 0.0013820743F * k4 * k2),
+               rounded);
 }
 
 /// e^x for |x| < 87, where the result is a normal number.
@@ -184,14 +185,17 @@ HWY_API V erf(V x) {
 template <Floats V>
 HWY_API V normal_cdf(V x) {
   const V a = at_most(hn::Abs(x), 14.5), inverse = splat<V>(1) / (a + splat<V>(3));
-  const V ratio = polynomial(a * inverse, 1.5F, -2.0904765F, 1.0688661F, 0.20969585F, -0.27903968F,
-                             -0.04082695F, -0.14460385F, 0.31558073F, -0.16526034F, 0.024967305F);
+  const auto lowered = [&](auto... terms) __attribute__((always_inline)) {
+    return polynomial(a * inverse, (terms * 0x1p-32F)...);
+  };
+  const V ratio = lowered(1.5F, -2.0904765F, 1.0688661F, 0.20969585F, -0.27903968F, -0.04082695F,
+                          -0.14460385F, 0.31558073F, -0.16526034F, 0.024967305F);
   // Times e^(-a^2 / 2). Rounding that exponent would cost up to 64 ULP, so it is reduced unrounded,
   // and the power is raised by 2^32 to keep it normal.
-  const V half = a * splat<V>(-0.5), offset = splat<V>(kRounder + 32);
+  const V offset = splat<V>(kRounder + 32);
   const V rounded = hn::MulAdd(a * a, splat<V>(-0.72134752), offset), n = rounded - offset;
-  const V r = hn::NegMulAdd(n, splat<V>(kLn2Low), fused(a, half, n * splat<V>(-kLn2High)));
-  const V tail = scaled_exp(r, rounded) * (ratio * (inverse * splat<V>(0x1p-32)));
+  const V r = hn::MulAdd(n, splat<V>(2 * kLn2Low), fused(a, a, n * splat<V>(2 * kLn2High)));
+  const V tail = scaled_exp(r, rounded, -0.5F) * (ratio * inverse);
   return hn::IfThenElse(x < splat<V>(0), tail, splat<V>(1) - tail);
 }
 
