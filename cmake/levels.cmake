@@ -14,6 +14,11 @@ function(limpid_add_level level)
   # round a loop's body and its tail differently. The rest lets `omp simd` loops be vectorised.
   target_compile_options(${target} PRIVATE -O2 ${ARGN}
     -ffp-contract=off -fopenmp-simd -fno-trapping-math $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+  # With these, Clang takes minutes over one file. ASan sees a bad pointer when it is used.
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=.*undefined")
+    target_compile_options(${target} PRIVATE
+      -fno-sanitize=alignment,float-cast-overflow,null,object-size,pointer-overflow)
+  endif()
   target_compile_definitions(${target} PRIVATE
     LIMPID_LEVEL=${level} Eigen=Eigen_${level} EIGEN_DONT_PARALLELIZE EIGEN_NO_DEBUG
     HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)

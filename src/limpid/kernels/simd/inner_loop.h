@@ -33,22 +33,27 @@ struct ElementLoop<F, Result (F::*)(Arguments...) const, std::index_sequence<kIn
   template <std::size_t kIndex>
   using Argument = std::tuple_element_t<kIndex, std::tuple<Arguments...>>;
 
+  static constexpr int64_t kLine = 64 / sizeof(Result);
+
   static HWY_INLINE void line(Stored<Result>* result, const Stored<Argument<kInput>>*... inputs,
                               Argument<sizeof...(kInput) + kExtra>... parameters) {
 #pragma omp simd
-    for (std::size_t i = 0; i < 64 / sizeof(Result); ++i)
-      result[i] = F{}(inputs[i]..., parameters...);
+    for (int64_t i = 0; i < kLine; ++i) result[i] = F{}(inputs[i]..., parameters...);
   }
 
   static HWY_INLINE void loop(Stored<Result>* result, int64_t count,
                               const Stored<Argument<kInput>>*... inputs,
                               Argument<sizeof...(kInput) + kExtra>... parameters) {
-    constexpr int64_t kLine = 64 / sizeof(Result);
-    if (!std::is_same_v<Result, float> || HWY_TARGET > HWY_AVX2 || count < 4 * kLine) {
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) result[i] = F{}(inputs[i]..., parameters...);
-      return;
+    if constexpr (std::is_same_v<Result, float> && HWY_TARGET <= HWY_AVX2) {
+      if (count >= 4 * kLine) return by_lines(result, count, inputs..., parameters...);
     }
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) result[i] = F{}(inputs[i]..., parameters...);
+  }
+
+  static HWY_INLINE void by_lines(Stored<Result>* result, int64_t count,
+                                  const Stored<Argument<kInput>>*... inputs,
+                                  Argument<sizeof...(kInput) + kExtra>... parameters) {
     // Whole cache lines are stored, and a line's worth at each end covers the rest. Those two are
     // computed first and stored last, since the result may overwrite an input.
     Stored<Result> head[kLine], tail[kLine];
