@@ -114,7 +114,7 @@ FusedLoop Group::finish(detail::FunctionRef<bool(std::uint32_t)> is_needed) cons
       tiles[i] = fused.places_.size();
       fused.places_.push_back(slots_[i].place);
       fused.tile_dtypes_.push_back(slots_[i].dtype);
-      fused.addresses_.push_back({buffer, slots_[i].place.byte_offset(), element_size(spec.dtype)});
+      fused.addresses_.push_back({buffer, byte_offset(spec), element_size(spec.dtype)});
       all_run &=
           spec.is_contiguous() && spec.numel() == fused.count_ && spec.dtype == slots_[i].dtype;
     }

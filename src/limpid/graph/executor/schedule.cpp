@@ -1,6 +1,7 @@
 // Gives each value a place, and turns the nodes into steps.
 #include <limpid/graph/executor/schedule.h>
 
+#include <limpid/core/layouts.h>
 #include <limpid/dispatch/ops/copies.h>
 #include <limpid/graph/executor/steps.h>
 #include <limpid/graph/passes/storages.h>
@@ -38,7 +39,7 @@ class Scheduler {
     memory_of_.push_back(first_on_.emplace(storage_of(value), memory_of_.size()).first->second);
     last_reader_.push_back(nullptr);
     schedule_.buffers.push_back(
-        {kind, storage_of(value)->size(), place_of(value).byte_offset(), value->constant()});
+        {kind, storage_of(value)->size(), byte_offset(value->spec()), value->constant()});
   }
 
   void find_buffers() {

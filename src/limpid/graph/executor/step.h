@@ -12,8 +12,6 @@ namespace limpid::exec {
 struct Place {
   std::uint32_t buffer;
   Spec spec;
-
-  int64_t byte_offset() const { return spec.offset * element_size(spec.dtype); }
 };
 
 /// The memory of one run.

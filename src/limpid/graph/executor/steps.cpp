@@ -21,7 +21,7 @@ std::unique_ptr<Step> step_of(Body body) {
 }
 
 std::byte* address(const Run& run, const Place& place) {
-  return run.bases()[place.buffer] + place.byte_offset();
+  return run.bases()[place.buffer] + byte_offset(place.spec);
 }
 
 kernels::Layout layout_of(const Place& place) {
