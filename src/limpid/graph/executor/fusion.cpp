@@ -1,31 +1,13 @@
 #include <limpid/graph/executor/fusion.h>
 
 #include <limpid/core/layouts.h>
-#include <limpid/kernels/parallel.h>
-
-#include <cstring>
 
 namespace limpid::exec {
-
-using kernels::kTile;
-using kernels::Parameter;
-using kernels::Scratch;
 
 namespace {
 
 /// More streams than this defeat the prefetcher, and their tiles crowd the cache.
 constexpr std::size_t kMostLoads = 12;
-
-/// Fewer elements than this are likely to be in the cache already.
-constexpr int64_t kStreamed = 16 * kTile;
-
-struct alignas(64) Register {
-  std::byte bytes[kTile * sizeof(double)];
-};
-
-void copy_tile(void* result, const void* const* inputs, int64_t count, const Parameter* size) {
-  if (result != inputs[0]) std::memcpy(result, inputs[0], count * size->integer);
-}
 
 // Of the result, then of each input.
 DType tile_dtype(const Elementwise& op, std::size_t k) {
@@ -101,127 +83,42 @@ void Group::add(const Elementwise& op) {
 
 FusedLoop Group::finish(detail::FunctionRef<bool(std::uint32_t)> is_needed) const {
   constexpr std::uint32_t kNoTile = UINT32_MAX;
-  FusedLoop fused;
-  fused.sizes_ = sizes_;
-  fused.count_ = numel();
-  std::vector<std::uint32_t> tiles(slots_.size(), kNoTile);
-  bool all_run = true;
+  std::vector<std::uint32_t> tile_of(slots_.size(), kNoTile);
+  std::vector<Place> places;
+  std::vector<DType> dtypes;
+  TileProgram::Tiles tiles{};
   for (const bool written : {true, false}) {
-    fused.written_ = fused.places_.size();
+    tiles.written = places.size();
     for (std::size_t i = 0; i < slots_.size(); ++i) {
-      const auto& [buffer, spec] = slots_[i].place;
-      if (slots_[i].written != written || (written && !is_needed(buffer))) continue;
-      tiles[i] = fused.places_.size();
-      fused.places_.push_back(slots_[i].place);
-      fused.tile_dtypes_.push_back(slots_[i].dtype);
-      fused.addresses_.push_back({buffer, byte_offset(spec), element_size(spec.dtype)});
-      all_run &=
-          spec.is_contiguous() && spec.numel() == fused.count_ && spec.dtype == slots_[i].dtype;
+      if (slots_[i].written != written || (written && !is_needed(slots_[i].place.buffer))) continue;
+      tile_of[i] = places.size();
+      places.push_back(slots_[i].place);
+      dtypes.push_back(slots_[i].dtype);
     }
   }
+  tiles.in_memory = places.size();
 
+  std::vector<TileProgram::Instruction> instructions;
   std::vector<std::uint32_t> free;
-  for (std::size_t at = 0; at < members_.size(); ++at) {
-    const Member& member = members_[at];
-    if (tiles[member.result] == kNoTile) {
-      if (free.empty()) free.push_back(fused.places_.size() + fused.registers_++);
-      tiles[member.result] = free.back();
+  for (const Member& member : members_) {
+    if (tile_of[member.result] == kNoTile) {
+      if (free.empty()) free.push_back(tiles.in_memory + tiles.temporary++);
+      tile_of[member.result] = free.back();
       free.pop_back();
     }
-    FusedLoop::Instruction instruction{copy_tile, {}, tiles[member.result], {}};
-    instruction.parameters[0].integer = element_size(slots_[member.result].dtype);
-    if (member.plan)
-      instruction = {member.plan->loop->run, member.plan->parameters, instruction.result, {}};
-    for (std::size_t k = 0; k < member.inputs.size(); ++k) {
-      const std::uint32_t tile = instruction.inputs[k] = tiles[member.inputs[k]];
-      if (tile >= fused.places_.size() && slots_[member.inputs[k]].last == at &&
+    TileProgram::Instruction instruction{member.plan, slots_[member.result].dtype,
+                                         tile_of[member.result]};
+    for (std::size_t k = 0; const std::size_t input : member.inputs) {
+      const std::uint32_t tile = instruction.inputs[k++] = tile_of[input];
+      if (tile >= tiles.in_memory && slots_[input].last == instructions.size() &&
           std::ranges::count(free, tile) == 0) {
         free.push_back(tile);
       }
     }
-    fused.instructions_.push_back(instruction);
-    fused.work_ += member.plan ? member.plan->loop->work : 1;
+    instructions.push_back(instruction);
   }
-
-  fused.streams_ = all_run && fused.count_ >= kStreamed && members_.size() > 2;
-  if (!all_run || (fused.count_ > kTile && fused.count_ * fused.work_ >= 2 * kernels::kGrain)) {
-    std::vector<kernels::Layout> layouts;
-    for (const auto& [buffer, spec] : fused.places_)
-      layouts.push_back({spec.dtype, spec.sizes, spec.strides});
-    fused.loop_ =
-        std::make_unique<kernels::StridedLoop>(sizes_, layouts, fused.tile_dtypes_, fused.written_);
-  }
-  return fused;
-}
-
-void FusedLoop::run_tile(void* const* memory, int64_t count) const {
-  Scratch<Register, 4> registers(registers_);
-  Scratch<void*, 32> tiles(places_.size() + registers_);
-  std::copy_n(memory, places_.size(), tiles.data());
-  for (std::size_t i = 0; i < registers_; ++i) tiles[places_.size() + i] = &registers[i];
-  // Only a stream's first reader waits for memory, so each instruction asks for some of the next
-  // tile.
-  std::size_t asked = streams_ ? written_ : places_.size();
-  for (const Instruction& each : instructions_) {
-    if (asked < places_.size()) {
-      const int64_t bytes = count * addresses_[asked].element_size;
-      const auto* next = static_cast<const std::byte*>(memory[asked++]) + bytes;
-      for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(next + at, 0, 2);
-    }
-    const void* const inputs[]{tiles[each.inputs[0]], tiles[each.inputs[1]], tiles[each.inputs[2]]};
-    each.loop(tiles[each.result], inputs, count, each.parameters.data());
-  }
-}
-
-void FusedLoop::run(Bases bases) const {
-  if (written_ == 0) return;
-  Scratch<void*, 32> memory(addresses_.size());
-  const auto point = [&](int64_t element) {
-    for (std::size_t k = 0; const Address& address : addresses_) {
-      memory[k++] = bases[address.buffer] + (address.offset + element * address.element_size);
-    }
-  };
-  if (loop_ != nullptr) {
-    point(0);
-    return loop_->run(
-        memory.data(), [this](void* const* tiles, int64_t count) { run_tile(tiles, count); },
-        work_);
-  }
-  for (int64_t done = 0; done < count_; done += kTile) {
-    point(done);
-    run_tile(memory.data(), std::min(kTile, count_ - done));
-  }
-}
-
-bool FusedLoop::prepare_parts(const Place& product) {
-  const Dims& matrix = product.spec.sizes;
-  if (count_ != product.spec.numel() || written_ == 0) return false;
-  for (std::size_t k = 0; k < places_.size(); ++k) {
-    const Spec& spec = places_[k].spec;
-    const std::optional<Dims> strides =
-        reshaped_strides({sizes_, broadcast_strides(spec, sizes_)}, matrix);
-    if (!strides || (*strides)[1] != 1 || spec.dtype != tile_dtypes_[k]) return false;
-    // Only the part itself is ready.
-    if (places_[k].buffer == product.buffer &&
-        !same_elements({{matrix, *strides, spec.offset}, spec.dtype}, product.spec)) {
-      return false;
-    }
-    addresses_[k].row_stride = (*strides)[0];
-  }
-  return true;
-}
-
-void FusedLoop::run_part(Bases bases, int64_t row, int64_t col, int64_t rows, int64_t cols) const {
-  Scratch<void*, 32> memory(addresses_.size());
-  for (int64_t r = row; r < row + rows; ++r) {
-    for (int64_t c = col; c < col + cols; c += kTile) {
-      for (std::size_t k = 0; const Address& address : addresses_) {
-        memory[k++] = bases[address.buffer] +
-                      (address.offset + (r * address.row_stride + c) * address.element_size);
-      }
-      run_tile(memory.data(), std::min(kTile, col + cols - c));
-    }
-  }
+  return {sizes_, std::move(places), std::move(dtypes), tiles.written,
+          TileProgram(instructions, tiles)};
 }
 
 }  // namespace limpid::exec

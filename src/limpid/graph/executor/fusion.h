@@ -1,13 +1,10 @@
-// Pointwise operators over one set of sizes, run as one pass over memory. Internal to the library.
-//
-// Each operator's own vector loop runs over a tile that stays in the cache. A result that nothing
-// outside the group reads lives only in such a tile.
+// Gathers pointwise operators over one set of sizes into a group that can run as one pass over
+// memory. Internal to the library.
 #pragma once
 
 #include <limpid/core/function_ref.h>
-#include <limpid/graph/executor/step.h>
+#include <limpid/graph/executor/fused_loop.h>
 #include <limpid/kernels/pointwise.h>
-#include <limpid/kernels/strided_loop.h>
 
 #include <unordered_map>
 
@@ -18,50 +15,6 @@ struct Elementwise {
   std::optional<kernels::PointwisePlan> plan;
   Place result;
   std::vector<Place> inputs;
-};
-
-/// A group, ready to run.
-class FusedLoop {
- public:
-  void run(Bases bases) const;
-
-  /// Whether `run_part` can serve, for a group that follows a product with this result.
-  bool prepare_parts(const Place& product);
-  /// Runs on part of the matrix that `prepare_parts` was given.
-  void run_part(Bases bases, int64_t row, int64_t col, int64_t rows, int64_t cols) const;
-
-  /// Those in memory. The written ones come first.
-  const std::vector<Place>& places() const { return places_; }
-  std::size_t written() const { return written_; }
-
- private:
-  friend class Group;
-
-  /// Tiles are numbered through the places and on through the registers.
-  struct Instruction {
-    decltype(kernels::InnerLoop::run) loop;
-    std::array<kernels::Parameter, kernels::InnerLoop::kMaxParameters> parameters;
-    std::uint32_t result;
-    std::array<std::uint32_t, kernels::InnerLoop::kMaxInputs> inputs;
-  };
-  struct Address {
-    std::uint32_t buffer;
-    int64_t offset, element_size, row_stride;
-  };
-
-  void run_tile(void* const* memory, int64_t count) const;
-
-  Dims sizes_;
-  std::vector<Instruction> instructions_;
-  std::vector<Place> places_;
-  std::vector<DType> tile_dtypes_;
-  std::vector<Address> addresses_;
-  std::size_t written_ = 0, registers_ = 0;
-  int64_t work_ = 0, count_ = 0;
-  /// Whether it is a long chain over long runs, where fetching ahead pays.
-  bool streams_ = false;
-  /// Null if every place is one short run.
-  std::unique_ptr<kernels::StridedLoop> loop_;
 };
 
 /// A group that is being gathered.

@@ -119,11 +119,11 @@ class Scheduler {
   void add_elementwise(const Node& node, const Elementwise& op) {
     if (!fuses_ || !group_.admits(op)) {
       // Such as an optimiser's sums on its step count, between those on a parameter.
-      if (fuses_ && product_ == nullptr && op.result.spec.numel() < group_.numel() &&
+      if (fuses_ && product_ == nullptr &&
+          op.result.spec.numel() < std::min(group_.numel(), kernels::kTile) &&
           group_.is_independent(op)) {
         Group alone(memory_of_);
         alone.add(op);
-
         return add_loop(alone.finish([](std::uint32_t) { return true; }), &op);
       }
       close_group();
