@@ -181,21 +181,22 @@ HWY_API V erf(V x) {
   return hn::CopySignToAbs(hn::IfThenElse(a >= one, far, hn::MulAdd(odd, a, a)), x);
 }
 
-/// The probability that a standard normal variable is below x. Within 7 ULP however small it gets.
+/// The probability that a standard normal variable is below x. Within 8 ULP however small it gets.
 template <Floats V>
 HWY_API V normal_cdf(V x) {
-  const V a = at_most(hn::Abs(x), 14.5), inverse = splat<V>(1) / (a + splat<V>(3));
+  const V a = at_most(hn::Abs(x), 14.5);
   const auto lowered = [&](auto... terms) __attribute__((always_inline)) {
-    return polynomial(a * inverse, (terms * 0x1p-32F)...);
+    return polynomial(a, (terms * 0x1p-32F)...);
   };
-  const V ratio = lowered(1.5F, -2.0904765F, 1.0688661F, 0.20969585F, -0.27903968F, -0.04082695F,
-                          -0.14460385F, 0.31558073F, -0.16526034F, 0.024967305F);
+  // No term is negative, so nothing cancels.
+  const V ratio = lowered(48.45942F, 42.479008F, 17.758915F, 3.9381182F, 0.3989469F) /
+                  polynomial(a, 96.91884F, 162.2881F, 116.54512F, 45.500492F, 9.872023F, 1.F);
   // Times e^(-a^2 / 2). Rounding that exponent would cost up to 64 ULP, so it is reduced unrounded,
   // and the power is raised by 2^32 to keep it normal.
   const V offset = splat<V>(kRounder + 32);
   const V rounded = hn::MulAdd(a * a, splat<V>(-0.72134752), offset), n = rounded - offset;
   const V r = hn::MulAdd(n, splat<V>(2 * kLn2Low), fused(a, a, n * splat<V>(2 * kLn2High)));
-  const V tail = scaled_exp(r, rounded, -0.5F) * (ratio * inverse);
+  const V tail = scaled_exp(r, rounded, -0.5F) * ratio;
   return hn::IfThenElse(x < splat<V>(0), tail, splat<V>(1) - tail);
 }
 
@@ -298,7 +299,7 @@ HWY_API V sigmoid(V x) {
   return hn::IfThenElse(x < splat<V>(0), small, one) / (one + small);
 }
 
-/// Within 10 ULP, even far down its negative tail.
+/// Within 10 ULP down to -12.9, and 11 below, where the probability is subnormal.
 template <class V>
 HWY_API V gelu(V x) {
   return x * normal_cdf(x);
