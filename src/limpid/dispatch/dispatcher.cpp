@@ -20,6 +20,19 @@ constinit std::array<Handler, kKeyCount> handlers{};
           parameter.name);
 }
 
+// The keys of a call whose tensors have these.
+[[gnu::always_inline]] inline KeySet keys_for(const Call& call, unsigned bits) {
+  if ((bits & thread_state.excluded.bits() & (Key::Meta | Key::Functionalize).bits()) != 0)
+      [[unlikely]] {
+    require(!KeySet(bits & thread_state.excluded.bits()).has(Key::Meta),
+            "a Meta tensor has no elements to compute with, and its key is excluded");
+    require_unwrapped(call);
+  }
+  if (thread_state.mode != nullptr) bits |= KeySet(Key::Mode).bits();
+  const KeySet keys = (KeySet(bits) | thread_state.included) - thread_state.excluded;
+  return thread_state.grad_enabled ? keys : keys - Key::Autograd;
+}
+
 [[gnu::always_inline]] inline KeySet keys_for(const Call& call) {
   unsigned bits = 0;
   for (std::size_t i = 0; i < call.operands.size(); ++i) {
@@ -33,30 +46,35 @@ constinit std::array<Handler, kKeyCount> handlers{};
     require(call.out->defined(), "expected a tensor for `out`, got an undefined one");
     bits |= call.out->impl()->keys();
   }
-  if ((bits & thread_state.excluded.bits() & (Key::Meta | Key::Functionalize).bits()) != 0)
-      [[unlikely]] {
-    require(!KeySet(bits & thread_state.excluded.bits()).has(Key::Meta),
-            "a Meta tensor has no elements to compute with, and its key is excluded");
-    require_unwrapped(call);
-  }
-  if (thread_state.mode != nullptr) bits |= KeySet(Key::Mode).bits();
-  const KeySet keys = (KeySet(bits) | thread_state.included) - thread_state.excluded;
-  return thread_state.grad_enabled ? keys : keys - Key::Autograd;
+  return keys_for(call, bits);
+}
+
+[[gnu::always_inline]] inline void note_base(const Operator& op, TensorImpl& source,
+                                             TensorImpl& view) {
+  if (op.has(kDetaches) || &view.storage() != &source.storage()) return;
+  view.base = Ref<TensorImpl>::share(source.base ? source.base.get() : &source);
+  view.viewed_without_grad = source.viewed_without_grad || !thread_state.grad_enabled;
 }
 
 // The Track key. It only follows up on a call, so it needs no turn of its own in the stack.
 [[gnu::always_inline]] inline void track(const Call& call, const Tensor* results) {
   if (call.form == Form::View) {
-    if (call.op->has(kDetaches)) return;
-    TensorImpl *source = call.operands[0].impl(), *view = results[0].impl();
-    if (&view->storage() != &source->storage()) return;
-    view->base = source->base ? source->base : Ref<TensorImpl>::share(source);
-    view->viewed_without_grad = source->viewed_without_grad || !thread_state.grad_enabled;
+    note_base(*call.op, *call.operands[0].impl(), *results[0].impl());
   } else if (call.op->writes_operands) {
     for (const Tensor* tensor : call.written()) tensor->impl()->storage().bump_version();
   } else {
     (call.form == Form::Out ? *call.out : call.operands[0]).impl()->storage().bump_version();
   }
+}
+
+// Offers a call that no other key wants to its operator's short cut.
+[[gnu::always_inline]] inline bool takes_short_cut(const Call& call, KeySet keys, Tensor& result) {
+  if (keys - Key::Track != KeySet() || call.op->short_cut == nullptr ||
+      logs::enabled(logs::Topic::Dispatch) || !call.op->short_cut(call, result)) {
+    return false;
+  }
+  if (call.form != Form::Fresh && keys.has(Key::Track)) track(call, &result);
+  return true;
 }
 
 [[gnu::cold]] void log_call(Key key, const Call& call) {
@@ -124,12 +142,25 @@ Tensor dispatch_one(const Operator& op, const void* attributes, Operands operand
   try {
     const KeySet keys = keys_for(call);
     Tensor result;
-    if (keys - Key::Track != KeySet() || op.short_cut == nullptr ||
-        logs::enabled(logs::Topic::Dispatch) || !op.short_cut(call, result)) {
-      return run_for_one(call, keys);
-    }
-    if (form != Form::Fresh && keys.has(Key::Track)) track(call, &result);
+    if (!takes_short_cut(call, keys, result)) result = run_for_one(call, keys);
     return result;
+  } catch (Error& error) {
+    blame(error, call);
+    throw;
+  }
+}
+
+Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& source) {
+  const Borrowed operands(source);
+  const Call call{.op = &op, .attributes = attributes, .operands = operands, .form = Form::View};
+  try {
+    if (!source.defined()) require_optional(call, 0);
+    const KeySet keys = keys_for(call, source.impl()->keys());
+    if (keys - Key::Track != KeySet() || logs::enabled(logs::Topic::Dispatch))
+      return run_for_one(call, keys);
+    Tensor view(make_ref<TensorImpl>(*source.impl(), op.view, attributes));
+    if (keys.has(Key::Track)) note_base(op, *source.impl(), *view.impl());
+    return view;
   } catch (Error& error) {
     blame(error, call);
     throw;
@@ -144,7 +175,14 @@ std::string_view name(Key key) {
   return kNames[static_cast<int>(key)];
 }
 
-Results redispatch(const Call& call) { return detail::run(call, detail::keys_for(call)); }
+Results redispatch(const Call& call) {
+  const KeySet keys = detail::keys_for(call);
+  Tensor result;
+  if (!detail::takes_short_cut(call, keys, result)) return detail::run(call, keys);
+  Results results;
+  if (result.defined()) results.push_back(std::move(result));
+  return results;
+}
 
 Results dispatch(const Call& call) {
   try {

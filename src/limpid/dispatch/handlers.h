@@ -17,6 +17,16 @@ void set_handler(Key key, Handler handler);
 /// The tensor's own keys.
 inline KeySet keys_of(const Tensor& tensor) { return KeySet(tensor.impl()->keys()); }
 
+/// Whether nothing else can see the tensor's memory.
+inline bool is_sole_handle(const Tensor& tensor) {
+  const Storage& storage = tensor.impl()->storage();
+  return tensor.impl()->use_count() == 1 && storage.use_count() == 1 &&
+         storage.has_bytes_to_itself();
+}
+
+/// As `call`, in fewer steps, for a view of its operand's elements.
+Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& source);
+
 /// The tensor that operators see for `tensor`: itself, unless a graph is being captured.
 Tensor stand_in(const Tensor& tensor);
 

@@ -32,21 +32,24 @@ Results values_of(Scope& scope, Operands operands) {
   }
 }
 
+Results call_without_self(Scope& scope, const Call& call, const Spec& result) {
+  const Results others = values_of(scope, call.operands.subspan(1));
+  const IncludeGuard device(call.operands[0].is_meta() ? KeySet(Key::Meta) : KeySet());
+  return {call.op->without_self(call.attributes, result, others)};
+}
+
+Results call_on_values(Scope& scope, const Call& call, FunctionalStorage* written) {
+  const Results values = values_of(scope, call.operands);
+  const bool reuse = written != nullptr && values[0].numel() > 0 &&
+                     written->may_overwrite(Scope::node_of(call.operands[0], *written), values[0]);
+  return redispatch({call.op, call.attributes, values, Form::Fresh, true, reuse});
+}
+
 // The values of the results of the call's fresh form. `written` is the storage of operand 0 if the
 // call writes that.
 Results compute(Scope& scope, const Call& call, Specs& specs, FunctionalStorage* written) {
-  Results results;
-  if (call.op->has(kIgnoresSelf)) {
-    const Results others = values_of(scope, call.operands.subspan(1));
-    const IncludeGuard device(call.operands[0].is_meta() ? KeySet(Key::Meta) : KeySet());
-    results.push_back(call.op->without_self(call.attributes, specs[0], others));
-  } else {
-    const Results values = values_of(scope, call.operands);
-    const bool reuse =
-        written != nullptr && values[0].numel() > 0 &&
-        written->may_overwrite(Scope::node_of(call.operands[0], *written), values[0]);
-    results = redispatch({call.op, call.attributes, values, Form::Fresh, true, reuse});
-  }
+  Results results = call.op->has(kIgnoresSelf) ? call_without_self(scope, call, specs[0])
+                                               : call_on_values(scope, call, written);
   if (thread_state.mode != nullptr) require_results(call, results, specs);
   if (call.op->has(kDataDependent)) {
     for (std::size_t i = 0; i < specs.size(); ++i)
@@ -90,25 +93,27 @@ Results run_write(Scope& scope, const Call& call, Specs& specs) {
 
 // The node for a view of `source`; null if only the storage can say where it lies.
 Ref<ViewNode> step_from(const Tensor& source, FunctionalStorage& storage, const Call& call,
-                        const Spec& spec) {
+                        const TensorImpl& view) {
   const Wrapper* wrapper = wrapper_of(source);
   if (source.numel() == 0 || (wrapper != nullptr && !wrapper->node)) return nullptr;
-  const bool is_same = same_elements(spec, source.spec());
-  if (!is_same && (call.op->has(kAddressesStorage) || spec.numel() == 0)) return nullptr;
+  const bool is_same = view.numel() == source.numel() && same_elements(view.spec(), source.spec());
+  if (!is_same && (call.op->has(kAddressesStorage) || view.numel() == 0)) return nullptr;
   ViewNode& parent = Scope::node_of(source, storage);
   if (is_same) return Ref<ViewNode>::share(&parent);
   if (parent.depth >= kLongestChain) return nullptr;
-  return make_ref<ViewNode>(spec, parent, call.bound());
+  return make_ref<ViewNode>(view.spec(), parent, call.bound());
 }
 
 Results run_view(Scope& scope, const Call& call) {
   const Tensor& source = call.operands.back();
   FunctionalStorage& storage = scope.storage_of(source);
-  const Spec spec = view_spec(call);
-  Ref<ViewNode> node = step_from(source, storage, call, spec);
+  Tensor view = call.op->has(kAddressesStorage)
+                    ? restride(source, view_spec(call))
+                    : Tensor(make_ref<TensorImpl>(*source.impl(), call.op->view, call.attributes));
+  Ref<ViewNode> node = step_from(source, storage, call, *view.impl());
   Results results;
   if (call.form == Form::View) {
-    results.push_back(restride(source, spec));
+    results.push_back(std::move(view));
   } else {
     scope.storage_of(call.operands[0]);  // Refuses a tensor of another scope.
     apply_view(call);

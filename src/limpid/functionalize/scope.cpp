@@ -74,6 +74,7 @@ void Scope::unwrap_all() {
   }
   while (FunctionalStorage* storage = made_.pop()) storage->orphan();
   written_memory_.clear();
+  latest_ = nullptr;
   adopted_.clear();
 }
 
@@ -112,8 +113,11 @@ FunctionalStorage& Scope::storage_of(const Tensor& tensor) {
                       : static_cast<FunctionalStorage*>(impl.storage().functional.get());
   if (storage != nullptr && storage->scope() != this) refuse_foreign(tensor);
   if (storage != nullptr && !(has_foreign_memory_ && storage->is_adopted())) return *storage;
-  const auto found = adopted_.find(&impl.storage());
-  Adopted& adopted = found != adopted_.end() ? found->second : adopt(impl.shared_storage());
+  if (latest_ == nullptr || &latest_->storage->storage() != &impl.storage()) {
+    const auto found = adopted_.find(&impl.storage());
+    latest_ = found != adopted_.end() ? &found->second : &adopt(impl.shared_storage());
+  }
+  Adopted& adopted = *latest_;
   if (has_foreign_memory_ && adopted.compared < written_memory_.size()) require_own_memory(adopted);
   return *adopted.storage;
 }
@@ -142,6 +146,7 @@ void Scope::require_own_memory(Adopted& adopted) {
 // A write to someone else's memory must still be made when its last tensor is gone.
 void Scope::sweep() {
   written_memory_.clear();
+  latest_ = nullptr;
   sweep_credit_ = kFirstSweep;
   for (auto entry = adopted_.begin(); entry != adopted_.end();) {
     const Storage& storage = *entry->first;

@@ -93,6 +93,8 @@ class Scope {
   List<Wrapper> wrappers_;
   List<FunctionalStorage> made_;
   std::unordered_map<const Storage*, Adopted> adopted_;
+  /// The entry that was looked up last, or null.
+  Adopted* latest_ = nullptr;
   /// The adopted storages that have been written. Others may lie over the same memory, but only if
   /// one of the two did not come from our allocator.
   std::vector<const Storage*> written_memory_;

@@ -144,13 +144,7 @@ Results run_kernel(const Call& call) {
 }
 
 Results run_on_cpu(const Call& call) {
-  Tensor result;
-  if (call.op->short_cut == nullptr || !call.op->short_cut(call, result)) {
-    return call.op->has(kView) ? run_view(call) : run_kernel(call);
-  }
-  Results results;
-  if (result.defined()) results.push_back(std::move(result));
-  return results;
+  return call.op->has(kView) ? run_view(call) : run_kernel(call);
 }
 
 }  // namespace

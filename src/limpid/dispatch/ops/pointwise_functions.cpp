@@ -159,6 +159,10 @@ Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other) {
   });
 }
 
+Tensor Tensor::div(const Scalar& other, std::optional<std::string_view> rounding_mode) const {
+  return blaming("div", [&] { return div(beside(*this, other), rounding_mode); });
+}
+
 Tensor rsub(const Tensor& self, const Scalar& other, const Scalar& alpha) {
   return blaming("rsub", [&] { return sub(beside(self, other), self, alpha); });
 }

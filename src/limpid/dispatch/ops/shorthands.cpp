@@ -64,10 +64,6 @@ std::vector<Tensor> Tensor::split(const Dims& split_sizes, int64_t dim) const {
   return split_with_sizes(split_sizes, dim);
 }
 
-Tensor Tensor::div(const Scalar& other, std::optional<std::string_view> rounding_mode) const {
-  return blaming(
-      "div", [&] { return div(scalar_tensor(other, result_type(*this, other)), rounding_mode); });
-}
 Tensor Tensor::max(const Tensor& other) const { return maximum(other); }
 Tensor Tensor::min(const Tensor& other) const { return minimum(other); }
 Tensor Tensor::where(const Tensor& condition, const Tensor& other) const {

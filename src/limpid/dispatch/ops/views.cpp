@@ -3,32 +3,43 @@
 
 #include <limpid/dispatch/declare.h>
 #include <limpid/dispatch/functions.h>
+#include <limpid/dispatch/handlers.h>
 
 namespace limpid {
 
 using namespace ops;
 
-Tensor Tensor::alias() const { return call(Alias{}, *this); }
+namespace {
+
+template <class Op>
+[[gnu::always_inline]] inline Tensor view_of(const Tensor& source, const Op& attributes) {
+  return detail::dispatch_view(operator_of<Op>(), &attributes, source);
+}
+
+}  // namespace
+
+Tensor Tensor::alias() const { return view_of(*this, Alias{}); }
 Tensor alias(const Tensor& self) { return self.alias(); }
 Tensor alias_copy(const Tensor& self) { return call_fresh(Alias{}, self); }
 
-Tensor Tensor::detach() const { return call(Detach{}, *this); }
+Tensor Tensor::detach() const { return view_of(*this, Detach{}); }
 Tensor detach(const Tensor& self) { return self.detach(); }
 Tensor detach_copy(const Tensor& self) { return call_fresh(Detach{}, self); }
 
-Tensor Tensor::view(const Dims& size) const { return call(View{size}, *this); }
+// The sizes are copied one by one, for a wider load would wait on the stores that just made them.
+Tensor Tensor::view(const Dims& size) const { return view_of(*this, View{std::span(size)}); }
 Tensor view_copy(const Tensor& self, const Dims& size) { return call_fresh(View{size}, self); }
 
-Tensor Tensor::view(DType dtype) const { return call(ViewDType{dtype}, *this); }
+Tensor Tensor::view(DType dtype) const { return view_of(*this, ViewDType{dtype}); }
 Tensor view_copy(const Tensor& self, DType dtype) { return call_fresh(ViewDType{dtype}, self); }
 
-Tensor Tensor::t() const { return call(T{}, *this); }
+Tensor Tensor::t() const { return view_of(*this, T{}); }
 const Tensor& Tensor::t_() const { return call_in_place(T{}, *this); }
 Tensor t(const Tensor& self) { return self.t(); }
 Tensor t_copy(const Tensor& self) { return call_fresh(T{}, self); }
 
 Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
-  return call(Transpose{dim0, dim1}, *this);
+  return view_of(*this, Transpose{dim0, dim1});
 }
 const Tensor& Tensor::transpose_(int64_t dim0, int64_t dim1) const {
   return call_in_place(Transpose{dim0, dim1}, *this);
@@ -40,13 +51,15 @@ Tensor transpose_copy(const Tensor& self, int64_t dim0, int64_t dim1) {
   return call_fresh(Transpose{dim0, dim1}, self);
 }
 
-Tensor Tensor::permute(const Dims& dims) const { return call(Permute{dims}, *this); }
+Tensor Tensor::permute(const Dims& dims) const { return view_of(*this, Permute{dims}); }
 Tensor permute(const Tensor& self, const Dims& dims) { return self.permute(dims); }
 Tensor permute_copy(const Tensor& self, const Dims& dims) {
   return call_fresh(Permute{dims}, self);
 }
 
-Tensor Tensor::select(int64_t dim, int64_t index) const { return call(Select{dim, index}, *this); }
+Tensor Tensor::select(int64_t dim, int64_t index) const {
+  return view_of(*this, Select{dim, index});
+}
 Tensor select(const Tensor& self, int64_t dim, int64_t index) { return self.select(dim, index); }
 Tensor select_copy(const Tensor& self, int64_t dim, int64_t index) {
   return call_fresh(Select{dim, index}, self);
@@ -54,7 +67,7 @@ Tensor select_copy(const Tensor& self, int64_t dim, int64_t index) {
 
 Tensor Tensor::slice(int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end,
                      int64_t step) const {
-  return call(Slice{dim, start, end, step}, *this);
+  return view_of(*this, Slice{dim, start, end, step});
 }
 Tensor slice(const Tensor& self, int64_t dim, std::optional<int64_t> start,
              std::optional<int64_t> end, int64_t step) {
@@ -65,26 +78,26 @@ Tensor slice_copy(const Tensor& self, int64_t dim, std::optional<int64_t> start,
   return call_fresh(Slice{dim, start, end, step}, self);
 }
 
-Tensor Tensor::expand(const Dims& size) const { return call(Expand{size}, *this); }
+Tensor Tensor::expand(const Dims& size) const { return view_of(*this, Expand{size}); }
 Tensor expand_copy(const Tensor& self, const Dims& size) { return call_fresh(Expand{size}, self); }
 
-Tensor Tensor::squeeze() const { return call(Squeeze{}, *this); }
+Tensor Tensor::squeeze() const { return view_of(*this, Squeeze{}); }
 const Tensor& Tensor::squeeze_() const { return call_in_place(Squeeze{}, *this); }
 Tensor squeeze(const Tensor& self) { return self.squeeze(); }
 Tensor squeeze_copy(const Tensor& self) { return call_fresh(Squeeze{}, self); }
 
-Tensor Tensor::squeeze(int64_t dim) const { return call(SqueezeDim{dim}, *this); }
+Tensor Tensor::squeeze(int64_t dim) const { return view_of(*this, SqueezeDim{dim}); }
 const Tensor& Tensor::squeeze_(int64_t dim) const { return call_in_place(SqueezeDim{dim}, *this); }
 Tensor squeeze(const Tensor& self, int64_t dim) { return self.squeeze(dim); }
 Tensor squeeze_copy(const Tensor& self, int64_t dim) { return call_fresh(SqueezeDim{dim}, self); }
 
-Tensor Tensor::unsqueeze(int64_t dim) const { return call(Unsqueeze{dim}, *this); }
+Tensor Tensor::unsqueeze(int64_t dim) const { return view_of(*this, Unsqueeze{dim}); }
 const Tensor& Tensor::unsqueeze_(int64_t dim) const { return call_in_place(Unsqueeze{dim}, *this); }
 Tensor unsqueeze(const Tensor& self, int64_t dim) { return self.unsqueeze(dim); }
 Tensor unsqueeze_copy(const Tensor& self, int64_t dim) { return call_fresh(Unsqueeze{dim}, self); }
 
 Tensor Tensor::diagonal(int64_t offset, int64_t dim1, int64_t dim2) const {
-  return call(Diagonal{offset, dim1, dim2}, *this);
+  return view_of(*this, Diagonal{offset, dim1, dim2});
 }
 Tensor diagonal(const Tensor& self, int64_t offset, int64_t dim1, int64_t dim2) {
   return self.diagonal(offset, dim1, dim2);
@@ -94,7 +107,7 @@ Tensor diagonal_copy(const Tensor& self, int64_t offset, int64_t dim1, int64_t d
 }
 
 Tensor Tensor::unfold(int64_t dimension, int64_t size, int64_t step) const {
-  return call(Unfold{dimension, size, step}, *this);
+  return view_of(*this, Unfold{dimension, size, step});
 }
 Tensor unfold_copy(const Tensor& self, int64_t dimension, int64_t size, int64_t step) {
   return call_fresh(Unfold{dimension, size, step}, self);
