@@ -1,5 +1,6 @@
 #include <limpid/dispatch/ops/pointwise.h>
 #include <limpid/dispatch/ops/views.h>
+#include <limpid/graph/control_flow.h>
 
 #include <random>
 
@@ -191,6 +192,26 @@ TEST(MetaUpdate, LocalEditInALongGraphTouchesOnlyItsNeighbours) {
   }
   graph.set_call(middle, ops::Exp{}, Form::InPlace);
   EXPECT_EQ(graph.update_meta(), 2);
+}
+
+TEST(MetaUpdate, GoesOnThroughSubgraphs) {
+  const auto rows_from = [](int64_t start) -> Function {
+    return [start](const Tensors& in) {
+      const auto row = [&](const Tensor& x) {
+        return cond(
+            in[1], [](const Tensor& t) { return t.exp(); }, [](const Tensor& t) { return -t; }, x);
+      };
+      return Tensors{map(row, in[0].slice(1, start)) + 1};
+    };
+  };
+  const Tensors inputs{wave({3, 5}), tensor(true)};
+  const Graph before = graph_of(rows_from(1), inputs);
+  Graph graph = before;
+  graph.set_call(graph.first(), ops::Slice{1, 3, std::nullopt, 1}, Form::View);
+  EXPECT_EQ(graph.update_meta(), 6);  // slice, scan, cond, exp, neg, add
+  graph.verify();
+  expect_same(graph.run(inputs), rows_from(3)(inputs));
+  expect_same(before.run(inputs), rows_from(1)(inputs));
 }
 
 TEST(Graph, VerifierFindsAValueUsedBeforeItIsMade) {

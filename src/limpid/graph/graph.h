@@ -179,7 +179,7 @@ class Graph {
   void erase_unused_constants();
 
   /// Recomputes the marked nodes' Meta tensors, and their users' as far as a geometry or a storage
-  /// changes. Returns how many nodes it recomputed.
+  /// changes, on into subgraphs. Returns how many nodes it recomputed.
   std::size_t update_meta();
 
   /// Throws unless uses and order are consistent, and every Meta tensor is what its rule gives.
@@ -199,6 +199,7 @@ class Graph {
   void set_use(ir::Use use, ir::Value* value);
   void mark(ir::Node* node);
   void mark_users(const ir::Value& value);
+  std::size_t update_subgraphs(ir::Node& node);
   void recompute(ir::Node& node);
 
   std::vector<ir::Value*> inputs_, constants_, outputs_;

@@ -1,6 +1,9 @@
 // Keeps the values' Meta tensors right after edits, with work in proportion to what changes.
 #include <limpid/core/check.h>
+#include <limpid/dispatch/forms.h>
 #include <limpid/dispatch/handlers.h>
+#include <limpid/graph/calls.h>
+#include <limpid/graph/control/operators.h>
 #include <limpid/graph/graph.h>
 #include <limpid/graph/infer.h>
 
@@ -33,6 +36,26 @@ void require_schema(const Operator& op, Form form, ir::Values operands) {
   }
 }
 
+// What a node passes to its subgraphs, in order. Empty for a user's operator, which does not say.
+Specs passed_by(const Node& node) {
+  const auto* scan = node.as<ops::Scan>();
+  const bool is_cond = node.as<ops::Cond>() != nullptr;
+  Specs passed;
+  if (scan == nullptr && !is_cond && node.as<ops::WhileLoop>() == nullptr &&
+      node.as<ops::WhileLoopBackward>() == nullptr && node.as<ops::CallGraph>() == nullptr &&
+      node.as<ops::WithGradMode>() == nullptr) {
+    return passed;
+  }
+  for (int64_t i = is_cond ? 1 : 0; i < std::ssize(node.operands()) && node.operand(i) != nullptr;
+       ++i) {
+    const bool has_rows =
+        scan != nullptr && i >= scan->carried && i - scan->carried < scan->scanned;
+    const Spec& spec = node.operand(i)->spec();
+    passed.emplace_back(spec.sizes.slice(has_rows ? 1 : 0), spec.dtype);
+  }
+  return passed;
+}
+
 }  // namespace
 
 Results ir::infer(const BoundOp& op, Form form, Values operands) {
@@ -56,6 +79,32 @@ void Graph::mark_users(const Value& value) {
   for (const ir::Use& use : value.uses_) {
     if (use.node != nullptr) mark(use.node);
   }
+}
+
+// A subgraph takes values in any layout, so only other sizes or dtypes concern it. It may be
+// shared, and is changed in a copy.
+std::size_t Graph::update_subgraphs(Node& node) {
+  const Specs passed = passed_by(node);
+  std::vector<Subgraph> subgraphs = node.subgraphs();
+  std::size_t recomputed = 0;
+  const auto is_outdated = [&](const Value* input) {
+    const Spec &spec = input->spec(),
+               &given = input->index() < passed.size() ? passed[input->index()] : spec;
+    return given.sizes != spec.sizes || given.dtype != spec.dtype;
+  };
+  for (Subgraph& subgraph : subgraphs) {
+    if (subgraph == nullptr || std::ranges::none_of(subgraph->inputs(), is_outdated)) continue;
+    Graph copy = *subgraph;
+    for (Value* input : copy.inputs_) {
+      if (!is_outdated(input)) continue;
+      input->meta_ = detail::make_meta(passed[input->index()]);
+      copy.mark_users(*input);
+    }
+    recomputed += copy.update_meta();
+    subgraph = std::make_shared<const Graph>(std::move(copy));
+    set_subgraphs(&node, subgraphs);
+  }
+  return recomputed;
 }
 
 void Graph::recompute(Node& node) {
@@ -86,6 +135,7 @@ std::size_t Graph::update_meta() {
     Node& node = *marked_.front();
     std::size_t heap = marked_.size();
     try {
+      if (node.op().has(kHigherOrder)) recomputed += update_subgraphs(node);
       recompute(node);
     } catch (Error& error) {
       ir::blame(error, node);
