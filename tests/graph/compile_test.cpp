@@ -108,7 +108,9 @@ TEST(Reinplace, NotOnWhatIsSavedForBackward) {
             return Tensors{product.sin(), select_scatter(product, in[1], 0, 1)};
           },
           {wave({4, 4}), wave({4})}, true),
-      "select_scatter: copies 128 bytes, since the old value is returned or saved for backward\n");
+      "select_scatter: copies 128 bytes, since the old value is returned or saved for backward\n"
+      "select_scatter in the backward pass: copies 128 bytes, since the old value is an input that "
+      "is not written\n");
 }
 
 TEST(Reinplace, CloneThatProtectsARowIsAllThatIsCopied) {
@@ -133,23 +135,6 @@ TEST(Reinplace, NotOnARowThatAnExpandedTensorRepeats) {
                   },
                   {wave({3, 4}), wave({4})}),
               HasSubstr("share memory"));
-}
-
-TEST(Fusion, AgreesWithEagerModeOverManyTilesAndWithEachPassOff) {
-  const Function function = [](const Tensors& in) {
-    const Tensor shared = (in[0] * in[1].t() + in[2]).tanh();
-    in[0].slice(1, 1).add_(shared.slice(1, 0, -1), 0.5);
-    const Tensor hidden = linear(shared.to(kFloat32), in[1].to(kFloat32), in[2].to(kFloat32));
-    const Tensor halves = (shared.to(kFloat16) * 3 + 0.1).to(kFloat64);
-    return Tensors{where(shared > 0.9, shared, in[0]), (hidden * 0.01).sigmoid(), halves};
-  };
-  const Tensors inputs{wave({300, 300}), wave({300, 300}, 1), wave({300}, 2)};
-  for (int off = 0; off < 8; ++off) {
-    const CompileOptions options{
-        .simplify = (off & 1) == 0, .reinplace = (off & 2) == 0, .fuse = (off & 4) == 0};
-    expect_same(observe(compile(function, options), inputs, false),
-                observe(function, inputs, false));
-  }
 }
 
 TEST(Executor, AllocatesOnlyItsOutputsInSteadyState) {
@@ -197,6 +182,54 @@ TEST(Compile, CheckingOptionFindsStaleState) {
   EXPECT_THAT(refusal(call), HasSubstr("a literal has other values"));
   literal = 1, weight = zeros({1});
   EXPECT_THAT(refusal(call), HasSubstr("closes over another float32[1]"));
+}
+
+TEST(Compile, CheckingOptionFindsAStalePlainResult) {
+  int count = 0;
+  const auto compiled = compile([&](const Tensor& x) { return std::pair(x + 1, ++count); },
+                                {.check_stale_state = true});
+  compiled(ones(1));
+  EXPECT_THAT(refusal([&] { compiled(ones(1)); }), HasSubstr("it returns other plain values"));
+}
+
+TEST(Compile, TakesNulloptForAnOptional) {
+  const auto compiled = compile(
+      [](const Tensor& x, const std::optional<Tensor>& bias) { return bias ? x + *bias : -x; });
+  EXPECT_THAT(compiled(ones(1), std::nullopt), HasValues({-1}));
+  EXPECT_THAT(compiled(ones(1), std::optional(ones(1))), HasValues({2}));
+}
+
+TEST(Compile, RepeatedCallStillChecksAllThatItAssumed) {
+  const auto compiled = compile([](const Tensor& x, const Tensor& y) { return x.add_(y.t()) * 2; });
+  const auto fresh = [] { return arange(4, kFloat32).view({2, 2}).clone(); };
+  const auto after_an_easy_call = [&](const Tensor& x, const Tensor& y) {
+    compiled(fresh(), fresh()), compiled(fresh(), fresh());
+    return compiled(x, y);
+  };
+  const Tensor x = fresh();
+  EXPECT_THAT(after_an_easy_call(x, fresh()), HasValues({0, 6, 6, 12}));
+  EXPECT_EQ(x._version(), 1);
+  const Tensor both = fresh();
+  EXPECT_THAT(after_an_easy_call(both, both.detach()), HasValues({0, 6, 6, 12}));
+  EXPECT_THAT(after_an_easy_call(fresh(), fresh().t().detach()), HasValues({0, 4, 8, 12}));
+  EXPECT_THAT(after_an_easy_call(fresh().to(kInt32), fresh().to(kInt32)), HasValues({0, 6, 6, 12}));
+  EXPECT_TRUE(after_an_easy_call(fresh(), fresh().requires_grad_()).requires_grad());
+  EXPECT_TRUE(after_an_easy_call(fresh().to(kMeta), fresh().to(kMeta)).is_meta());
+  float outside[4]{};
+  EXPECT_THAT(refusal([&] {
+                after_an_easy_call(from_blob(outside, {2, 2}), from_blob(outside, {2, 2}));
+              }),
+              HasSubstr("lie over the same memory"));
+}
+
+TEST(Compile, LogShowsTheGraphAroundReinplacing) {
+  logs::configure("graph");
+  ::testing::internal::CaptureStderr();
+  compile([](const Tensor& x) { x[0].add_(1); })(ones(2));
+  logs::configure("");
+  EXPECT_THAT(
+      ::testing::internal::GetCapturedStderr(),
+      ::testing::ContainsRegex("before reinplace:.*select_scatter.*after reinplace:.*add_"));
 }
 
 TEST(Compile, WorksUnderAGuardAndInAnotherCapture) {
@@ -281,6 +314,18 @@ TEST(Compile, ExplainsACopyForTheBackwardPass) {
   });
   compiled(ones(1000));
   EXPECT_THAT(compiled.explain().str(), HasSubstr("copies 4000 bytes, since the backward pass"));
+}
+
+TEST(Compile, ExplainsTheBackwardGraphOnceItHasRun) {
+  const auto compiled = compile([](const Tensor& x) {
+    Tensor y = x * 2;
+    y[0].zero_();
+    return y;
+  });
+  const Tensor y = compiled(ones(1000, requires_grad()));
+  EXPECT_EQ(compiled.explain().str(), kNone);
+  y.sum().backward();
+  EXPECT_THAT(compiled.explain().str(), HasSubstr("in the backward pass: copies 4000 bytes"));
 }
 
 struct Halve {

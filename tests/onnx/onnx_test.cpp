@@ -231,7 +231,7 @@ TEST_F(Onnx, RefusesAUsersOperator) {
   EXPECT_THAT(
       refusal_of(program),
       EndsWith("test::mystery: ONNX has no such operator; write it in terms of the built-in "
-               "ones (in node 1 of 1, which has no LabelGuard)"));
+               "ones (in node 1 of 1; a LabelGuard would name it)"));
 }
 
 TEST_F(Onnx, RefusesBadNamesPathsAndPrograms) {

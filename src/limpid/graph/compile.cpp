@@ -2,9 +2,10 @@
 #include <limpid/graph/compile.h>
 
 #include <limpid/core/check.h>
+#include <limpid/dispatch/handlers.h>
 #include <limpid/dispatch/ops/copies.h>
 #include <limpid/dispatch/ops/views.h>
-#include <limpid/graph/executor/executor.h>
+#include <limpid/graph/executor/direct_call.h>
 #include <limpid/graph/passes/storages.h>
 #include <limpid/graph/program.h>
 
@@ -72,14 +73,28 @@ void note_saved_copies(const Graph& graph, const Plan& plan, Explanation& explan
 // A backend may use its buffers again, and a saved value or a gradient has to outlast that.
 Tensor unshared(Tensor result, Operands inputs) {
   if (!result.defined()) return result;
-  const Storage& storage = result.impl()->storage();
-  const bool is_ours =
-      result.impl()->use_count() == 1 && storage.use_count() == 1 && storage.has_bytes_to_itself();
   const auto is_input = [&](const Tensor& input) {
     return input.defined() && input.is_alias_of(result);
   };
-  return is_ours || std::ranges::any_of(inputs, is_input) ? result : result.clone();
+  return is_sole_handle(result) || std::ranges::any_of(inputs, is_input) ? result : result.clone();
 }
+
+// A backward graph is compiled by the thread that first needs it.
+struct Compiled {
+  std::mutex mutex;
+  /// Null with a backend. It lives as long as the program, which a backward pass may outlive.
+  const exec::Executor* forward = nullptr;
+  Explanation forward_copies, backward_copies;
+
+  Explanation explain() {
+    Explanation all = forward_copies;
+    const std::lock_guard lock(mutex);
+    for (const auto& [op, bytes, reason] : backward_copies.copies) {
+      all.copies.push_back({op + " in the backward pass", bytes, reason});
+    }
+    return all;
+  }
+};
 
 struct Compiler {
   Runner operator()(const Graph& source, const Plan* forward) const {
@@ -105,8 +120,12 @@ struct Compiler {
     simplify(*graph);
     const auto executor = std::make_shared<exec::Executor>(*graph, destinations, options);
     if (forward != nullptr) {
-      *copies = executor->explanation();
-      note_saved_copies(*graph, *forward, *copies);
+      compiled->forward = executor.get();
+      compiled->forward_copies = executor->explanation();
+      note_saved_copies(*graph, *forward, compiled->forward_copies);
+    } else {
+      const std::lock_guard lock(compiled->mutex);
+      compiled->backward_copies = executor->explanation();
     }
     return [graph, executor](Operands inputs, Results& outputs) { (*executor)(inputs, outputs); };
   }
@@ -141,16 +160,23 @@ struct Compiler {
   }
 
   CompileOptions options;
-  /// Only for the forward graph, which is compiled at once.
-  Explanation* copies;
+  std::shared_ptr<Compiled> compiled = std::make_shared<Compiled>();
 };
 
 }  // namespace
 
 std::shared_ptr<const RunnableProgram> compile_program(const Program& program,
-                                                       const CompileOptions& options,
-                                                       Explanation& copies) {
-  return std::make_shared<RunnableProgram>(program, Compiler{options, &copies});
+                                                       const CompileOptions& options) {
+  const Compiler compiler{options};
+  const auto runnable = std::make_shared<RunnableProgram>(program, compiler);
+  runnable->explain = [compiled = compiler.compiled] { return compiled->explain(); };
+  const exec::Executor* executor = compiler.compiled->forward;
+  if (executor != nullptr && exec::DirectCall::serves(program, *executor)) {
+    runnable->short_cut = exec::DirectCall(runnable->program(), *executor);
+  }
+  return runnable;
 }
+
+Explanation explain(const RunnableProgram& compiled) { return compiled.explain(); }
 
 }  // namespace limpid::detail

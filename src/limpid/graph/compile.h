@@ -39,15 +39,14 @@ namespace detail {
 template <class Function, class... Args>
 concept Takes = std::invocable<Function&, std::add_lvalue_reference_t<std::decay_t<const Args>>...>;
 
-/// Also notes the copies that the forward graph makes.
 std::shared_ptr<const RunnableProgram> compile_program(const Program& program,
-                                                       const CompileOptions& options,
-                                                       Explanation& copies);
+                                                       const CompileOptions& options);
+Explanation explain(const RunnableProgram& compiled);
 
 class ProgramCache {
  public:
   /// What goes with a program to make the function's result of its tensors.
-  using AnyMould = std::shared_ptr<const void>;
+  using AnyMould = std::shared_ptr<const MouldBase>;
   using Capture = FunctionRef<std::vector<Tensor>(Operands, AnyMould&)>;
 
   explicit ProgramCache(CompileOptions options);
@@ -115,9 +114,9 @@ class CompiledProgram : public Program {
  public:
   CompiledProgram(Program program, CompileOptions options)
       : Program(std::move(program)), options_(std::move(options)) {
-    this->runnable_ = detail::compile_program(this->program(), options_, copies_);
+    this->runnable_ = detail::compile_program(this->program(), options_);
   }
-  const Explanation& explain() const { return copies_; }
+  Explanation explain() const { return detail::explain(*this->runnable_); }
   /// Compiles again after the pass.
   void transform(const Pass& pass) {
     Program changed = *this;
@@ -127,7 +126,6 @@ class CompiledProgram : public Program {
 
  private:
   CompileOptions options_;
-  Explanation copies_;
 };
 
 /// Takes a function over tensors, containers of tensors and plain values, or an ExportedProgram.

@@ -30,7 +30,8 @@ std::string summary(const Leaves& leaves) {
 
 // Taken while the tensors can still be looked at.
 struct Outline {
-  explicit Outline(const Leaves& leaves) : structure(leaves.structure), tensors(summary(leaves)) {}
+  explicit Outline(const Leaves& leaves)
+      : structure(leaves.structure()), tensors(summary(leaves)) {}
 
   void require_same(const Outline& other, std::string_view op, const char* what) const {
     if (tensors != other.tensors)

@@ -79,8 +79,9 @@ auto while_loop(Test&& test, Body&& body, const Carried&... carried) {
   const auto advance = [&](Operands tensors) {
     const auto next = call(body, tensors);
     const Leaves alone = leaves_of(std::tie(next)), several = leaves_of(next);
-    return sizeof...(Carried) == 1 && several.structure != leaves_of(initial).structure ? alone
-                                                                                        : several;
+    return sizeof...(Carried) == 1 && several.structure() != leaves_of(initial).structure()
+               ? alone
+               : several;
   };
   auto last = refilled(
       initial, while_loop_flat([&](Operands tensors) -> Tensor { return call(test, tensors); },

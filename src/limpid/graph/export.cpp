@@ -88,20 +88,20 @@ void ExportedProgram::transform(const Pass& pass) {
 }
 
 std::vector<Tensor> ExportedProgram::operator()(const std::vector<Tensor>& inputs) const {
-  detail::Leaves arguments{.structure = program().plan.structure};
-  arguments.tensors.append(inputs);
   Results results;
-  call(arguments, results);
+  call(program().plan.structure, inputs, results);
   return {results.begin(), results.end()};
 }
 
-void ExportedProgram::call(const detail::Leaves& arguments, Results& results) const {
+void ExportedProgram::call(std::string_view structure, Operands tensors, Results& results) const {
   detail::Frame frame;
   std::string why;
-  if (arguments.structure != program().plan.structure) {
+  if (structure != program().plan.structure) {
     why = text("expected arguments of the form ( {}), got ( {})", program().plan.structure,
-               arguments.structure);
-  } else if (detail::bind(program(), arguments.tensors, frame, &why)) {
+               structure);
+  } else if (runnable_->short_cut && runnable_->short_cut(tensors, results)) {
+    return;
+  } else if (detail::bind(program(), tensors, frame, &why)) {
     return runnable_->call(frame, results);
   }
   throw Error("ExportedProgram", why + "; export the function again for these inputs");

@@ -26,8 +26,6 @@ requires(
     sizeof...(Given) ==
     sizeof...(Wanted)) inline constexpr bool narrows<std::tuple<Given...>, std::tuple<Wanted...>> =
     (narrows<Given, Wanted> || ...);
-template <class Given, class Wanted>
-concept Narrows = narrows<Given, Wanted>;
 }  // namespace detail
 
 /// Names the nodes that this thread captures meanwhile. Labels nest, as in "block.3/attention".
@@ -88,7 +86,8 @@ class ExportedProgram {
   const detail::Program& program() const;
 
  protected:
-  void call(const detail::Leaves& arguments, Results& results) const;
+  /// Takes the two parts of the arguments' Leaves.
+  void call(std::string_view structure, Operands tensors, Results& results) const;
   std::shared_ptr<const detail::RunnableProgram> runnable_;
 };
 
@@ -100,21 +99,23 @@ class ExportedFunction : public ExportedProgram {
       : ExportedProgram(program), mould_(std::move(mould)) {}
 
   Result operator()(const Args&... arguments) const {
-    Results results;
-    call(detail::leaves_of(arguments...), results);
-    return mould_.fill(results);
+    return call_on(detail::leaves_of(arguments...));
   }
 
   /// An example of 2 for a `double` must not make 2.5 pass for 2.
-  template <class... Given>
-  requires detail::Narrows<std::tuple<Given...>, std::tuple<Args...>> Result
-  operator()(const Given&... arguments) const {
-    Results results;
-    call(detail::leaves_of(arguments...), results);
-    return mould_.fill(results);
+  template <class... Given,
+            class = std::enable_if_t<detail::narrows<std::tuple<Given...>, std::tuple<Args...>>>>
+  Result operator()(const Given&... arguments) const {
+    return call_on(detail::leaves_of(arguments...));
   }
 
  private:
+  Result call_on(const detail::Leaves& arguments) const {
+    Results results;
+    call(arguments.structure(), arguments.tensors, results);
+    return mould_.fill(results);
+  }
+
   detail::Mould<Result> mould_;
 };
 

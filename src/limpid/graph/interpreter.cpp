@@ -1,5 +1,6 @@
 // Runs a graph through the dispatcher, so that every key sees its calls.
 #include <limpid/core/check.h>
+#include <limpid/dispatch/handlers.h>
 #include <limpid/graph/calls.h>
 #include <limpid/graph/infer.h>
 
@@ -10,12 +11,6 @@ namespace {
 
 using ir::Node;
 using ir::Value;
-
-bool is_sole_handle(const Tensor& tensor) {
-  const detail::TensorImpl* impl = tensor.impl();
-  return impl != nullptr && impl->use_count() == 1 && impl->keys() == 0 &&
-         impl->storage().use_count() == 1 && impl->storage().has_bytes_to_itself();
-}
 
 // A plain call of a subgraph is made here, so that the keys see the operators in it.
 void evaluate(const Node& node, Results& operands, bool reuse, Results& results) {
@@ -29,7 +24,8 @@ void evaluate(const Node& node, Results& operands, bool reuse, Results& results)
     return;
   }
   Call call = node.call(operands);
-  call.reuse = reuse && !operands.empty() && is_sole_handle(operands[0]);
+  call.reuse = reuse && !operands.empty() && operands[0].defined() &&
+               operands[0].impl()->keys() == 0 && detail::is_sole_handle(operands[0]);
   results = redispatch(call);
   for (const Tensor* written : call.written()) results.push_back(*written);
 }

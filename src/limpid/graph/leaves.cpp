@@ -6,35 +6,30 @@
 #include <charconv>
 
 namespace limpid::detail {
-namespace {
 
-template <class Number>
-void append(std::string& text, Number number) {
-  char digits[32];
-  text.append(digits, std::to_chars(digits, std::end(digits), number).ptr);
-}
-
-}  // namespace
-
-void Leaves::add(const Scalar& number) {
-  structure += to_string(number);
-  structure += ' ';
-}
+void Leaves::add(const Scalar& number) { text_.append(to_string(number) + ' '); }
 
 // With its length, so that no string can pass for other leaves.
 void Leaves::add(std::string_view string) {
-  append(structure, string.size());
-  structure.append("'").append(string).append("' ");
+  add_count(string.size());
+  text_.push_back('\'');
+  text_.append(string);
+  add_word('\'');
 }
 
 void Leaves::open(std::size_t count) {
-  structure += '[';
-  append(structure, count);
-  structure += ' ';
+  text_.push_back('[');
+  add_count(count);
+  text_.push_back(' ');
+}
+
+void Leaves::add_count(std::size_t count) {
+  char digits[20];
+  text_.append(std::string_view(digits, std::to_chars(digits, std::end(digits), count).ptr));
 }
 
 void require_same_leaves(const Leaves& before, const Leaves& after) {
-  if (before.structure == after.structure &&
+  if (before.structure() == after.structure() &&
       std::ranges::equal(before.tensors, after.tensors,
                          [](const Tensor& a, const Tensor& b) { return a.is_same(b); })) {
     return;

@@ -12,21 +12,30 @@
 
 namespace limpid::detail {
 
-struct Leaves {
+class Leaves {
+ public:
   /// In order. An undefined one counts too.
   SmallVector<Tensor, 8> tensors;
   /// All else, as text such as `[2 T T ] 0.5`: it is equal just where all else is.
-  std::string structure;
+  std::string_view structure() const { return {text_.data(), text_.size()}; }
 
   void add(const Tensor& tensor) {
-    tensors.push_back(tensor);
-    structure.push_back('T');
-    structure.push_back(' ');
+    tensors.emplace_back(tensor);
+    add_word('T');
   }
   void add(const Scalar& number);
   void add(std::string_view string);
   void open(std::size_t count);
-  void close() { structure += "] "; }
+  void close() { add_word(']'); }
+
+ private:
+  void add_word(char letter) {
+    text_.emplace_back(letter);
+    text_.emplace_back(' ');
+  }
+  void add_count(std::size_t count);
+
+  SmallVector<char, 64> text_;
 };
 
 template <class T>
@@ -39,7 +48,7 @@ concept Iterable = requires(T& items) {
 };
 template <class T>
 concept PlainValue = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, Scalar> ||
-    std::is_convertible_v<const T&, std::string_view>;
+    std::is_same_v<T, std::nullopt_t> || std::is_convertible_v<const T&, std::string_view>;
 
 /// Calls `visit` on each part of a value that is neither a tensor nor plain.
 template <class T, class Visit>
@@ -70,6 +79,8 @@ void collect_leaves(const T& value, Leaves& leaves) {
     value != nullptr ? leaves.add(std::string_view(value)) : leaves.add(Scalar(0));
   } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
     leaves.add(std::string_view(value));
+  } else if constexpr (std::is_same_v<T, std::nullopt_t>) {
+    collect_leaves(std::optional<bool>(), leaves);
   } else if constexpr (PlainValue<T>) {
     leaves.add(Scalar(value));
   } else {
@@ -117,9 +128,14 @@ using FlatFunction = std::function<std::vector<Tensor>(Operands)>;
 /// Throws if a function has changed its arguments other than through their tensors.
 void require_same_leaves(const Leaves& before, const Leaves& after);
 
+struct MouldBase {
+  /// The result's, as in Leaves.
+  std::string structure;
+};
+
 /// What a function returns, but for its tensors.
 template <class Result>
-struct Mould {
+struct Mould : MouldBase {
   std::optional<Result> result;
 
   /// Calls the function on copies of the arguments that hold `tensors`, and takes its result's
@@ -132,6 +148,7 @@ struct Mould {
     result.emplace(std::apply(function, arguments));
     require_same_leaves(before, leaves_of(arguments));
     const Leaves leaves = leaves_of(*result);
+    structure = leaves.structure();
     replace_tensors(*result, [] { return Tensor(); });
     return {leaves.tensors.begin(), leaves.tensors.end()};
   }
@@ -146,7 +163,7 @@ struct Mould {
 };
 
 template <>
-struct Mould<void> {
+struct Mould<void> : MouldBase {
   template <class Function, class... Args>
   std::vector<Tensor> take(Function& function, Operands tensors, std::tuple<Args...> arguments) {
     const auto returning = [&](Args&... each) { return function(each...), 0; };

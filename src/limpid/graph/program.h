@@ -2,6 +2,7 @@
 // ExportedProgram and compile stand on this. Internal to the library.
 #pragma once
 
+#include <limpid/graph/explanation.h>
 #include <limpid/graph/export.h>
 #include <limpid/graph/plan.h>
 
@@ -79,6 +80,11 @@ class RunnableProgram {
 
   /// Does what the function did, for a frame that `bind` has accepted, and gives its tensors.
   void call(Frame& frame, Results& returned) const;
+
+  /// If set, may be offered a call in place of `bind` and `call`, and says whether it took it.
+  std::function<bool(Operands arguments, Results& returned)> short_cut;
+  /// Set for a compiled program.
+  std::function<Explanation()> explain;
 
  private:
   Program program_;

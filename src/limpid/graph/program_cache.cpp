@@ -14,18 +14,21 @@ struct Entry {
   const std::type_info* types;
   ProgramCache::AnyMould mould;
   std::shared_ptr<const RunnableProgram> runnable;
-  Explanation copies;
 };
+
+bool has_form(const Entry& entry, const std::type_info& types, const Leaves& arguments) {
+  return *entry.types == types && entry.runnable->program().plan.structure == arguments.structure();
+}
 
 bool holds_for(const Entry& entry, const std::type_info& types, const Leaves& arguments,
                Frame& frame, std::string* why) {
   const Program& program = entry.runnable->program();
-  if (*entry.types == types && program.plan.structure == arguments.structure) {
+  if (has_form(entry, types, arguments)) {
     return detail::bind(program, arguments.tensors, frame, why);
   }
   if (why != nullptr) {
     *why = text("expected arguments of the form ( {}) and of the same types, got ( {})",
-                program.plan.structure, arguments.structure);
+                program.plan.structure, arguments.structure());
   }
   return false;
 }
@@ -124,13 +127,21 @@ ProgramCache::~ProgramCache() = default;
 ProgramCache::AnyMould ProgramCache::call(const std::type_info& types, const Leaves& arguments,
                                           Capture capture, Results& results) {
   const auto entries = state_->current();
+  if (!entries->empty() && !state_->options.check_stale_state) {
+    const Entry& latest = *entries->front();
+    const auto& short_cut = latest.runnable->short_cut;
+    if (short_cut && has_form(latest, types, arguments) && short_cut(arguments.tensors, results))
+      return latest.mould;
+  }
   Frame frame;
   for (const auto& entry : *entries) {
     if (!holds_for(*entry, types, arguments, frame, nullptr)) continue;
     if (state_->options.check_stale_state) {
-      AnyMould unused;
-      const std::string stale =
-          difference(entry->runnable->program(), state_->capture(arguments, capture, unused));
+      AnyMould mould;
+      std::string stale =
+          difference(entry->runnable->program(), state_->capture(arguments, capture, mould));
+      if (stale.empty() && mould->structure != entry->mould->structure)
+        stale = "it returns other plain values";
       if (!stale.empty()) {
         throw Error("compile", text("C++ state has changed the function since its capture: {}; "
                                     "pass what changes as an argument, or keep it in a tensor",
@@ -148,8 +159,8 @@ ProgramCache::AnyMould ProgramCache::call(const std::type_info& types, const Lea
     logs::print(logs::Topic::Recompiles, "capturing again: " + why);
   }
   const auto entry = std::make_shared<Entry>(Entry{&types});
-  entry->runnable = compile_program(state_->capture(arguments, capture, entry->mould),
-                                    state_->options, entry->copies);
+  entry->runnable =
+      compile_program(state_->capture(arguments, capture, entry->mould), state_->options);
   if (!holds_for(*entry, types, arguments, frame, &why)) {
     throw Error("compile", text("an input changed while the function was captured: {}", why));
   }
@@ -162,7 +173,7 @@ Explanation ProgramCache::explain() const {
   const auto entries = state_->current();
   if (entries->empty())
     throw Error("explain", "expected a function that has been called; call it first");
-  return entries->front()->copies;
+  return entries->front()->runnable->explain();
 }
 
 std::size_t ProgramCache::captures() const {

@@ -33,7 +33,7 @@ ProgramTracer::~ProgramTracer() {
 }
 
 std::vector<Tensor> ProgramTracer::begin(const Leaves& arguments) {
-  plan_.structure = arguments.structure;
+  plan_.structure = arguments.structure();
   require(options_.input_names.size() <= arguments.tensors.size(),
           "expected at most {} input names, got {}", arguments.tensors.size(),
           options_.input_names.size());

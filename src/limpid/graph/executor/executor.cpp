@@ -1,14 +1,12 @@
 #include <limpid/graph/executor/executor.h>
 
 #include <limpid/core/check.h>
-#include <limpid/core/log.h>
 #include <limpid/dispatch/handlers.h>
 #include <limpid/kernels/copy.h>
 
 namespace limpid::exec {
 
 using detail::Storage;
-using detail::thread_state;
 using Kind = Schedule::Buffer::Kind;
 
 class Executor::Lease {
@@ -43,8 +41,6 @@ Executor::Executor(const Graph& pure, std::span<const ir::Destination> destinati
       schedule_(make_schedule(imperative_, options.fuse)) {
   constexpr std::size_t kMostIdle = 256;
   idle_.reserve(kMostIdle);
-  const Pass report = [](Graph&) {};  // For the log and the verifier.
-  run_pass("execution", report, imperative_.graph);
   for (const ir::Value* input : graph().inputs()) {
     if (!input->uses().empty()) used_inputs_.push_back(input->index());
   }
@@ -53,10 +49,25 @@ Executor::Executor(const Graph& pure, std::span<const ir::Destination> destinati
   }
 }
 
+void Executor::run(std::byte* const* inputs, Made& made) const {
+  const Lease run(*this);
+  for (const std::uint32_t i : used_inputs_) run->point(i, inputs[i]);
+  for (const std::uint32_t i : output_buffers_) {
+    run->point(i, made.emplace_back(detail::make_ref<Storage>(schedule_.buffers[i].bytes))->data());
+  }
+  const ExcludeGuard as_for_a_kernel(KeySet::from(Key::Mode));
+  run->execute();
+}
+
+Tensor Executor::made_output(std::size_t position, const Made& made) const {
+  const Place& place = *schedule_.outputs[position];
+  const auto buffer = std::ranges::lower_bound(output_buffers_, place.buffer);
+  return Tensor(
+      detail::make_ref<detail::TensorImpl>(place.spec, made[buffer - output_buffers_.begin()]));
+}
+
 void Executor::operator()(Operands inputs, Results& outputs) const {
-  // A guard, a mode or Meta must see each operator, and gets the pure graph.
-  KeySet keys =
-      thread_state.mode != nullptr ? thread_state.included | Key::Mode : thread_state.included;
+  KeySet keys;
   bool fits = true;
   Results relaid;
   for (const std::uint32_t i : used_inputs_) {
@@ -66,7 +77,7 @@ void Executor::operator()(Operands inputs, Results& outputs) const {
     if (relaid.empty()) relaid.append(inputs);
     fits &= !expected.overlaps_itself();
   }
-  if (!fits || keys - (Key::Track | Key::Autograd) != KeySet()) {
+  if (!fits || is_watched(keys)) {
     for (Tensor& output : pure_.run({inputs.begin(), inputs.end()}))
       outputs.push_back(std::move(output));
     return;
@@ -81,24 +92,16 @@ void Executor::operator()(Operands inputs, Results& outputs) const {
   }
   if (!relaid.empty()) inputs = relaid;
 
-  const Lease run(*this);
-  for (const std::uint32_t i : used_inputs_) run->point(i, detail::data(inputs[i]));
-  detail::SmallVector<detail::Ref<Storage>, 8> made;
-  for (const std::uint32_t i : output_buffers_) {
-    run->point(i, made.emplace_back(detail::make_ref<Storage>(schedule_.buffers[i].bytes))->data());
-  }
-  {
-    const ExcludeGuard as_for_a_kernel(KeySet::from(Key::Mode));
-    run->execute();
-  }
+  kernels::Scratch<std::byte*, 64> firsts(inputs.size());
+  for (const std::uint32_t i : used_inputs_) firsts[i] = detail::data(inputs[i]);
+  Made made;
+  run(firsts.data(), made);
   for (const std::optional<Place>& place : schedule_.outputs) {
     Tensor& output = outputs.emplace_back();
     if (!place) continue;
     const Schedule::Buffer& buffer = schedule_.buffers[place->buffer];
     if (buffer.kind == Kind::Output) {
-      const auto position =
-          std::ranges::lower_bound(output_buffers_, place->buffer) - output_buffers_.begin();
-      output = Tensor(detail::make_ref<detail::TensorImpl>(place->spec, made[position]));
+      output = made_output(&place - schedule_.outputs.data(), made);
     } else if (buffer.kind == Kind::Constant) {
       output = detail::restride(buffer.constant, place->spec);
     } else if (const Tensor& input = inputs[place->buffer];

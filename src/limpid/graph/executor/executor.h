@@ -9,6 +9,14 @@
 
 namespace limpid::exec {
 
+/// Whether a guard, a mode or Meta must see each operator that this thread calls on tensors with
+/// these keys.
+inline bool is_watched(KeySet keys) {
+  const detail::ThreadState& thread = detail::thread_state;
+  return thread.mode != nullptr ||
+         (keys | thread.included) - (Key::Track | Key::Autograd) != KeySet();
+}
+
 /// Threads may call it at once. In steady state a call allocates only its outputs.
 class Executor {
  public:
@@ -19,7 +27,15 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
   ~Executor() { delete spare_.load(); }
 
+  /// Runs the pure graph operator by operator if the call is watched.
   void operator()(Operands inputs, Results& outputs) const;
+
+  /// The storages of the outputs that lie in no input and no constant.
+  using Made = detail::SmallVector<detail::Ref<detail::Storage>, 8>;
+  /// Takes the first element of each input that is used, which must be laid out as the graph's is.
+  void run(std::byte* const* inputs, Made& made) const;
+  /// For an output that lies in one of those storages.
+  Tensor made_output(std::size_t position, const Made& made) const;
 
   const Explanation& explanation() const { return explanation_; }
   /// With its writes put back.

@@ -8,6 +8,7 @@
 #include <limpid/dispatch/ops/copies.h>
 #include <limpid/dispatch/ops/views.h>
 #include <limpid/graph/control/operators.h>
+#include <limpid/graph/passes.h>
 #include <limpid/graph/passes/extract.h>
 #include <limpid/graph/passes/readers.h>
 
@@ -362,7 +363,9 @@ class Reinplacer {
 Imperative reinplace(Graph graph, std::span<const Destination> destinations, bool overwrites,
                      Explanation& copies) {
   Imperative result{std::move(graph)};
-  Reinplacer(result, destinations, overwrites, copies).run();
+  run_pass(
+      "reinplace", [&](Graph&) { Reinplacer(result, destinations, overwrites, copies).run(); },
+      result.graph);
   return result;
 }
 

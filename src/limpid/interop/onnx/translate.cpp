@@ -104,9 +104,9 @@ Values translate(Builder& builder, const Graph& graph, const Values& inputs) {
     } catch (Error& error) {
       if (node->op().has(kHigherOrder)) throw;
       error.blame(node->op().schema.name);
-      error.locate(node->label
-                       ? text("in `{}`", *node->label)
-                       : text("in node {} of {}, which has no LabelGuard", position, graph.size()));
+      error.locate(node->label ? text("in `{}`", *node->label)
+                               : text("in node {} of {}; a LabelGuard would name it", position,
+                                      graph.size()));
       throw;
     }
   }
