@@ -18,10 +18,10 @@ foreach(name graphs limits scaling)
   limpid_benchmark(${name} ${name}.cpp limpid::limpid fmt::fmt)
 endforeach()
 # So that the loops which find the machine's limits use its widest vectors.
-target_compile_options(limits PRIVATE -march=native -ffp-contract=fast)
+target_compile_options(limits PRIVATE -march=native -ffp-contract=fast -fopenmp-simd -fno-math-errno)
 
 if(LIMPID_LIBTORCH)
-  limpid_benchmark(workloads_libtorch workloads.cpp torch_cpu c10)
+  limpid_benchmark(workloads_libtorch workloads.cpp torch_cpu c10 limpid::limpid)
   target_compile_definitions(workloads_libtorch PRIVATE WITH_LIBTORCH)
   target_include_directories(workloads_libtorch SYSTEM PRIVATE
     ${LIMPID_LIBTORCH}/include ${LIMPID_LIBTORCH}/include/torch/csrc/api/include)

@@ -1,9 +1,10 @@
-// Each kernel's share of what one core can do: its arithmetic peak, or the speed at which it
-// streams as much memory.
+// Each kernel's share of what one core can do: its arithmetic peak, the speed at which it streams
+// as much memory, or that of a loop written for the one job.
 #include <fmt/core.h>
+#include <limpid/graph/compile.h>
 #include <limpid/limpid.h>
 
-#include <cstring>
+#include <cmath>
 
 #include "stopwatch.h"
 
@@ -52,8 +53,60 @@ double streaming_seconds(int64_t count, int reads, bool writes) {
   });
 }
 
+// The loops below do by hand what a compiled function does, in as few passes as it may take.
+
+// Adam's step on parameters, gradients and the two moments.
+void adam_by_hand(const std::vector<Tensor>& state) {
+  float* __restrict param = state[0].data_ptr<float>();
+  float* __restrict mean = state[2].data_ptr<float>();
+  float* __restrict square = state[3].data_ptr<float>();
+  const float* __restrict grad = state[1].data_ptr<float>();
+  const int64_t count = state[0].numel();
+#pragma omp simd simdlen(kLanes)
+  for (int64_t i = 0; i < count; ++i) {
+    mean[i] = mean[i] * 0.9F + 0.1F * grad[i];
+    square[i] = square[i] * 0.999F + 0.001F * grad[i] * grad[i];
+    param[i] += -0.001F * mean[i] / (std::sqrt(square[i]) / 0.3F + 1e-8F);
+  }
+}
+
+void adam(const std::vector<Tensor>& state) {
+  const Tensor &param = state[0], &grad = state[1], &mean = state[2], &square = state[3];
+  mean.mul_(0.9).add_(grad, 0.1);
+  square.mul_(0.999).addcmul_(grad, grad, 0.001);
+  param.addcdiv_(mean, square.sqrt().div_(0.3).add_(1e-8), -0.001);
+}
+
+constexpr int64_t kSide = 512;
+
+// A step of the heat equation. No cell may change before its neighbours have read it.
+void stencil_by_hand(float* grid, float* change) {
+  for (int64_t row = kSide; row < kSide * (kSide - 1); row += kSide) {
+#pragma omp simd simdlen(kLanes)
+    for (int64_t i = row + 1; i < row + kSide + 1; ++i) {
+      change[i - 1] = grid[i - kSide] + grid[i + kSide] + grid[i - 1] + grid[i + 1] - 4 * grid[i];
+    }
+  }
+#pragma omp simd simdlen(kLanes)
+  for (int64_t i = kSide + 1; i < kSide * (kSide - 1) + 1; ++i) grid[i] += 0.2F * change[i - 1];
+}
+
+void stencil(const Tensor& grid) {
+  const auto shifted = [&](int64_t down, int64_t right) {
+    return grid.slice(0, 1 + down, kSide - 1 + down).slice(1, 1 + right, kSide - 1 + right);
+  };
+  const Tensor change = shifted(-1, 0) + shifted(1, 0);
+  shifted(0, 0).add_(change.add_(shifted(0, -1)).add_(shifted(0, 1)).sub_(shifted(0, 0), 4), 0.2);
+}
+
+void add_column_and_diagonal_by_hand(const float* grid, float* total) {
+  for (int64_t i = 0; i < kSide; ++i) total[i] += grid[i * kSide];
+  for (int64_t i = 0; i < kSide; ++i) total[i] += grid[i * (kSide + 1)];
+}
+
 void print_row(std::string_view name, double time, double limit, std::string_view kind) {
-  fmt::print("| {} | {:.0f} µs | {:.0f}% of {} |\n", name, time * 1e6, 100 * limit / time, kind);
+  fmt::print("| {} | {:.{}f} µs | {:.0f}% of {} |\n", name, time * 1e6, time < 1e-5 ? 1 : 0,
+             100 * limit / time, kind);
 }
 
 }  // namespace
@@ -88,6 +141,25 @@ int main() {
   stream("layer_norm", 1, true, [&] { layer_norm(x, {1024}, row, row); });
   stream("sum of rows", 1, false, [&] { x.sum(1); });
   stream("sum of columns", 1, false, [&] { x.sum(0); });
+  const auto by_hand = [](std::string_view name, const std::function<void()>& work,
+                          const std::function<void()>& loop) {
+    print_row(name, best_seconds(work), best_seconds(loop), "a loop written for it");
+  };
+  const std::vector state{x.clone(), y, x.clone(), x.abs()};
+  const Tensor grid = rand({kSide + 1, kSide}).slice(0, 0, kSide), spare = zeros({kSide, kSide}),
+               total = zeros({kSide});
+  const Tensor column = grid.select(1, 0), diagonal = grid.diagonal();
+  const auto compiled_adam = compile(adam);
+  const auto compiled_stencil = compile(stencil);
+  by_hand(
+      "Adam's step, compiled", [&] { compiled_adam(state); }, [&] { adam_by_hand(state); });
+  by_hand(
+      "a stencil on 512 x 512, compiled", [&] { compiled_stencil(grid); },
+      [&] { stencil_by_hand(grid.data_ptr<float>(), spare.data_ptr<float>()); });
+  by_hand(
+      "adding its column and its diagonal", [&] { total.add_(column).add_(diagonal); },
+      [&] { add_column_and_diagonal_by_hand(grid.data_ptr<float>(), total.data_ptr<float>()); });
+
   for (const DType dtype : {kFloat32, kBFloat16, kFloat16}) {
     const Tensor weights = randn({50257, 768}).to(dtype), state = randn({1, 768}).to(dtype);
     print_row(fmt::format("a token's logits, {}", name(dtype)),

@@ -1,24 +1,59 @@
-// The workloads of peer/, which stay as they are, and whole models measured in the same way. The
-// models have their real sizes and generated weights, so that nothing is downloaded.
+// The workloads of peer/, which stay as they are, and whole models measured in the same way. GPT-2
+// and ResNet-18 have their published weights, and are offered if $LIMPID_CACHE holds them.
 #define main peer_main
 #include "peer/workloads.cpp"  // NOLINT(bugprone-suspicious-include)
 #undef main
 
+#include <limpid/interop/safetensors.h>
+
+#include <filesystem>
+
 namespace {
 
-constexpr int64_t kBlocks = 12, kTokens = 50257, kPrompt = 128;
+std::filesystem::path weights_of(const std::string& model) {
+  const char* cache = std::getenv("LIMPID_CACHE");
+  return std::filesystem::path(cache != nullptr ? cache : "") / model / "model.safetensors";
+}
+
+// Adds a file's tensors to the inputs. limpid reads it for both libraries.
+struct Checkpoint {
+  Inputs& in;
+  limpid::Safetensors file;
+
+  Tensor read(const std::string& name) const {
+    const limpid::Tensor& tensor = file.tensors.at(name);
+    return tx::from_blob(tensor.data_ptr(), tensor.sizes().vec(), tx::kFloat32);
+  }
+  void add(const std::string& name) const { in.tensors.push_back(read(name).clone()); }
+  void add_affine(const std::string& name) const { add(name + ".weight"), add(name + ".bias"); }
+  // GPT-2 stores its matrices transposed.
+  void add_projection(const std::string& name) const {
+    in.tensors.push_back(read(name + ".weight").t().contiguous());
+    add(name + ".bias");
+  }
+  void add_filter(const std::string& filter, const std::string& norm) const {
+    add(filter + ".weight"), add_affine(norm), add(norm + ".running_mean"),
+        add(norm + ".running_var");
+  }
+};
+
+const std::string kGpt2 = "openai-community/gpt2", kResnet18 = "timm/resnet18.a1_in1k";
+
+constexpr int64_t kBlocks = 12, kPrompt = 128;
 
 void gpt2_inputs(Inputs& in, int64_t count) {
   std::vector<int64_t> tokens(count);
   std::iota(tokens.begin(), tokens.end(), 1000);
-  in.uniform({kTokens, kWidth}, 0.125F).indices(tokens).uniform({kContext, kWidth}, 0.125F);
+  const Checkpoint model{in, limpid::load_safetensors(weights_of(kGpt2))};
+  model.add("wte.weight"), in.indices(tokens), model.add("wpe.weight");
   for (int block = 0; block < kBlocks; ++block) {
-    in.scale_and_shift(kWidth).linear(kWidth, 3 * kWidth);
+    const std::string name = "h." + std::to_string(block);
+    model.add_affine(name + ".ln_1"), model.add_projection(name + ".attn.c_attn");
     in.uniform({1, kHeads, 2 * kPrompt, kHeadSize}).uniform({1, kHeads, 2 * kPrompt, kHeadSize});
-    in.linear(kWidth, kWidth);
-    in.scale_and_shift(kWidth).linear(kWidth, 4 * kWidth).linear(4 * kWidth, kWidth);
+    model.add_projection(name + ".attn.c_proj"), model.add_affine(name + ".ln_2");
+    model.add_projection(name + ".mlp.c_fc"), model.add_projection(name + ".mlp.c_proj");
   }
-  in.scale_and_shift(kWidth);
+  model.add_affine("ln_f");
 }
 
 // Reads the tokens into the caches from `start` on, and gives the logits of the next.
@@ -42,11 +77,6 @@ Tensors gpt2(const Tensors& in, int64_t start) {
   return {tx::matmul(args.layer_norm(x.slice(0, count - 1)), words.t())};
 }
 
-void add_filter(Inputs& in, int64_t from, int64_t to, int64_t side) {
-  in.uniform({to, from, side, side}, 2 / std::sqrt(static_cast<float>(from * side * side)));
-  in.scale_and_shift(to).uniform({to}, 0.125F).uniform({to}, 0.25F, 1);
-}
-
 Tensor filter(Reader& args, const Tensor& x, int64_t stride, bool training) {
   const Tensor &weight = args.next(), &scale = args.next(), &shift = args.next();
   const Tensor &mean = args.next(), &var = args.next();
@@ -57,13 +87,16 @@ Tensor filter(Reader& args, const Tensor& x, int64_t stride, bool training) {
 constexpr std::array<int64_t, 9> kChannels{64, 64, 64, 128, 128, 256, 256, 512, 512};
 
 void resnet18_inputs(Inputs& in) {
-  add_filter(in.uniform({1, 3, 224, 224}), 3, 64, 7);
+  const Checkpoint model{in.uniform({1, 3, 224, 224}),
+                         limpid::load_safetensors(weights_of(kResnet18))};
+  model.add_filter("conv1", "bn1");
   for (std::size_t i = 1; i < kChannels.size(); ++i) {
-    if (kChannels[i - 1] != kChannels[i]) add_filter(in, kChannels[i - 1], kChannels[i], 1);
-    add_filter(in, kChannels[i - 1], kChannels[i], 3);
-    add_filter(in, kChannels[i], kChannels[i], 3);
+    const std::string name = "layer" + std::to_string((i + 1) / 2) + (i % 2 == 1 ? ".0." : ".1.");
+    if (kChannels[i - 1] != kChannels[i])
+      model.add_filter(name + "downsample.0", name + "downsample.1");
+    model.add_filter(name + "conv1", name + "bn1"), model.add_filter(name + "conv2", name + "bn2");
   }
-  in.linear(512, 1000);
+  model.add_affine("fc");
 }
 
 Tensors resnet18(const Tensors& in) {
@@ -75,6 +108,11 @@ Tensors resnet18(const Tensors& in) {
     x = filter(args, filter(args, x, stride, false).relu_(), 1, false).add_(shortcut).relu_();
   }
   return {args.linear(x.mean({2, 3}))};
+}
+
+void add_filter(Inputs& in, int64_t from, int64_t to, int64_t side) {
+  in.uniform({to, from, side, side}, 2 / std::sqrt(static_cast<float>(from * side * side)));
+  in.scale_and_shift(to).uniform({to}, 0.125F).uniform({to}, 0.25F, 1);
 }
 
 // The network of examples/convnet.
@@ -106,13 +144,15 @@ Tensors convnet_train(const Tensors& in) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const Workload models[]{
-      {"gpt2_prompt", [](Inputs& in) { gpt2_inputs(in, kPrompt); },
-       [](auto& in) { return gpt2(in, 0); }},
-      {"gpt2_decode", [](Inputs& in) { gpt2_inputs(in, 1); },
-       [](auto& in) { return gpt2(in, kPrompt); }},
-      {"resnet18", resnet18_inputs, resnet18},
-      {"convnet_train", convnet_train_inputs, convnet_train, 1, /*needs_grad=*/true}};
+  std::vector<Workload> models;
+  if (exists(weights_of(kGpt2))) {
+    models.push_back({"gpt2_prompt", [](Inputs& in) { gpt2_inputs(in, kPrompt); },
+                      [](auto& in) { return gpt2(in, 0); }});
+    models.push_back({"gpt2_decode", [](Inputs& in) { gpt2_inputs(in, 1); },
+                      [](auto& in) { return gpt2(in, kPrompt); }});
+  }
+  if (exists(weights_of(kResnet18))) models.push_back({"resnet18", resnet18_inputs, resnet18});
+  models.push_back({"convnet_train", convnet_train_inputs, convnet_train, 1, /*needs_grad=*/true});
   const std::vector<std::string> args(argv + 1, argv + argc);
   for (const Workload& model : models) {
     if (args.size() == 3 && args[0] == model.name)
