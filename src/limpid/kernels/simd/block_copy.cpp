@@ -99,6 +99,12 @@ void transpose(const Block to, const Block from, int64_t rows, int64_t columns) 
   constexpr int64_t kHeight = 16 / sizeof(T), kWidth = hn::MaxLanes(d);
   const int64_t whole_rows = rows - rows % kHeight, whole_columns = columns - columns % kWidth;
   for (int64_t column = 0; column < whole_columns; column += kWidth) {
+    // The runs are too short for the processor to learn where they lead.
+    const int64_t ahead = column + 2 * kWidth;
+    for (int64_t next = ahead; next < HWY_MIN(ahead + kWidth, columns); ++next) {
+      for (int64_t at = 0; at < rows * from.row_stride; at += 64)
+        __builtin_prefetch(from.data + next * from.column_stride + at, 0, 2);
+    }
     for (int64_t row = 0; row < whole_rows; row += kHeight) {
       transpose_squares<kHeight>(d, from_corner(to, row, column), from_corner(from, row, column));
     }
