@@ -1,6 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-project(limpid VERSION 0.1.0 LANGUAGES CXX
+file(STRINGS src/limpid/version.h version REGEX "^#define")
+string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(JOIN version . version)
+project(limpid VERSION ${version} LANGUAGES CXX
         DESCRIPTION "Eager C++ tensors whose views and writes can be turned into a pure program")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/limpid/version.h)
 
 option(LIMPID_BUILD_COMMAND "Build the limpid command" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -96,7 +96,7 @@ class Run {
 
   void save() const {
     if (options_.checkpoint.empty()) return;
-    examples::NamedTensors state = trainer_.state();
+    limpid::NamedTensors state = trainer_.state();
     state["seed"] = limpid::tensor(seed_);
     state["images_seen"] = limpid::tensor(seen_);
     limpid::save_safetensors(options_.checkpoint, state);

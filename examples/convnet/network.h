@@ -1,7 +1,7 @@
 // A small batch-normalised convolutional network for grey images of 28 by 28.
 #pragma once
 
-#include <common/named_tensors.h>
+#include <common/checkpoint.h>
 
 #include <limpid/limpid.h>
 
@@ -9,7 +9,7 @@
 
 namespace convnet {
 
-using examples::NamedTensors;
+using limpid::NamedTensors;
 using limpid::Tensor;
 
 inline constexpr int64_t kSide = 28, kClasses = 10;

@@ -4,13 +4,13 @@
 // so one captured graph serves every step.
 #pragma once
 
-#include <common/named_tensors.h>
+#include <common/checkpoint.h>
 
 #include <limpid/limpid.h>
 
 namespace gpt2 {
 
-using examples::NamedTensors;
+using limpid::NamedTensors;
 using limpid::Tensor;
 
 struct Config {

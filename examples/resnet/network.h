@@ -1,13 +1,13 @@
 // ResNet-18 for inference, with its tensors under the names that timm and torchvision give them.
 #pragma once
 
-#include <common/named_tensors.h>
+#include <common/checkpoint.h>
 
 #include <limpid/limpid.h>
 
 namespace resnet {
 
-using examples::NamedTensors;
+using limpid::NamedTensors;
 using limpid::Tensor;
 
 class Network {

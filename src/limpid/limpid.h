@@ -18,3 +18,4 @@
 #include <limpid/dispatch/registry.h>
 #include <limpid/functionalize/guard.h>
 #include <limpid/kernels/threads.h>
+#include <limpid/version.h>

@@ -297,5 +297,11 @@ TEST(Item, RefusesAnIntegerThatCannotHoldTheValue) {
   EXPECT_THROW(tensor(std::numeric_limits<float>::quiet_NaN()).item<int64_t>(), Error);
 }
 
+TEST(Device, PrintsItsName) {
+  std::ostringstream stream;
+  stream << ones(1).device() << ' ' << kMeta;
+  EXPECT_EQ(stream.str(), "cpu meta");
+}
+
 }  // namespace
 }  // namespace limpid::test

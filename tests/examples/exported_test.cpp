@@ -24,7 +24,7 @@ struct Gpt2Program : ::testing::Test {
   }
 
   gpt2::Config config{2, 2, 16, 64, 32, 100};
-  examples::NamedTensors weights;
+  limpid::NamedTensors weights;
 };
 
 // Runs the program in another process and the function in this one.

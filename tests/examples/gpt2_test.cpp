@@ -39,7 +39,7 @@ struct Gpt2 : ::testing::Test {
   json settings{
       {"n_layer", 2}, {"n_head", 2}, {"n_embd", 16}, {"n_positions", 24}, {"vocab_size", 262}};
   gpt2::Config config;
-  examples::NamedTensors weights;
+  limpid::NamedTensors weights;
 };
 
 TEST_F(Gpt2, TokenizerMergesByRankWithinWords) {

@@ -255,6 +255,19 @@ TEST(Compile, TakesAnExportedProgram) {
   }
 }
 
+TEST(Compile, ProgramStaysCompiledThroughATransform) {
+  auto compiled = compile(export_program(
+      [](const Tensor& x) { x.slice(0, 1, 5).copy_(x.slice(0, 0, 4)); }, zeros(100)));
+  ExportedProgram& plain = compiled;
+  plain.transform(remove_dead_code);
+  EXPECT_THAT(compiled.explain().str(), HasSubstr("copies 16 bytes"));
+}
+
+TEST(Compile, ViewAtATensorIndexIsRefusedWithTheWayOut) {
+  const auto compiled = compile([](const Tensor& x, const Tensor& i) { return x[i]; });
+  EXPECT_THAT(refusal([&] { compiled(ones(3), tensor(1)); }), HasSubstr("use index, index_put_"));
+}
+
 TEST(Compile, UsersBackendGetsEachPureGraph) {
   std::vector<std::vector<std::string>> seen;
   const Backend backend = [&](const Graph& graph) {

@@ -236,8 +236,8 @@ TEST(Export, SaysHowInputsDifferFromTheExamples) {
                                       {zeros({2, 2}), zeros({2, 2})});
   const Tensor x = zeros({2, 2}), y = zeros({2, 2});
   EXPECT_EQ(refusal([&] { program(x, zeros({3})); }),
-            "ExportedProgram: expected `input1` to be a float32[2, 2], got a float32[3]; export "
-            "the function again for these inputs");
+            "ExportedProgram: expected `input1` to be a float32[2, 2], got a float32[3]; call it "
+            "as it was captured, or export the function again");
   EXPECT_THAT(refusal([&] { program(x, y.to(kFloat64)); }), HasSubstr("got a float64[2, 2]"));
   EXPECT_THAT(refusal([&] { program(x, y.t()); }), HasSubstr("to have strides [2, 1], got [1, 2]"));
   EXPECT_THAT(refusal([&] { program(x, x.alias()); }),

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <limpid/autograd/derivative.h>
-#include <limpid/dispatch/declare.h>
+#include <limpid/dispatch/read_operator.h>
 
 namespace limpid {
 namespace detail {
@@ -16,7 +16,10 @@ template <class Op>
 void register_operator(const std::function<void()>& complete) {
   static_assert(
       requires { &Op::shape; }, "an operator's struct needs a member `shape(Operands) const`");
-  std::unique_ptr<Operator> op = blaming("register_operator", read_operator<Op>);
+  static_assert((traits_of<Op>() & ~kExpensive) == 0,
+                "a user's operator may have no trait but kExpensive");
+  std::unique_ptr<Operator> op =
+      blaming("register_operator", [] { return read_operator<Op>(traits_of<Op>()); });
   // Whatever layout the rule gives, as `in[0].spec()` would, the kernel gets contiguous results.
   op->shape = [](const void* self, Operands in, Specs& results) {
     declared<Op>->schema.require_operands(in.size());
@@ -32,14 +35,14 @@ void register_operator(const std::function<void()>& complete) {
 /// `void(const Op&, Operands in, Operands out)`. Other threads may be running other operators.
 template <class Op, class Kernel>
 void register_operator(Kernel kernel) {
-  detail::register_operator<Op>([&] { set_kernel<Op>(std::move(kernel)); });
+  detail::register_operator<Op>([&] { detail::set_kernel<Op>(std::move(kernel)); });
 }
 
 /// The same with a derivative, which has an entry for each operand.
 template <class Op, class Kernel>
 void register_operator(Kernel kernel, std::initializer_list<autograd::Partial<Op>> derivative) {
   detail::register_operator<Op>([&] {
-    set_kernel<Op>(std::move(kernel));
+    detail::set_kernel<Op>(std::move(kernel));
     autograd::derive<Op>(derivative);
   });
 }

@@ -16,7 +16,7 @@ struct GradcheckOptions {
 class CheckedFunction : public std::function<variable_list(const variable_list&)> {
  public:
   template <std::invocable<const variable_list&> F>
-  requires(!std::is_same_v<F, CheckedFunction>) CheckedFunction(F body)
+  CheckedFunction(F body)
       : function([body = std::move(body)](const variable_list& inputs) mutable {
           return variable_list{body(inputs)};
         }) {}

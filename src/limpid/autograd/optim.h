@@ -4,14 +4,10 @@
 // and are written in place. So a step never reads an element, and can be captured as a graph.
 #pragma once
 
+#include <limpid/core/named_tensors.h>
 #include <limpid/core/tensor.h>
 
-#include <map>
-#include <string>
-
 namespace limpid::optim {
-
-using NamedTensors = std::map<std::string, Tensor>;
 
 class Optimizer {
  public:

@@ -39,4 +39,8 @@ class Accessor {
   int64_t strides_[N];
 };
 
+/// libtorch's name.
+template <class T, std::size_t N>
+using TensorAccessor = Accessor<T, N>;
+
 }  // namespace limpid

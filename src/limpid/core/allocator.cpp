@@ -110,7 +110,7 @@ void* from_system(std::size_t bytes) {
 
 }  // namespace
 
-constinit thread_local FreeList free_lists[kPoolLimit / kPoolStep + 1]{};
+constinit thread_local FreeList free_lists[kPools]{};
 
 void* allocate_unpooled(std::size_t bytes) {
   static thread_local const ListKeeper keeper;

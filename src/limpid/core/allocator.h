@@ -25,9 +25,8 @@ struct FreeList {
   int room;  // How many more it may take.
 };
 
-inline constexpr std::size_t kPoolStep = 32, kPoolLimit = 512;
-[[gnu::tls_model(
-    "initial-exec")]] extern constinit thread_local FreeList free_lists[kPoolLimit / kPoolStep + 1];
+inline constexpr std::size_t kPoolStep = 32, kPoolLimit = 512, kPools = kPoolLimit / kPoolStep + 1;
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local FreeList free_lists[kPools];
 
 void* allocate_unpooled(std::size_t bytes);
 

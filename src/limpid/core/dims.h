@@ -10,18 +10,21 @@
 
 namespace limpid {
 
+namespace detail {
+template <class T>
+concept Integer = std::integral<T> && !std::same_as<T, bool>;
+/// Which a string is not.
+template <class Range>
+concept Integers = Integer<typename Range::value_type> && sizeof(typename Range::value_type) != 1;
+}  // namespace detail
+
 /// Made from a braced list, a container or one integer. It owns its elements.
 class Dims : public detail::SmallVector<int64_t, 5> {
  public:
   Dims() {}
   Dims(std::initializer_list<int64_t> items) { append(items); }
-  template <std::integral Integer>
-  requires(!std::same_as<Integer, bool>) Dims(Integer only) { push_back(only); }
-  template <class Range>
-  requires std::integral<typename Range::value_type> &&(sizeof(typename Range::value_type) > 1)
-      Dims(const Range& items) {
-    append(items);
-  }
+  Dims(detail::Integer auto only) { push_back(only); }
+  Dims(const detail::Integers auto& items) { append(items); }
 
   static Dims filled(std::size_t count, int64_t item) {
     Dims dims;

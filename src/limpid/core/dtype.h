@@ -49,6 +49,7 @@ constexpr decltype(auto) visit_dtype(DType dtype, Body&& body) {
 template <class T>
 inline constexpr DType dtype_of = [] {
   using U = std::remove_cv_t<T>;
+  static_assert(!std::is_same_v<U, long long> || std::is_same_v<U, std::int64_t>, "use int64_t");
   if constexpr (std::is_same_v<U, bool>) return kBool;
   if constexpr (std::is_same_v<U, std::uint8_t>) return kUInt8;
   if constexpr (std::is_same_v<U, std::int32_t>) return kInt32;

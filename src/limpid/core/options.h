@@ -9,6 +9,9 @@ namespace limpid {
 enum class Device : std::uint8_t { CPU, Meta };
 inline constexpr Device kCPU = Device::CPU, kMeta = Device::Meta;
 
+/// "cpu" or "meta".
+std::ostream& operator<<(std::ostream& stream, Device device);
+
 /// Made from a dtype or a device, or built up: `dtype(kFloat64).requires_grad(true)`.
 class TensorOptions {
  public:

@@ -10,6 +10,11 @@
 
 namespace limpid {
 
+namespace detail {
+template <class T>
+concept Number = std::is_arithmetic_v<T>;
+}
+
 class Scalar {
  public:
   constexpr Scalar() : Scalar(0) {}

@@ -40,8 +40,8 @@ class Argument {
   Argument(const char* text) : Argument(std::string_view(text)) {}
   Argument(const std::string& text) : Argument(std::string_view(text)) {}
   Argument(const Subgraph& graph);
-  template <class T>
-  requires std::is_arithmetic_v<T> Argument(T number) : Argument(Scalar(number)) {}
+  template <detail::Number T>
+  Argument(T number) : Argument(Scalar(number)) {}
   template <class T>
   Argument(const std::optional<T>& maybe) : Argument(maybe ? Argument(*maybe) : Argument()) {}
 

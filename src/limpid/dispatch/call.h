@@ -72,9 +72,6 @@ Borrowed(const Tensors&...) -> Borrowed<sizeof...(Tensors)>;
 Tensor dispatch_one(const Operator& op, const void* attributes, Operands operands, Form form,
                     const Tensor* out = nullptr);
 
-template <class... Tensors>
-concept AllTensors = (std::is_same_v<Tensors, Tensor> && ...);
-
 }  // namespace detail
 
 /// Calls an operator in its plain form, for all its results.
@@ -84,17 +81,15 @@ Results call_all(const Op& attributes, Operands operands) {
   return dispatch({&op, &attributes, operands, op.plain_form});
 }
 
-template <class Op, class... Tensors>
-requires detail::AllTensors<Tensors...> Results call_all(const Op& attributes,
-                                                         const Tensors&... operands) {
+template <class Op, std::same_as<Tensor>... Tensors>
+Results call_all(const Op& attributes, const Tensors&... operands) {
   return call_all(attributes, Operands(detail::Borrowed(operands...)));
 }
 
 /// Calls an operator in its plain form, for its first result if it has any:
 /// `call(Select{0, 1}, x)`.
-template <class Op, class... Tensors>
-requires detail::AllTensors<Tensors...> Tensor call(const Op& attributes,
-                                                    const Tensors&... operands) {
+template <class Op, std::same_as<Tensor>... Tensors>
+Tensor call(const Op& attributes, const Tensors&... operands) {
   const Operator& op = operator_of<Op>();
   return detail::dispatch_one(op, &attributes, detail::Borrowed(operands...), op.plain_form);
 }

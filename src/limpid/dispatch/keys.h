@@ -10,7 +10,8 @@
 
 namespace limpid {
 
-/// From the bottom up.
+/// From the bottom up; a later version may put others in between. Track and Capture are not for
+/// users' guards: without Track, autograd misses writes.
 enum class Key : std::uint8_t {
   CPU,            ///< Computes.
   Meta,           ///< Gives results a geometry and a dtype, but no elements.

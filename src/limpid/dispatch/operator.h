@@ -1,4 +1,4 @@
-// An operator as the dispatcher sees it, made from the small struct that declares it (declare.h).
+// An operator as the dispatcher sees it, made from the small struct that declares it.
 //
 // In-place, out= and view-copy variants are forms of a call to one operator, not further operators.
 // Each layer fills its own entry; nothing here changes once the operator is in use.
@@ -23,6 +23,8 @@ enum class Form : std::uint8_t {
   Out,      ///< Writes the result to a given tensor: `add.out`.
 };
 
+/// What the layers may assume of an operator. A pass may ask for any; a user's operator may have
+/// only kExpensive.
 using Traits = std::uint32_t;
 /// Each element of the result comes from the same element of each broadcast operand.
 inline constexpr Traits kPointwise = 1 << 0;
@@ -141,8 +143,8 @@ struct OperatorTables {
 
   // The layers' entries.
   Kernel kernel;
-  /// If set, is offered each call that reaches the CPU, to do the commonest with less ado. It calls
-  /// no operator, and says whether it took the call.
+  /// If set, the dispatcher may offer it a call that is for the CPU alone, to do the commonest with
+  /// less ado. It calls no operator, and says whether it took the call.
   bool (*short_cut)(const Call& call, Tensor& result) = nullptr;
   std::shared_ptr<const autograd::Derivative> derivative;
 };

@@ -1,4 +1,5 @@
-// Finds the tensors of a call, and checks them against all that the capture assumed.
+// Finds the tensors of a call, and checks them against all that the capture assumed. A check that
+// is added here may have to be added to executor/direct_call.cpp.
 #include <limpid/autograd/history.h>
 #include <limpid/core/check.h>
 #include <limpid/core/layouts.h>
@@ -38,7 +39,7 @@ class Binder {
     }
     if (plan_.grad_mode_matters && plan_.grad_enabled != GradMode::is_enabled()) {
       return differs("expected gradients to be {}, as they were in the capture",
-                     plan_.grad_enabled ? "on" : "off");
+                     plan_.grad_enabled ? "on" : "off under a NoGradGuard");
     }
     frame_.tensors.clear();
     frame_.tensors.resize(plan_.tensor_count);

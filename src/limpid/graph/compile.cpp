@@ -86,6 +86,15 @@ struct Compiled {
   const exec::Executor* forward = nullptr;
   Explanation forward_copies, backward_copies;
 
+  // Each set of wanted gradients has a graph, and most of their copies are the same ones.
+  void add_backward(const Explanation& more) {
+    const std::lock_guard lock(mutex);
+    const std::vector<Explanation::Copy> known = backward_copies.copies;
+    for (const Explanation::Copy& copy : more.copies) {
+      if (std::ranges::count(known, copy) == 0) backward_copies.copies.push_back(copy);
+    }
+  }
+
   Explanation explain() {
     Explanation all = forward_copies;
     const std::lock_guard lock(mutex);
@@ -124,8 +133,7 @@ struct Compiler {
       compiled->forward_copies = executor->explanation();
       note_saved_copies(*graph, *forward, compiled->forward_copies);
     } else {
-      const std::lock_guard lock(compiled->mutex);
-      compiled->backward_copies = executor->explanation();
+      compiled->add_backward(executor->explanation());
     }
     return [graph, executor](Operands inputs, Results& outputs) { (*executor)(inputs, outputs); };
   }
@@ -170,6 +178,9 @@ std::shared_ptr<const RunnableProgram> compile_program(const Program& program,
   const Compiler compiler{options};
   const auto runnable = std::make_shared<RunnableProgram>(program, compiler);
   runnable->explain = [compiled = compiler.compiled] { return compiled->explain(); };
+  runnable->compile_like = [options](const Program& other) {
+    return compile_program(other, options);
+  };
   const exec::Executor* executor = compiler.compiled->forward;
   if (executor != nullptr && exec::DirectCall::serves(program, *executor)) {
     runnable->short_cut = exec::DirectCall(runnable->program(), *executor);
@@ -177,6 +188,9 @@ std::shared_ptr<const RunnableProgram> compile_program(const Program& program,
   return runnable;
 }
 
-Explanation explain(const RunnableProgram& compiled) { return compiled.explain(); }
+Explanation explain(const RunnableProgram& compiled) {
+  if (!compiled.explain) throw Error("explain", "expected a compiled program; compile it again");
+  return compiled.explain();
+}
 
 }  // namespace limpid::detail

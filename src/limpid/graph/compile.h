@@ -73,8 +73,8 @@ class CompiledFunction {
         cache_(std::make_shared<detail::ProgramCache>(options)) {}
 
   template <class... Args>
-  requires detail::Takes<Function, Args...> detail::ResultOf<Function, const Args...>
-  operator()(const Args&... arguments) const {
+  requires detail::Takes<Function, Args...>
+  auto operator()(const Args&... arguments) const -> detail::ResultOf<Function, const Args...> {
     using Copies = std::tuple<std::decay_t<const Args>...>;
     using Mould = detail::Mould<detail::ResultOf<Function, const Args...>>;
     if (detail::thread_state.is_active(Key::Capture)) {  // It becomes part of the outer graph.
@@ -109,23 +109,14 @@ class CompiledFunction {
 };
 
 /// An exported program that runs as a compiled one. Like that, it refuses other inputs.
+/// `transform` compiles it again.
 template <class Program>
 class CompiledProgram : public Program {
  public:
-  CompiledProgram(Program program, CompileOptions options)
-      : Program(std::move(program)), options_(std::move(options)) {
-    this->runnable_ = detail::compile_program(this->program(), options_);
+  CompiledProgram(Program program, const CompileOptions& options) : Program(std::move(program)) {
+    this->runnable_ = detail::compile_program(this->program(), options);
   }
   Explanation explain() const { return detail::explain(*this->runnable_); }
-  /// Compiles again after the pass.
-  void transform(const Pass& pass) {
-    Program changed = *this;
-    changed.transform(pass);
-    *this = CompiledProgram(std::move(changed), options_);
-  }
-
- private:
-  CompileOptions options_;
 };
 
 /// Takes a function over tensors, containers of tensors and plain values, or an ExportedProgram.

@@ -15,6 +15,7 @@ struct Explanation {
     std::int64_t bytes;
     /// Such as "the old value is read later by sum".
     std::string reason;
+    bool operator==(const Copy&) const = default;
   };
 
   std::vector<Copy> copies;

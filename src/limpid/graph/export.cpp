@@ -1,8 +1,6 @@
 #include <limpid/graph/export.h>
 
 #include <limpid/core/check.h>
-#include <limpid/dispatch/ops/copies.h>
-#include <limpid/graph/passes/storages.h>
 #include <limpid/graph/program.h>
 
 namespace limpid {
@@ -22,26 +20,6 @@ void require_same_slots(const Graph& before, const Graph& after) {
 }
 
 }  // namespace
-
-void detail::keep_input_mutations(Program& program) {
-  Graph& graph = program.graph;
-  ir::StorageSet written;
-  for (const auto& each : program.plan.write_backs) {
-    written.insert(ir::storage_of(graph.inputs()[each.input]));
-  }
-  // An output must not change with the input that it is a view of.
-  for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
-    ir::Value* output = graph.outputs()[i];
-    if (output == nullptr || !written.contains(ir::storage_of(output))) continue;
-    graph.set_output(i, graph.add(ops::Clone{}, {output})->result());
-  }
-  for (const auto& [output, input] : program.plan.write_backs) {
-    ir::Value* const operands[]{graph.inputs()[input], graph.outputs()[output]};
-    ir::Node* copy = graph.insert(ops::Copy{}, Form::InPlace, operands);
-    copy->grad_enabled = program.plan.grad_enabled;
-    graph.set_output(output, copy->result());
-  }
-}
 
 ExportedProgram detail::export_flat(const FlatFunction& function, const Leaves& arguments,
                                     const ExportOptions& options) {
@@ -66,8 +44,8 @@ const Signature& ExportedProgram::backward_signature() const {
 }
 bool ExportedProgram::grad_enabled() const { return program().plan.grad_enabled; }
 
-std::map<std::string, Tensor> ExportedProgram::state() const {
-  std::map<std::string, Tensor> tensors;
+NamedTensors ExportedProgram::state() const {
+  NamedTensors tensors;
   for (const Program::Held& held : program().held) tensors.emplace(held.name, held.tensor);
   return tensors;
 }
@@ -84,7 +62,8 @@ void ExportedProgram::transform(const Pass& pass) {
     require_same_slots(backward_graph(), changed.backward);
     detail::verify(changed);
   });
-  *this = ExportedProgram(std::move(changed));
+  runnable_ = runnable_->compile_like ? runnable_->compile_like(changed)
+                                      : ExportedProgram(std::move(changed)).runnable_;
 }
 
 std::vector<Tensor> ExportedProgram::operator()(const std::vector<Tensor>& inputs) const {
@@ -104,7 +83,8 @@ void ExportedProgram::call(std::string_view structure, Operands tensors, Results
   } else if (detail::bind(program(), tensors, frame, &why)) {
     return runnable_->call(frame, results);
   }
-  throw Error("ExportedProgram", why + "; export the function again for these inputs");
+  throw Error("ExportedProgram",
+              why + "; call it as it was captured, or export the function again");
 }
 
 }  // namespace limpid

@@ -5,13 +5,12 @@
 //   Tensor y = program(x);  // does just what the function does
 #pragma once
 
+#include <limpid/core/named_tensors.h>
 #include <limpid/functionalize/guard.h>
 #include <limpid/graph/leaves.h>
 #include <limpid/graph/partition.h>
 #include <limpid/graph/passes.h>
 #include <limpid/graph/signature.h>
-
-#include <map>
 
 namespace limpid {
 
@@ -20,12 +19,14 @@ struct Program;
 class RunnableProgram;
 
 template <class Given, class Wanted>
-inline constexpr bool narrows = std::is_floating_point_v<Given>&& std::is_integral_v<Wanted>;
+inline constexpr bool narrows =
+    std::conjunction_v<std::is_floating_point<Given>, std::is_integral<Wanted>>;
+// clang-format off
 template <class... Given, class... Wanted>
-requires(
-    sizeof...(Given) ==
-    sizeof...(Wanted)) inline constexpr bool narrows<std::tuple<Given...>, std::tuple<Wanted...>> =
+  requires(sizeof...(Given) == sizeof...(Wanted))
+inline constexpr bool narrows<std::tuple<Given...>, std::tuple<Wanted...>> =
     (narrows<Given, Wanted> || ...);
+// clang-format on
 }  // namespace detail
 
 /// Names the nodes that this thread captures meanwhile. Labels nest, as in "block.3/attention".
@@ -44,7 +45,7 @@ class [[nodiscard]] LabelGuard {
 struct ExportOptions {
   Remove remove = Remove::Mutations;
   /// Names for tensors that the function closes over. The program keeps them, used or not.
-  std::map<std::string, Tensor> parameters, buffers;
+  NamedTensors parameters, buffers;
   /// Names for the arguments' tensors, in order. The rest are "input0", "input1" and so on.
   std::vector<std::string> input_names;
   /// Leaves the write-backs to inputs in the graph, as its final `copy_` nodes.
@@ -69,7 +70,7 @@ class ExportedProgram {
   /// The grad mode that it was captured in, and must be called in if any gradient is involved.
   bool grad_enabled() const;
   /// The parameters, buffers and constants, by name.
-  std::map<std::string, Tensor> state() const;
+  NamedTensors state() const;
 
   /// Runs a pass on the graph and any backward graph. Throws, and changes nothing, if it leaves one
   /// that is unsound or has other slots.

@@ -5,7 +5,8 @@
 // fields, nested at will. The plain values are numbers, enums, strings and Scalars.
 #pragma once
 
-#include <limpid/dispatch/declare.h>
+#include <limpid/dispatch/fields.h>
+#include <limpid/dispatch/operator.h>
 
 #include <string>
 #include <tuple>

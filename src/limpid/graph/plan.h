@@ -5,6 +5,8 @@
 // A call has a table of tensors: first the slots, which are its distinct tensors from outside, then
 // those that the epilogue makes. Offsets on an outside storage are those of the capture; a call
 // adds the distance by which that storage's tensors have all moved.
+//
+// `DirectCall::serves` must turn down a plan that uses anything which is added here.
 #pragma once
 
 #include <limpid/core/geometry.h>

@@ -83,8 +83,9 @@ class RunnableProgram {
 
   /// If set, may be offered a call in place of `bind` and `call`, and says whether it took it.
   std::function<bool(Operands arguments, Results& returned)> short_cut;
-  /// Set for a compiled program.
+  /// Set for a compiled program: its copies, and how a changed version of it is compiled.
   std::function<Explanation()> explain;
+  std::function<std::shared_ptr<const RunnableProgram>(const Program&)> compile_like;
 
  private:
   Program program_;

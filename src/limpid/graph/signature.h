@@ -17,9 +17,9 @@ enum class InputKind : std::uint8_t {
   Constant,   ///< Any other closed-over tensor. It is read anew on each call, and may be written.
   Generator,  ///< The calling thread's random state.
   Gradient,   ///< The `grad` that another input has.
-  Storage,  ///< A flat stretch of the memory that other inputs share, or that `as_strided` reaches.
-  Saved,    ///< In a backward graph: a value of the forward one.
-  Tangent,  ///< In a backward graph: the gradient of a result.
+  Storage,    ///< Flat memory that other inputs share, or that `as_strided` reaches.
+  Saved,      ///< In a backward graph: a value of the forward one.
+  Tangent,    ///< In a backward graph: the gradient of a result.
 };
 
 enum class OutputKind : std::uint8_t {

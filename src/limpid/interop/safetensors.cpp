@@ -101,7 +101,7 @@ Safetensors load_safetensors(const path& path) {
   });
 }
 
-void save_safetensors(const path& path, const std::map<std::string, Tensor>& tensors,
+void save_safetensors(const path& path, const NamedTensors& tensors,
                       const std::map<std::string, std::string>& metadata) {
   detail::naming_file("save_safetensors", path,
                       [&] { detail::write_safetensors(path, tensors, metadata); });

@@ -4,6 +4,7 @@
 //   const Tensor weight = load_safetensors("model.safetensors").at("weight");
 #pragma once
 
+#include <limpid/core/named_tensors.h>
 #include <limpid/core/tensor.h>
 
 #include <filesystem>
@@ -14,7 +15,7 @@ namespace limpid {
 
 /// What a file, or all the shards of a checkpoint, hold.
 struct Safetensors {
-  std::map<std::string, Tensor> tensors;
+  NamedTensors tensors;
   std::map<std::string, std::string> metadata;
   /// The tensors that were left out because limpid lacks their dtype, each with the file's name
   /// for that dtype.
@@ -36,8 +37,7 @@ Safetensors load_safetensors(const std::filesystem::path& path);
 
 /// Replaces the file at once, or else throws and leaves it whole. The tensors may have any strides;
 /// they load as contiguous ones that share nothing.
-void save_safetensors(const std::filesystem::path& path,
-                      const std::map<std::string, Tensor>& tensors,
+void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
                       const std::map<std::string, std::string>& metadata = {});
 
 }  // namespace limpid

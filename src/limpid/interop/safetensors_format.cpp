@@ -189,8 +189,7 @@ Safetensors read_safetensors(const FileBytes& file) {
   return contents;
 }
 
-void write_safetensors(const std::filesystem::path& path,
-                       const std::map<std::string, Tensor>& tensors,
+void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
                        const std::map<std::string, std::string>& metadata) {
   std::vector<const Named*> in_order;
   for (const Named& named : tensors) {

@@ -5,6 +5,7 @@
 // "__metadata__" any strings that the writer adds. Errors here name neither file nor operator.
 #pragma once
 
+#include <limpid/core/named_tensors.h>
 #include <limpid/interop/mapped_file.h>
 #include <limpid/interop/safetensors.h>
 
@@ -16,8 +17,7 @@ inline constexpr std::size_t kMaxSafetensorsHeader = 100'000'000;
 /// Takes any bytes at all: what is not a whole and consistent file is refused.
 Safetensors read_safetensors(const FileBytes& file);
 
-void write_safetensors(const std::filesystem::path& path,
-                       const std::map<std::string, Tensor>& tensors,
+void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
                        const std::map<std::string, std::string>& metadata);
 
 }  // namespace limpid::detail

@@ -1,5 +1,6 @@
 // Several cheap pointwise functions on float32, run over a few vectors at a time so that each hands
-// its result to the next in registers. The bits are those that their inner loops would give.
+// its result to the next in registers. The bits are those that their inner loops would give,
+// but for a NaN's sign and payload.
 #pragma once
 
 #include <limpid/kernels/pointwise_loops.h>

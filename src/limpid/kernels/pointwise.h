@@ -12,7 +12,7 @@ struct PointwisePlan {
   /// call's operands, in order.
   const InnerLoop* loop;
   std::array<Parameter, InnerLoop::kMaxParameters> parameters;
-  /// The dtype in which the operands meet; the loop works in its `compute_dtype`.
+  /// The dtype in which the operands meet; the loop may work in a wider one.
   DType dtype;
   Pointwise function;
 

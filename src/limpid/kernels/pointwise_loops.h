@@ -67,11 +67,6 @@ struct PointwiseLoops {
   static const PointwiseLoops& at();
 };
 
-/// The dtype in which values of `dtype` are computed.
-constexpr DType compute_dtype(DType dtype) {
-  return is_half(dtype) ? kFloat32 : dtype == kBool ? kUInt8 : dtype;
-}
-
 /// The loop that computes `function` for values of `dtype`, at the level in use.
 const InnerLoop& inner_loop(Pointwise function, DType dtype);
 

@@ -22,7 +22,8 @@ constexpr int64_t kTransposedRows = 64, kTransposedColumns = 256;
 // Rows that lie a multiple of this many bytes apart compete for a few sets of the cache.
 constexpr int64_t kClashingStride = 512;
 
-int64_t ceil_div(int64_t count, int64_t step) { return count <= step ? 1 : (count - 1) / step + 1; }
+// At least one.
+int64_t pieces(int64_t count, int64_t step) { return count <= step ? 1 : (count - 1) / step + 1; }
 
 // Finds an operand that takes shorter steps in an outer loop than in the innermost. If there is
 // one, that loop becomes loop 1, so that a block holds whole cache lines of it.
@@ -64,7 +65,7 @@ void for_each_block(const LoopNest& nest, Extent block, int64_t begin, int64_t e
   const int64_t height = nest.size(1), width = nest.size(0);
   int64_t plane = 0, row = 0, column = 0;
   if (begin != 0) {
-    const int64_t across = ceil_div(width, block.columns), down = ceil_div(height, block.rows);
+    const int64_t across = pieces(width, block.columns), down = pieces(height, block.rows);
     column = begin % across * block.columns;
     row = begin / across % down * block.rows;
     plane = begin / across / down;
@@ -83,10 +84,10 @@ void for_each_block(const LoopNest& nest, Extent block, int64_t begin, int64_t e
 // Calls `body(begin, end)` on ranges of the nest's blocks.
 template <class Body>
 void share_blocks(const LoopNest& nest, Extent block, int64_t work, const Body& body) {
-  int64_t blocks = ceil_div(nest.size(0), block.columns) * ceil_div(nest.size(1), block.rows);
+  int64_t blocks = pieces(nest.size(0), block.columns) * pieces(nest.size(1), block.rows);
   for (int loop = 2; loop < nest.depth(); ++loop) blocks *= nest.size(loop);
   if (blocks == 1) return body(0, 1);
-  parallel_for(blocks, ceil_div(kGrain, nest.count() / blocks * work), body);
+  parallel_for(blocks, pieces(kGrain, nest.count() / blocks * work), body);
 }
 
 Block block_at(const LoopNest& nest, int operand, const void* plane, DType dtype, int64_t offset,
@@ -127,7 +128,7 @@ StridedLoop::StridedLoop(std::span<const int64_t> sizes, std::span<const Layout>
   for (int k = 0; buffered && k < nest_.operands(); ++k) {
     if (operands_[k].buffer < 0) continue;
     operands_[k].buffer = buffer_lines_;
-    buffer_lines_ += ceil_div(rows_ * pitch_ * element_size(tile_dtypes[k]), sizeof(CacheLine));
+    buffer_lines_ += pieces(rows_ * pitch_ * element_size(tile_dtypes[k]), sizeof(CacheLine));
   }
 }
 

@@ -29,8 +29,8 @@ struct Recipe {
 
 /// One argument of a sample: a constant, an operand, or a list of operands.
 struct Term {
-  template <class T>
-  requires std::is_convertible_v<T, Argument> Term(const T& value) : constant(value) {}
+  template <std::convertible_to<Argument> T>
+  Term(const T& value) : constant(value) {}
   Term(std::initializer_list<int64_t> dims) : constant(Dims(dims)) {}
   Term(const Recipe& operand) : recipes{operand} {}
   Term(std::vector<std::optional<Recipe>> list) : recipes(std::move(list)), is_list(true) {}

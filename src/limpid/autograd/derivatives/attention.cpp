@@ -15,8 +15,6 @@ using namespace ops;
 enum Operand : std::uint8_t { kQuery, kKey, kValue, kMask, kGrad };
 
 Tensor widened(const Tensor& tensor) { return tensor.to(promote_types(tensor.dtype(), kFloat32)); }
-Tensor transposed(const Tensor& matrices) { return matrices.transpose(-2, -1); }
-
 // The adjoint of `repeat_heads`.
 Tensor sum_heads(const Tensor& repeated, const Dims& sizes) {
   if (repeated.sizes() == sizes) return repeated;
@@ -33,7 +31,7 @@ Tensor centred(const Tensor& rows, const Tensor& weights) {
 Tensor mask_gradient(const Backward<Attention>& b) {
   const Tensor weights = b.op.weights(b.in(kQuery), b.in(kKey), b.in(kMask));
   const Tensor value = repeat_heads(widened(b.in(kValue)), b.in(kQuery));
-  return weights * centred(matmul(widened(b.grad()), transposed(value)), weights);
+  return weights * centred(matmul(widened(b.grad()), value.mT()), weights);
 }
 
 Slots first_order_saves(const Attention&, Slots wanted) {
@@ -65,19 +63,18 @@ void second_order(const Backward<AttentionBackward>& b, Gradients& grads) {
   const Tensor by_key = for_each_head(b.grad(kKey)), by_value = for_each_head(b.grad(kValue));
 
   const Tensor p = Attention{b.op.is_causal, scale}.weights(q, k, b.in(kMask));
-  const Tensor d = centred(matmul(g, transposed(v)), p), s = p * d;
-  const Tensor t =
-      centred((matmul(by_query, transposed(k)) + matmul(q, transposed(by_key))) * scale, p);
+  const Tensor d = centred(matmul(g, v.mT()), p), s = p * d;
+  const Tensor t = centred((matmul(by_query, k.mT()) + matmul(q, by_key.mT())) * scale, p);
   const Tensor to_products = p * t;  // The gradient of G V'.
-  const Tensor to_scores = p * centred(t * d + matmul(g, transposed(by_value)), p);
+  const Tensor to_scores = p * centred(t * d + matmul(g, by_value.mT()), p);
 
   if (b.wants(kQuery)) grads[kQuery] = (matmul(to_scores, k) + matmul(s, by_key)) * scale;
   if (b.wants(kKey)) {
-    const Tensor repeated = matmul(transposed(to_scores), q) + matmul(transposed(s), by_query);
+    const Tensor repeated = matmul(to_scores.mT(), q) + matmul(s.mT(), by_query);
     grads[kKey] = sum_heads(repeated, b.sizes(kKey)) * scale;
   }
   if (b.wants(kValue)) {
-    grads[kValue] = sum_heads(matmul(transposed(to_products), g), b.sizes(kValue));
+    grads[kValue] = sum_heads(matmul(to_products.mT(), g), b.sizes(kValue));
   }
   if (b.wants(kMask)) grads[kMask] = to_scores;
   if (b.wants(kGrad)) grads[kGrad] = matmul(to_products, v) + matmul(p, by_value);

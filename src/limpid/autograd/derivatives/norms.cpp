@@ -17,8 +17,7 @@ void take_wanted(const SavedCall& b, const Results& all, Gradients& gradients) {
   }
 }
 
-// Over a group, with normal = (input - mean) * rstd and h = grad * weight, a backward operator
-// gives
+// Over a group, with normal = (input - mean) * rstd and h = grad * weight, the backward gives
 //
 //   rstd * project(h),  sum(grad * normal),  sum(grad)
 //

@@ -9,8 +9,6 @@ namespace {
 
 using namespace ops;
 
-Tensor transposed(const Tensor& matrices) { return matrices.transpose(-2, -1); }
-
 Tensor scaled(const Tensor& tensor, const Scalar& factor) {
   return factor.toDouble() == 1 ? tensor : tensor * factor;
 }
@@ -25,7 +23,7 @@ Tensor grad_as_matrices(const SavedCall& b) {
 // batch is part of the one product, and no gradient is made for each of its members.
 Tensor gradient_of(const SavedCall& b, std::size_t i, const Tensor& x, const Tensor& y) {
   if (x.dim() > 2 && b.sizes(i).size() <= 2) {
-    return gradient_of(b, i, as_rows(transposed(x)).t(), as_rows(y));
+    return gradient_of(b, i, as_rows(x.mT()).t(), as_rows(y));
   }
   // Laid out as its operand, the gradient of a weight can become its `grad` with no copy.
   return b.is_column_major(i) ? matmul(y.t(), x.t()).t() : matmul(x, y);
@@ -33,14 +31,13 @@ Tensor gradient_of(const SavedCall& b, std::size_t i, const Tensor& x, const Ten
 
 Tensor left_gradient(const Backward<Matmul>& b) {
   const Tensor right = b.in(1);
-  return gradient_of(b, 0, grad_as_matrices(b),
-                     right.dim() == 1 ? right.unsqueeze(0) : transposed(right));
+  return gradient_of(b, 0, grad_as_matrices(b), right.dim() == 1 ? right.unsqueeze(0) : right.mT());
 }
 
 Tensor right_gradient(const Backward<Matmul>& b) {
   const Tensor left = b.in(0);
-  const Tensor gradient = gradient_of(b, 1, left.dim() == 1 ? left.unsqueeze(1) : transposed(left),
-                                      grad_as_matrices(b));
+  const Tensor gradient =
+      gradient_of(b, 1, left.dim() == 1 ? left.unsqueeze(1) : left.mT(), grad_as_matrices(b));
   return b.sizes(1).size() == 1 ? gradient.squeeze(-1) : gradient;
 }
 

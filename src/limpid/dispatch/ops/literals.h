@@ -10,10 +10,10 @@ class Literal {
  public:
   Literal() : sizes_{0} {}
   Literal(std::initializer_list<Literal> rows);
-  template <class T>
-  requires std::is_convertible_v<T, Scalar> Literal(T number) : numbers_{Scalar(number)} {}
-  template <class T>
-  requires std::is_convertible_v<T, Scalar> Literal(const std::vector<T>& numbers)
+  template <std::convertible_to<Scalar> T>
+  Literal(T number) : numbers_{Scalar(number)} {}
+  template <std::convertible_to<Scalar> T>
+  Literal(const std::vector<T>& numbers)
       : sizes_(numbers.size()), numbers_(numbers.begin(), numbers.end()) {
     if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, std::uint8_t>) {
       dtype_ = dtype_of<T>;

@@ -1,6 +1,7 @@
 // Further spellings that libtorch has for what other functions do.
 #include <limpid/core/check.h>
 #include <limpid/dispatch/functions.h>
+#include <limpid/dispatch/keys.h>
 #include <limpid/dispatch/ops/pointwise.h>
 #include <limpid/dispatch/ops/views.h>
 
@@ -42,6 +43,9 @@ Tensor Tensor::operator[](const Tensor& index) const {
   return blaming("operator[]", [&] {
     require(index.dim() == 0 && category(index.dtype()) == 1,
             "expected a 0-dim integer tensor, got a {}; use index", index.spec());
+    require(!index.is_meta() && !detail::thread_state.is_active(Key::Capture),
+            "a view needs the index's value, which is not known in a capture or on Meta; use "
+            "index, index_put_ or index_select");
     return select(0, index.item<int64_t>());
   });
 }

@@ -2,6 +2,7 @@
 
 #include <limpid/dispatch/handlers.h>
 
+#include <algorithm>
 #include <set>
 
 namespace limpid::exec {
@@ -30,13 +31,17 @@ bool is_finished(const Plan& plan, const Schedule& schedule, std::size_t i) {
   const Plan::Outcome& outcome = plan.outcomes[i];
   const Plan::NewStorage& storage = plan.new_storages[i];
   const std::optional<Place>& place = schedule.outputs[storage.output];
-  const bool has_history = outcome.history == Plan::Outcome::History::Leaf ||
-                           outcome.history == Plan::Outcome::History::Backward;
-  return plan.returns[i] == outcome.tensor && outcome.tensor >= std::ssize(plan.slots) &&
-         std::cmp_equal(outcome.storage, plan.storages.size() + i) && outcome.base == Plan::kNone &&
-         !outcome.viewed_without_grad && !has_history && place && place->spec == outcome.spec &&
-         place->spec == storage.spec && schedule.buffers[place->buffer].bytes == storage.bytes &&
-         schedule.buffers[place->buffer].kind == Schedule::Buffer::Kind::Output;
+  using enum Plan::Outcome::History;
+  const bool is_new_result =
+      plan.returns[i] == outcome.tensor && outcome.tensor >= std::ssize(plan.slots);
+  const bool is_plain = outcome.base == Plan::kNone && !outcome.viewed_without_grad &&
+                        (outcome.history == Unchanged || outcome.history == None);
+  const bool fills_storage =
+      std::cmp_equal(outcome.storage, plan.storages.size() + i) && outcome.spec == storage.spec;
+  if (!is_new_result || !is_plain || !fills_storage || !place) return false;
+  const Schedule::Buffer& buffer = schedule.buffers[place->buffer];
+  return buffer.kind == Schedule::Buffer::Kind::Output && buffer.bytes == storage.bytes &&
+         place->spec == storage.spec;
 }
 
 bool fits(const Tensor& tensor, const Plan::Slot& slot) {

@@ -82,7 +82,7 @@ void Group::add(const Elementwise& op) {
 }
 
 FusedLoop Group::finish(detail::FunctionRef<bool(std::uint32_t)> is_needed) const {
-  constexpr std::uint32_t kNoTile = UINT32_MAX;
+  constexpr std::uint32_t kNoTile = kernels::Link::kNoTile;
   std::vector<std::uint32_t> tile_of(slots_.size(), kNoTile);
   std::vector<Place> places;
   std::vector<DType> dtypes;

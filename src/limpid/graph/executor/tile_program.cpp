@@ -45,8 +45,12 @@ TileProgram::TileProgram(std::span<const Instruction> instructions, Tiles tiles)
       stages_.push_back({plan->loop->run, plan->parameters, result, inputs, i});
     }
   }
-  for (std::uint32_t i = 0; i < std::min(links_.size(), tiles.in_memory); ++i)
-    links_[i].fetched = i;
+  // The links share out the fetching of the tiles in memory.
+  std::uint32_t fetched = 0;
+  for (const Stage& stage : stages_) {
+    for (std::uint32_t i = stage.first_link; i < stage.end_link && fetched < tiles.in_memory; ++i)
+      links_[i].fetched = fetched++;
+  }
 
   // A result is stored only if something loads it, or if it is the last for a tile in memory.
   std::vector<bool> is_read(tiles.written, true);

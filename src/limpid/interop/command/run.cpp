@@ -17,7 +17,7 @@ struct Options {
 };
 
 void fill(const detail::NamedCall& call, const std::vector<std::string>& paths) {
-  std::map<std::string, Tensor> values;
+  NamedTensors values;
   for (const std::string& path : paths) {
     const Safetensors file = load_safetensors(path);
     for (const auto& [name, tensor] : file.tensors) {

@@ -24,8 +24,8 @@ constexpr DType computed(DType dtype) {
 struct Term {
   Term(Value value) : value(std::move(value)) {}
   Term(const Scalar& number) : number(number) {}
-  template <class T>
-  requires std::is_arithmetic_v<T> Term(T number) : number(number) {}
+  template <detail::Number T>
+  Term(T number) : number(number) {}
 
   Value value;
   Scalar number;

@@ -2,6 +2,7 @@
 // Internal to the library.
 #pragma once
 
+#include <limpid/core/named_tensors.h>
 #include <limpid/core/tensor.h>
 
 #include <filesystem>
@@ -54,7 +55,7 @@ struct Block {
 
 struct Model {
   Block main;
-  std::map<std::string, Tensor> initializers;
+  NamedTensors initializers;
   std::map<std::string, std::string> metadata;
 };
 

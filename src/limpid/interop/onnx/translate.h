@@ -26,6 +26,10 @@ struct Site {
   }
   /// The attribute of that name in the schema.
   Argument attribute(std::string_view name) const;
+  /// That attribute as a constant of the first result's dtype.
+  Value number(std::string_view name) const {
+    return builder.number(attribute(name).to<Scalar>(), out.dtype);
+  }
   /// The attribute "dim", as an axis of the first operand.
   int64_t axis() const;
   /// Operand `i` as the kernel sees it: in the first result's dtype, and widened for arithmetic.

@@ -80,8 +80,7 @@ void write_program(const std::filesystem::path& path, const Program& program) {
   record.backward = record::add_graph(program.backward, record.graphs, storages);
 
   std::string json = record::to_json(record);
-  std::map<std::string, Tensor> entries{
-      {kDescription, from_blob(json.data(), {std::ssize(json)}, kUInt8)}};
+  NamedTensors entries{{kDescription, from_blob(json.data(), {std::ssize(json)}, kUInt8)}};
   for (std::size_t i = 0; i < storages.bytes().size(); ++i) {
     entries[storage_name(i)] = storages.bytes()[i];
   }

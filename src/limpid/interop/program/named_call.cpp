@@ -127,7 +127,7 @@ void NamedCall::name_inputs() {
   }
 }
 
-void NamedCall::fill(const std::map<std::string, Tensor>& values) const {
+void NamedCall::fill(const NamedTensors& values) const {
   const NoGradGuard untracked;
   std::vector<std::pair<const Input*, Tensor>> given;
   for (const Input& input : inputs_) {
@@ -151,9 +151,9 @@ void NamedCall::fill(const std::map<std::string, Tensor>& values) const {
   }
 }
 
-std::map<std::string, Tensor> NamedCall::outputs(const std::vector<Tensor>& results) const {
+NamedTensors NamedCall::outputs(const std::vector<Tensor>& results) const {
   const Plan& plan = program_.program().plan;
-  std::map<std::string, Tensor> named;
+  NamedTensors named;
   const auto add = [&](const std::string& name, const Tensor& tensor) {
     require(!tensor.defined() || named.emplace(name, tensor).first->second.is_same(tensor),
             "two outputs are named \"{}\"; export the function with other names", name);
@@ -163,7 +163,7 @@ std::map<std::string, Tensor> NamedCall::outputs(const std::vector<Tensor>& resu
   for (const Plan::Outcome& outcome : plan.outcomes) {
     if (outcome.storage != kNone) moved.insert(outcome.tensor);
   }
-  std::map<std::string, Tensor> changed;
+  NamedTensors changed;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     const Index slot = slots_of_inputs_[i];
     if (plan.storages[plan.slots[slot].storage].written || moved.contains(slot)) {

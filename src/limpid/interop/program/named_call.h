@@ -2,6 +2,7 @@
 // Internal to the library.
 #pragma once
 
+#include <limpid/core/named_tensors.h>
 #include <limpid/graph/program.h>
 
 namespace limpid::detail {
@@ -25,11 +26,11 @@ class NamedCall {
 
   /// Copies in a value for each input. One for the state may be absent, and other names are passed
   /// over.
-  void fill(const std::map<std::string, Tensor>& values) const;
+  void fill(const NamedTensors& values) const;
 
   /// After the call: its results as "output0" and so on, the inputs that it changed, and the
   /// gradients that it set.
-  std::map<std::string, Tensor> outputs(const std::vector<Tensor>& results) const;
+  NamedTensors outputs(const std::vector<Tensor>& results) const;
 
  private:
   void find_state();

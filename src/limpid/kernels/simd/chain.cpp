@@ -63,8 +63,8 @@ HWY_INLINE void repeat(const Body& body) {
   for (int j = 0; j < kCount; ++j) body(j);
 }
 
-// Runs the links on the vectors that start at `at(0)`, `at(1)` and so on. These may overlap, even
-// in place, since a link reads all its vectors before it writes one.
+// Runs the links on the vectors that start at `at(tile, 0)`, `at(tile, 1)` and so on. These may
+// overlap, even in place, since a link reads all its vectors before it writes one.
 template <class Tag, int kVectors, class At>
 HWY_INLINE void run_strip(const Link* link, const Link* end, void* const* tiles, bool fetches,
                           const At& at) {
@@ -97,8 +97,7 @@ HWY_INLINE void run_strip(const Link* link, const Link* end, void* const* tiles,
 }
 
 // Vectors follow the cache lines of the first input, as those of the others often do too, and the
-// outermost are moved inside the run. Strips must not overlap, so none may be left less than a
-// vector.
+// outermost are moved inside the run. Strips must not overlap, so each leaves a vector or nothing.
 template <class Tag>
 HWY_FLATTEN void run_strips(const Link* first, const Link* end, void* const* tiles, int64_t count) {
   constexpr int64_t kWidth = hn::MaxLanes(Tag());

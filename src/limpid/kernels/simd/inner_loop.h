@@ -122,10 +122,10 @@ template <class T, int kInputs = 1, class F>
 constexpr InnerLoop on_vectors(F /*function*/) {
   constexpr DType kDType = dtype_of<T>;
   constexpr std::uint8_t kWork = kDType == kFloat32 ? 4 : 32;
-  return []<std::size_t... kInput>(std::index_sequence<kInput...>) {
+  const auto describe = []<std::size_t... kInput>(std::index_sequence<kInput...>) {
     return InnerLoop{VectorLoop<T, F, kInput...>::run, {kDType, kDType, kDType}, kInputs, kWork};
-  }
-  (std::make_index_sequence<kInputs>());
+  };
+  return describe(std::make_index_sequence<kInputs>());
 }
 
 }  // namespace

@@ -13,8 +13,8 @@ using enum Pointwise;
 
 constexpr Level kLevel = Level::LIMPID_LEVEL;
 
-constexpr std::uint8_t kSlow =
-    32;  // The work of a division of integers or a call to the C library.
+// The work of a division of integers or a call to the C library.
+constexpr std::uint8_t kSlow = 32;
 
 // ---- Arithmetic in which integers wrap around --------------------------------------------------
 
@@ -114,6 +114,7 @@ struct Loops {
   }
 };
 
+// Some of these have twins on vectors in chain.cpp, which must round alike.
 // clang-format off
 template <class T>
 constexpr void add_numeric(Loops& t) {

@@ -19,12 +19,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 template <class V>
 using Lane = hn::TFromD<hn::DFromV<V>>;
-template <class V>
-concept Floats = std::is_same_v < Lane<V>,
-float > ;
-template <class V>
-concept Doubles = std::is_same_v < Lane<V>,
-double > ;
+// clang-format off
+template <class V> concept Floats = std::is_same_v<Lane<V>, float>;
+template <class V> concept Doubles = std::is_same_v<Lane<V>, double>;
+// clang-format on
 
 // ---- Building blocks ---------------------------------------------------------------------------
 

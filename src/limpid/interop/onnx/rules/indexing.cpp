@@ -7,8 +7,6 @@ namespace {
 
 using S = const Site&;
 
-Value number(S s) { return s.builder.number(s.attribute("value").to<Scalar>(), s.out.dtype); }
-
 // ---- Along one dimension -----------------------------------------------------------------------
 
 // The part of `x` that has the positions of `index`, and all of the dimension `apart`.
@@ -155,10 +153,10 @@ constexpr Rule kRules[]{
     {"index_select", [](S s) { return take(with_an_axis(s.in[0]), s.axis(), flat(s.in[1])); }},
     {"index_add", index_add},
     {"index_copy", [](S s) { return put_slices(s, s.in[2]); }},
-    {"index_fill.int_Scalar", [](S s) { return put_slices(s, number(s)); }},
+    {"index_fill.int_Scalar", [](S s) { return put_slices(s, s.number("value")); }},
     {"gather", gather},
     {"scatter.src", [](S s) { return scatter(s, s.in[2]); }},
-    {"scatter.value", [](S s) { return scatter(s, expand(number(s), s.in[1].sizes)); }},
+    {"scatter.value", [](S s) { return scatter(s, expand(s.number("value"), s.in[1].sizes)); }},
     {"scatter_add", [](S s) { return scatter(s, s.in[2], true); }},
     {"index", index},
     {"index_put", index_put},

@@ -10,10 +10,6 @@ namespace {
 
 using S = const Site&;
 
-Value number(S s, const char* name) {
-  return s.builder.number(s.attribute(name).to<Scalar>(), s.out.dtype);
-}
-
 // ---- Views and their inverses ------------------------------------------------------------------
 
 // Where a view lies on a contiguous first operand.
@@ -134,13 +130,13 @@ Value pad(S s) {
     const int64_t axis = rank - 1 - i, before = amounts[2 * i], after = amounts[2 * i + 1];
     const int64_t start = std::max<int64_t>(-before, 0),
                   end = x.sizes[axis] + std::min<int64_t>(after, 0);
-    if (end <= start) return expand(number(s, "value"), s.out.sizes);
+    if (end <= start) return expand(s.number("value"), s.out.sizes);
     x = slice(x, axis, start, end - start);
     pads[axis] = std::max<int64_t>(before, 0);
     pads[rank + axis] = std::max<int64_t>(after, 0);
   }
   if (x.sizes == s.out.sizes) return x;
-  return emit("Pad", {x, s.builder.integers(pads), widened(number(s, "value"))}, s.out.sizes);
+  return emit("Pad", {x, s.builder.integers(pads), widened(s.number("value"))}, s.out.sizes);
 }
 
 Value eye(S s) {
@@ -164,8 +160,8 @@ constexpr Rule kRules[]{
     {"as_strided resize_ set_.source_Tensor", "ONNX has no storage to address; use window, as a capture does"},
 
     {"copy", [](S s) { return expand(s.in[1], s.out.sizes); }},
-    {"fill.Scalar", [](S s) { return expand(number(s, "value"), s.out.sizes); }},
-    {"full full_like", [](S s) { return expand(number(s, "fill_value"), s.out.sizes); }},
+    {"fill.Scalar", [](S s) { return expand(s.number("value"), s.out.sizes); }},
+    {"full full_like", [](S s) { return expand(s.number("fill_value"), s.out.sizes); }},
     {"empty", [](S s) { return filled(s.builder, s.out.sizes, 0, s.out.dtype); }},
     {"arange.start_step linspace", precomputed},
     {"eye.m", eye},

@@ -1,4 +1,4 @@
-// How the examples hold a network's parameters and buffers.
+// Takes a network's parameters and buffers from a file.
 #pragma once
 
 #include <limpid/interop/safetensors.h>
@@ -7,8 +7,6 @@
 #include <stdexcept>
 
 namespace examples {
-
-using NamedTensors = std::map<std::string, limpid::Tensor>;
 
 /// A checkpoint's tensor, which must have the sizes that the network expects.
 inline limpid::Tensor tensor_of_sizes(const limpid::Safetensors& checkpoint,

@@ -1,0 +1,11 @@
+#include <limpid/core/options.h>
+
+#include <ostream>
+
+namespace limpid {
+
+std::ostream& operator<<(std::ostream& stream, Device device) {
+  return stream << (device == kMeta ? "meta" : "cpu");
+}
+
+}  // namespace limpid

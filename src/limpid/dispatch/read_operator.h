@@ -1,0 +1,73 @@
+// Turns the struct that declares an operator into an Operator. The struct is an aggregate whose
+// fields are the schema's arguments other than tensors, in order.
+#pragma once
+
+#include <limpid/dispatch/fields.h>
+#include <limpid/dispatch/registry.h>
+
+namespace limpid::detail {
+
+template <class Op>
+const Op& unerase(const void* attributes) {
+  return *static_cast<const Op*>(attributes);
+}
+
+/// Throws unless the schema has `attributes` arguments other than tensors.
+std::unique_ptr<Operator> make_operator(std::string_view schema, Traits traits,
+                                        std::size_t attributes);
+Arguments collect(std::initializer_list<Argument> arguments);
+
+template <class Op>
+void apply_shape_rule(const void* self, Operands in, Specs& results) {
+  const auto rule = [&] { return unerase<Op>(self).shape(in); };
+  if constexpr (std::is_same_v<decltype(rule()), Spec>) {
+    results.emplace_result_of(rule);
+  } else if constexpr (std::is_void_v<decltype(rule())>) {
+    rule();
+  } else {
+    results = rule();
+  }
+}
+
+template <class Op>
+void read_fields(Operator& op) {
+  op.bind = [](const void* self) { return BoundOp(*declared<Op>, unerase<Op>(self)); };
+  op.encode = [](const void* self) {
+    return with_fields(unerase<Op>(self),
+                       [](const auto&... fields) { return collect({Argument(fields)...}); });
+  };
+  op.decode = [](std::span<const Argument> attributes) {
+    Op decoded{};
+    with_fields(decoded, [&]<class... Fields>(Fields&... fields) {
+      [[maybe_unused]] const Argument* next = attributes.data();
+      ((fields = next++->to<Fields>()), ...);
+    });
+    return BoundOp(*declared<Op>, std::move(decoded));
+  };
+}
+
+template <class Op>
+constexpr Traits traits_of() {
+  if constexpr (requires { Op::traits; }) return Op::traits;
+  return 0;
+}
+
+/// With its schema and its attributes, but no rule yet.
+template <class Op>
+std::unique_ptr<Operator> read_operator(Traits traits) {
+  const Op sample{};
+  const auto count = with_fields(sample, [](const auto&... fields) { return sizeof...(fields); });
+  std::unique_ptr<Operator> op = make_operator(Op::schema, traits, count);
+  read_fields<Op>(*op);
+  return op;
+}
+
+/// Sets the CPU kernel of a declared operator: `void(const Op&, Operands in, Operands out)`.
+template <class Op, class Kernel>
+void set_kernel(Kernel kernel) {
+  declared<Op>->kernel = [kernel](const void* self, Operands in, Operands out) {
+    kernel(unerase<Op>(self), in, out);
+  };
+}
+
+}  // namespace limpid::detail
