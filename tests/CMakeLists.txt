@@ -5,7 +5,7 @@ add_compile_options(-O0 -Wall -Wextra -Wno-missing-field-initializers)
 
 add_library(seeding OBJECT support/seeding.cpp)
 target_link_libraries(seeding PRIVATE limpid::limpid GTest::gmock)
-target_precompile_headers(seeding PRIVATE <gmock/gmock.h> <filesystem>)
+target_precompile_headers(seeding PRIVATE <gmock/gmock.h> <limpid/limpid.h> <filesystem>)
 
 # One program, selected with `ctest -L label`, from the sources in the given folders.
 function(limpid_test label)

@@ -1,9 +1,9 @@
 """Runs clang-tidy, cheaply, on each source of build/ that is or includes one of the given files.
 
-Most of clang-tidy's time goes to headers, so the sources of a folder that share their flags are
-joined and checked as one. A join that fails is split, since its sources' private names may clash:
-only a source that fails alone is reported. A source that passed is not checked again until it, a
-header of ours that it reaches, its flags or clang-tidy change.
+Most of clang-tidy's time goes to headers, so sources that share their flags are joined and checked
+as one. A join that fails is split, since its sources' private names may clash: only a source that
+fails alone is reported. A source that passed is not checked again until it, a header of ours that
+it reaches, its flags or clang-tidy change.
 """
 
 import functools
@@ -23,9 +23,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
 PASSED = ROOT / "build/lint/passed"
-LONGEST_JOIN = 16
+LONGEST_JOIN = 24
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)', re.MULTILINE)
+DEFINITION = re.compile(
+    r"^(?:struct|class|enum class|using) (\w+) [={:]|^\w[^(=\n]*? (\w+)(?:\(| =|\[|\{)",
+    re.MULTILINE,
+)
 # What changes the meaning of the code. The other flags may be ones that only GCC knows.
 MEANINGFUL_FLAG = re.compile(r"-(D|U|I|isystem|std=|march=|fopenmp)")
 
@@ -78,9 +82,9 @@ def stamp_of(source: Source) -> Path:
     return PASSED / digest.hexdigest()
 
 
-def clang_tidy(path: Path, like: Source) -> tuple[bool, str]:
-    command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(path), "--", *like.flags]
-    command += [f"-iquote{like.path.parent}", "-ferror-limit=0"]
+def clang_tidy(path: Path, join: list[Source]) -> tuple[bool, str]:
+    command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(path), "--", *join[0].flags]
+    command += [*(f"-iquote{source.path.parent}" for source in join), "-ferror-limit=0"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     return done.returncode == 0, done.stdout or done.stderr
 
@@ -92,7 +96,7 @@ def check_joined(join: list[Source]) -> list[list[Source]]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "joined.cpp"
         path.write_text("".join(texts))
-        passed, output = clang_tidy(path, join[0])
+        passed, output = clang_tidy(path, join)
     if passed:
         return []
     lines = re.findall(r"/joined\.cpp:(\d+):\d+: error", output)
@@ -107,7 +111,7 @@ def check(join: list[Source], stamps: dict[Source, Path]) -> list[list[Source]]:
         if parts := check_joined(join):
             return parts
     else:
-        passed, output = clang_tidy(join[0].path, join[0])
+        passed, output = clang_tidy(join[0].path, join)
         if not passed:
             print(output, end="", flush=True)
             return []
@@ -116,16 +120,25 @@ def check(join: list[Source], stamps: dict[Source, Path]) -> list[list[Source]]:
     return []
 
 
+def names_in(source: Source) -> set[str]:
+    """Roughly, what it defines outside any class or function."""
+    return {"".join(found) for found in DEFINITION.findall(source.path.read_text())}
+
+
 def joins_of(waiting: list[Source]) -> list[list[Source]]:
-    """The longest first, so that the processors finish together."""
-    groups = defaultdict(list)
+    """Sources that define the same name go apart. The longest join comes first, so that the
+    processors finish together."""
+    groups: dict[tuple[str, ...], list[tuple[list[Source], set[str]]]] = defaultdict(list)
     for source in waiting:
-        groups[source.path.parent, source.flags].append(source)
-    joins = []
-    for group in groups.values():
-        count = -(-len(group) // LONGEST_JOIN)
-        joins += [group[start::count] for start in range(count)]
-    return sorted(joins, key=len, reverse=True)
+        group, names = groups[source.flags], names_in(source)
+        for join, taken in group:
+            if len(join) < LONGEST_JOIN and names.isdisjoint(taken):
+                join.append(source)
+                taken |= names
+                break
+        else:
+            group.append(([source], names))
+    return sorted((join for group in groups.values() for join, _ in group), key=len, reverse=True)
 
 
 def main() -> int:
