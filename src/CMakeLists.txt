@@ -32,10 +32,9 @@ target_include_directories(limpid SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(limpid PRIVATE
   TBB::tbb fmt::fmt $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# Reading these is half of compiling a typical source.
+# Reading these is two fifths of compiling a typical source.
 target_precompile_headers(limpid PRIVATE <algorithm> <array> <atomic> <functional> <map> <memory>
-  <mutex> <optional> <span> <string> <tuple> <unordered_map> <variant> <vector>
-  <limpid/core/check.h> <limpid/dispatch/call.h>)
+  <mutex> <optional> <span> <string> <tuple> <unordered_map> <variant> <vector> <fmt/core.h>)
 
 # At -O2, GCC vectorises a loop of unknown length or stride only when asked to.
 set_source_files_properties(limpid/kernels/indexed_loop.cpp limpid/kernels/random.cpp PROPERTIES
