@@ -12,7 +12,7 @@ using vectors::kLanes;
 /// each one's place.
 constexpr int kFull = HWY_TARGET == HWY_AVX3 ? 16 : 8, kShort = 8;
 /// How many floats ahead a link fetches, and in runs of at least how many.
-constexpr int64_t kAhead = 512, kLongRun = 1024;
+constexpr int64_t kAhead = 2048, kLongRun = 1024;
 constexpr int64_t kLine = 64 / sizeof(float);
 
 // What a function has besides input 0: the parameters, and inputs that are loaded if it asks.
@@ -76,7 +76,9 @@ HWY_INLINE void run_strip(const Link* link, const Link* end, void* const* tiles,
   for (; link != end; ++link) {
     if (fetches && link->fetched != Link::kNoTile) {
       const float* ahead = at(tile(link->fetched), 0) + kAhead;
-      repeat<kVectors * kLanes / kLine>([&](int j) { __builtin_prefetch(ahead + j * kLine); });
+      // Into the second-level cache, which can wait on more lines at once than the first.
+      repeat<kVectors * kLanes / kLine>(
+          [&](int j) { __builtin_prefetch(ahead + j * kLine, 0, 2); });
     }
     if (link->loads) {
       repeat<kVectors>([&, x = tile(link->inputs[0])](int j) { held[j] = hn::LoadU(d, at(x, j)); });
