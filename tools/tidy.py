@@ -128,9 +128,13 @@ def names_in(source: Source) -> set[str]:
 def joins_of(waiting: list[Source]) -> list[list[Source]]:
     """Sources that define the same name go apart. The longest join comes first, so that the
     processors finish together."""
-    groups: dict[tuple[str, ...], list[tuple[list[Source], set[str]]]] = defaultdict(list)
+    groups: dict[object, list[tuple[list[Source], set[str]]]] = defaultdict(list)
     for source in waiting:
-        group, names = groups[source.flags], names_in(source)
+        # The library's layers have names in common, such as `copy`.
+        layer = (
+            source.path.relative_to(ROOT).parts[:3] if ROOT / "src" in source.path.parents else ()
+        )
+        group, names = groups[layer, source.flags], names_in(source)
         for join, taken in group:
             if len(join) < LONGEST_JOIN and names.isdisjoint(taken):
                 join.append(source)
