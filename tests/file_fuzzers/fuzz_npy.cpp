@@ -1,5 +1,5 @@
 // Reads any bytes as an .npy file, and then every element of what loads.
-#include <limpid/interop/npy.h>
+#include <limpid/interop/npy_format.h>
 #include <limpid/limpid.h>
 
 extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {

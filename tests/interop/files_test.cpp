@@ -1,4 +1,5 @@
 #include <limpid/interop/npy.h>
+#include <limpid/interop/npy_format.h>
 #include <limpid/interop/safetensors_format.h>
 
 #include <support/matchers.h>

@@ -15,10 +15,4 @@ Tensor load_npy(const std::filesystem::path& path);
 /// and any dtype but bfloat16, which NumPy lacks.
 void save_npy(const std::filesystem::path& path, const Tensor& tensor);
 
-namespace detail {
-
-/// Takes any bytes at all: what does not start with a whole array is refused.
-Tensor read_npy(std::span<const std::byte> bytes);
-
-}  // namespace detail
 }  // namespace limpid
