@@ -37,6 +37,17 @@ TEST_P(Optimizers, GivePyTorchsNumbers) {
               HasValues({0.568067777875, -1.559001524265, 0.098464055447}, 1e-11));
 }
 
+TEST_P(Optimizers, NameAListOfParametersByPosition) {
+  const Tensor a = leaf({1, 2}), b = leaf({3});
+  SGD braced({a, b}, {.lr = 0.5, .momentum = 0.9});
+  (a.sum() + 2 * b.sum()).backward();
+  braced.step();
+  EXPECT_THAT(a, HasValues({0.5, 1.5}));
+  SGD listed(std::vector{a, b}, {.momentum = 0.9});
+  listed.load_state(braced.state());
+  EXPECT_THAT(listed.state().at("1.momentum_buffer"), HasValues({2}));
+}
+
 TEST_P(Optimizers, ResumeFromTheirState) {
   const Tensor w = leaf({1, -2, 0.5});
   AdamW first({{"w", w}}, {.weight_decay = 0.1});

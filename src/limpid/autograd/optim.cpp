@@ -23,12 +23,16 @@ Tensor blank(const Tensor& parameter) { return zeros_like(parameter); }
 
 }  // namespace
 
-Optimizer::Optimizer(const char* name, const NamedTensors& parameters, double lr) {
+Parameters::Parameters(const std::vector<Tensor>& list) {
+  for (const Tensor& tensor : list) named.emplace(std::to_string(named.size()), tensor);
+}
+
+Optimizer::Optimizer(const char* name, const Parameters& parameters, double lr) {
   require_range(name, "lr", lr);
   blaming(name, [&] {
-    require(!parameters.empty(), "expected at least one parameter");
+    require(!parameters.named.empty(), "expected at least one parameter");
     std::unordered_set<const detail::TensorImpl*> seen;
-    for (const auto& [key, parameter] : parameters) {
+    for (const auto& [key, parameter] : parameters.named) {
       require(parameter.defined() && parameter.is_leaf(),
               "expected `{}` to be a leaf tensor; use detach().requires_grad_()", key);
       if (seen.insert(parameter.impl()).second) entries_.push_back({key, parameter});
@@ -89,7 +93,7 @@ void Optimizer::load_state(const NamedTensors& saved) {
   for (const auto& [name, own] : state_) own.copy_(saved.at(name));
 }
 
-SGD::SGD(const NamedTensors& parameters, const SGDOptions& options)
+SGD::SGD(const Parameters& parameters, const SGDOptions& options)
     : Optimizer("SGD", parameters, options.lr), options_(options) {
   require_range("SGD", "momentum", options.momentum);
   require_range("SGD", "weight_decay", options.weight_decay);
@@ -107,7 +111,7 @@ void SGD::update(const Entry& entry, const Tensor& grad) const {
   entry.parameter.addcmul_(direction, lr(), -1);
 }
 
-AdamW::AdamW(const NamedTensors& parameters, const AdamWOptions& options)
+AdamW::AdamW(const Parameters& parameters, const AdamWOptions& options)
     : Optimizer("AdamW", parameters, options.lr), options_(options) {
   require_range("AdamW", "beta1", options.beta1, 1);
   require_range("AdamW", "beta2", options.beta2, 1);

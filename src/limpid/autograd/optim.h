@@ -1,4 +1,4 @@
-// Optimisers over named tensors, with PyTorch's update rules.
+// Optimisers, with PyTorch's update rules.
 //
 // All that changes from step to step, the rate included, is in tensors that exist from the start
 // and are written in place. So a step never reads an element, and can be captured as a graph.
@@ -8,6 +8,16 @@
 #include <limpid/core/tensor.h>
 
 namespace limpid::optim {
+
+/// Tensors by name, or in a list, which names them "0", "1" and so on.
+struct Parameters {
+  Parameters(NamedTensors named) : named(std::move(named)) {}
+  Parameters(std::initializer_list<NamedTensors::value_type> named) : named(named) {}
+  Parameters(const std::vector<Tensor>& list);
+  Parameters(std::initializer_list<Tensor> list) : Parameters(std::vector(list)) {}
+
+  NamedTensors named;
+};
 
 class Optimizer {
  public:
@@ -34,7 +44,7 @@ class Optimizer {
   };
 
   /// A tensor that has several names is updated once, under the first.
-  Optimizer(const char* name, const NamedTensors& parameters, double lr);
+  Optimizer(const char* name, const Parameters& parameters, double lr);
   // A copy would share the state's tensors, so there are only moves.
   Optimizer(Optimizer&&) = default;
   Optimizer& operator=(Optimizer&&) = default;
@@ -57,7 +67,7 @@ struct SGDOptions {
 
 class SGD final : public Optimizer {
  public:
-  explicit SGD(const NamedTensors& parameters, const SGDOptions& options = {});
+  explicit SGD(const Parameters& parameters, const SGDOptions& options = {});
 
  private:
   void update(const Entry& entry, const Tensor& grad) const override;
@@ -75,7 +85,7 @@ struct AdamWOptions {
 
 class AdamW final : public Optimizer {
  public:
-  explicit AdamW(const NamedTensors& parameters, const AdamWOptions& options = {});
+  explicit AdamW(const Parameters& parameters, const AdamWOptions& options = {});
 
  private:
   void update(const Entry& entry, const Tensor& grad) const override;
