@@ -1,5 +1,6 @@
 // The derivatives of the pointwise operators. At a kink each takes the value that PyTorch does.
 #include <limpid/autograd/derivative.h>
+#include <limpid/autograd/derivatives/scaled.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/ops/pointwise.h>
@@ -31,14 +32,6 @@ void derive_unary_steps() {
 template <class... Ops>
 void derive_binary_steps() {
   (derive<Ops>({{{}, flat<0>}, {{}, flat<1>}}), ...);
-}
-
-Tensor scaled(const Tensor& tensor, double factor) {
-  return factor == 1 ? tensor : tensor * factor;
-}
-
-Tensor scaled(const Tensor& tensor, const Scalar& factor) {
-  return scaled(tensor, factor.toDouble());
 }
 
 Tensor divisor_gradient(const SavedCall& b, std::size_t dividend) {

@@ -2,16 +2,13 @@
 #include <limpid/dispatch/ops/products.h>
 
 #include <limpid/autograd/derivative.h>
+#include <limpid/autograd/derivatives/scaled.h>
 #include <limpid/dispatch/functions.h>
 
 namespace limpid::autograd {
 namespace {
 
 using namespace ops;
-
-Tensor scaled(const Tensor& tensor, const Scalar& factor) {
-  return factor.toDouble() == 1 ? tensor : tensor * factor;
-}
 
 // The result's gradient, with the dimensions that a vector operand leaves out of it.
 Tensor grad_as_matrices(const SavedCall& b) {
