@@ -19,7 +19,8 @@ TEST(Shorthands, NewTensorsTakeTheDTypeAndDevice) {
   EXPECT_EQ(x.new_empty({2, 3}).spec(), Spec({2, 3}, kInt32));
   EXPECT_EQ(x.new_zeros(2, kF64).options().dtype(), kFloat64);
   EXPECT_THAT(x.new_ones(2) + x.new_full(2, 7) + x.new_zeros(2), HasValues({8, 8}));
-  EXPECT_TRUE(x.to(kMeta).new_ones(2).is_meta());
+  EXPECT_TRUE(x.new_ones(2).is_cpu());
+  EXPECT_TRUE(x.to(kMeta).new_ones(2).device().is_meta());
 }
 
 TEST(Shorthands, ViewsShareTheStorage) {
@@ -30,6 +31,26 @@ TEST(Shorthands, ViewsShareTheStorage) {
   EXPECT_EQ(refusal([&] { x[tensor({1})]; }),
             "operator[]: expected a 0-dim integer tensor, got a int64[1]; use index");
   EXPECT_EQ(refusal([&] { x.sizes().at(1); }), "at: there is no element 1 in [6]");
+}
+
+TEST(Shorthands, SqueezeTakesSeveralDimensions) {
+  const Tensor x = ones({1, 2, 1, 1});
+  EXPECT_EQ(x.squeeze({0, 1, -1}).sizes(), Dims({2, 1}));
+  EXPECT_TRUE(x.squeeze({0, 2}).is_alias_of(x));
+  EXPECT_EQ(refusal([&] {
+              x.squeeze({3, -1});
+            }),
+            "squeeze: expected each dimension once, got [3, -1]");
+}
+
+TEST(Shorthands, MaskIsFilledWithATensorThatGetsItsGradient) {
+  const Tensor x = tensor({1.0, 2.0, 3.0}), value = tensor(5.0).requires_grad_();
+  EXPECT_THAT(x.masked_fill(x < 2, value), HasValues({5, 2, 3}));
+  EXPECT_THAT(x.masked_fill_(x > 1, value).square_(), HasValues({1, 25, 25}));
+  x.sum().backward();
+  EXPECT_THAT(value.grad(), HasValues({20}));
+  EXPECT_EQ(refusal([&] { x.masked_fill_(x > 1, x); }),
+            "masked_fill_: expected a value with no dimensions, got sizes [3]; use where");
 }
 
 TEST(Shorthands, ComputeAsLibtorchsDo) {

@@ -65,18 +65,22 @@ constexpr int64_t element_size(DType dtype) {
 }
 
 constexpr bool is_floating(DType dtype) { return dtype >= kFloat16; }
-constexpr bool is_half(DType dtype) { return dtype == kFloat16 || dtype == kBFloat16; }
 
+namespace detail {
+constexpr bool is_half(DType dtype) { return dtype == kFloat16 || dtype == kBFloat16; }
 /// 0 for bool, 1 for the integers, 2 for floating point.
 constexpr int category(DType dtype) { return is_floating(dtype) ? 2 : dtype != kBool; }
+}  // namespace detail
 
 /// The narrowest dtype that holds both.
 constexpr DType promote_types(DType a, DType b) {
-  return a != b && is_half(a) && is_half(b) ? kFloat32 : a < b ? b : a;
+  return a != b && detail::is_half(a) && detail::is_half(b) ? kFloat32 : a < b ? b : a;
 }
 
 /// Whether a result of dtype `from` may be written to a tensor of dtype `to`.
-constexpr bool can_cast(DType from, DType to) { return category(from) <= category(to); }
+constexpr bool can_cast(DType from, DType to) {
+  return detail::category(from) <= detail::category(to);
+}
 
 /// "float32", "int64" and so on.
 std::string_view name(DType dtype);

@@ -40,7 +40,7 @@ struct Spec : Geometry {
   bool operator==(const Spec&) const = default;
 };
 
-/// Refuses a negative size, and a product that overflows.
+/// How many elements these sizes hold. Refuses a negative size, and a product that overflows.
 int64_t product(const Dims& sizes);
 
 /// The sizes that both broadcast to.

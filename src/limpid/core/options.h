@@ -5,9 +5,20 @@
 
 namespace limpid {
 
-/// A Meta tensor has a geometry and a dtype but no elements.
-enum class Device : std::uint8_t { CPU, Meta };
-inline constexpr Device kCPU = Device::CPU, kMeta = Device::Meta;
+/// `kCPU` or `kMeta`. A Meta tensor has a geometry and a dtype but no elements.
+class Device {
+ public:
+  enum class Type : std::uint8_t { CPU, Meta };
+
+  constexpr explicit Device(Type type) : type_(type) {}
+  constexpr bool is_cpu() const { return type_ == Type::CPU; }
+  constexpr bool is_meta() const { return type_ == Type::Meta; }
+  constexpr bool operator==(const Device&) const = default;
+
+ private:
+  Type type_;
+};
+inline constexpr Device kCPU(Device::Type::CPU), kMeta(Device::Type::Meta);
 
 /// "cpu" or "meta".
 std::ostream& operator<<(std::ostream& stream, Device device);

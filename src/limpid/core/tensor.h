@@ -57,6 +57,7 @@ class Tensor {
   int64_t nbytes() const { return numel() * element_size(); }
   bool is_contiguous() const { return checked().is_contiguous(); }
   bool is_floating_point() const { return is_floating(dtype()); }
+  bool is_cpu() const { return device().is_cpu(); }
   bool is_meta() const;
   Device device() const;
   TensorOptions options() const { return TensorOptions(dtype()).device(device()); }
@@ -435,9 +436,14 @@ class Tensor {
   Tensor new_full(const Dims& size, const Scalar& value, const TensorOptions& options = {}) const;
   Tensor operator[](const Tensor& index) const;
   Tensor mT() const;
+  Tensor squeeze(const Dims& dims) const;
   Tensor unflatten(int64_t dim, const Dims& sizes) const;
   std::vector<Tensor> split(const Dims& split_sizes, int64_t dim = 0) const;
   Tensor div(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
+  const Tensor& square_() const;
+  /// `value` has no dimensions.
+  Tensor masked_fill(const Tensor& mask, const Tensor& value) const;
+  const Tensor& masked_fill_(const Tensor& mask, const Tensor& value) const;
   Tensor max(const Tensor& other) const;
   Tensor min(const Tensor& other) const;
   Tensor where(const Tensor& condition, const Tensor& other) const;

@@ -94,13 +94,6 @@ Tensor call(const Op& attributes, const Tensors&... operands) {
   return detail::dispatch_one(op, &attributes, detail::Borrowed(operands...), op.plain_form);
 }
 
-/// Calls the pure form with fresh results: for a view, its copy.
-template <class Op, class... Tensors>
-Tensor call_fresh(const Op& attributes, const Tensors&... operands) {
-  return detail::dispatch_one(operator_of<Op>(), &attributes, detail::Borrowed(operands...),
-                              Form::Fresh);
-}
-
 template <class Op, class... Tensors>
 const Tensor& call_in_place(const Op& attributes, const Tensor& self, const Tensors&... others) {
   detail::dispatch_one(operator_of<Op>(), &attributes, detail::Borrowed(self, others...),

@@ -67,10 +67,14 @@ constinit std::array<Handler, kKeyCount> handlers{};
   }
 }
 
+// Whether nothing needs to see the call on its way to the CPU.
+[[gnu::always_inline]] inline bool goes_straight(KeySet keys) {
+  return keys - Key::Track == KeySet() && !logs::enabled(logs::Topic::Dispatch);
+}
+
 // Offers a call that no other key wants to its operator's short cut.
 [[gnu::always_inline]] inline bool takes_short_cut(const Call& call, KeySet keys, Tensor& result) {
-  if (keys - Key::Track != KeySet() || call.op->short_cut == nullptr ||
-      logs::enabled(logs::Topic::Dispatch) || !call.op->short_cut(call, result)) {
+  if (!goes_straight(keys) || call.op->short_cut == nullptr || !call.op->short_cut(call, result)) {
     return false;
   }
   if (call.form != Form::Fresh && keys.has(Key::Track)) track(call, &result);
@@ -156,8 +160,7 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
   try {
     if (!source.defined()) require_optional(call, 0);
     const KeySet keys = keys_for(call, source.impl()->keys());
-    if (keys - Key::Track != KeySet() || logs::enabled(logs::Topic::Dispatch))
-      return run_for_one(call, keys);
+    if (!goes_straight(keys)) return run_for_one(call, keys);
     Tensor view(make_ref<TensorImpl>(*source.impl(), op.view, attributes));
     if (keys.has(Key::Track)) note_base(op, *source.impl(), *view.impl());
     return view;

@@ -86,7 +86,7 @@ PointwisePlan plan(P function, DType dtype, Parameter first = {}, Parameter seco
 
 // Any other scalar is a value of the dtype, so that float16's 0.1 equals 0.1.
 Parameter value(const Scalar& scalar, DType dtype) {
-  if (!is_half(dtype)) return factor(scalar, dtype);
+  if (!detail::is_half(dtype)) return factor(scalar, dtype);
   return {.real = dtype == kFloat16 ? float{scalar.to<Half>()} : float{scalar.to<BFloat16>()}};
 }
 
@@ -244,7 +244,7 @@ void gelu() {
 }  // namespace
 
 bool PointwisePlan::rounds(std::size_t k, const Spec& input) const {
-  if (!is_half(dtype) || input.dtype == dtype || input.dtype <= kUInt8) return false;
+  if (!detail::is_half(dtype) || input.dtype == dtype || input.dtype <= kUInt8) return false;
   const bool is_factor = (function == P::Mul || function == P::Div) && k == 1 && input.rank() == 0;
   return !is_factor;
 }

@@ -19,7 +19,7 @@ using ops::Reduced;
 template <class Body>
 void with_converted(const Tensor& self, const Tensor& result, const Body& body) {
   const DType from = self.dtype(), to = result.dtype();
-  if (from == to || (promote_types(from, to) == to && !is_half(to))) return body(self);
+  if (from == to || (promote_types(from, to) == to && !detail::is_half(to))) return body(self);
   body(duplicate(self, to));
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 // A scalar stands for the usual dtype of its category.
 DType joined(DType dtype, const Scalar& scalar) {
-  if (category(scalar.dtype()) <= category(dtype)) return dtype;
+  if (detail::category(scalar.dtype()) <= detail::category(dtype)) return dtype;
   return scalar.is_floating() ? kFloat32 : kInt64;
 }
 
@@ -37,7 +37,7 @@ DType with_alpha(DType dtype, const Scalar& alpha) {
 
 // The factor of addcmul and addcdiv is applied in float32 or wider.
 DType with_factor(DType dtype, const Scalar& value) {
-  value.require_fits(is_half(dtype) ? kFloat32 : dtype);
+  value.require_fits(detail::is_half(dtype) ? kFloat32 : dtype);
   return dtype;
 }
 
@@ -53,7 +53,7 @@ Spec gelu_result(Operands in, const std::string& approximate) {
     DType& group = operand.dim() > 0 ? with_dims : without;
     group = promote_types(group, operand.dtype());
   }
-  return category(without) > category(with_dims) ? without : with_dims;
+  return detail::category(without) > detail::category(with_dims) ? without : with_dims;
 }
 
 [[gnu::noinline]] Spec broadcast_result(Operands operands, DType dtype) {

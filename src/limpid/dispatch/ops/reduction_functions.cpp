@@ -47,7 +47,7 @@ Tensor sorting_indices(const Tensor& self, int64_t dim, bool descending) {
 // Where the variance is 0, the fill keeps the square root's infinite slope from the gradient.
 Tensor deviation(const Tensor& self, const Dims& dim, const Scalar& correction, bool keepdim) {
   return blaming("std", [&] {
-    const Tensor wide = is_half(self.dtype()) ? self.to(kFloat32) : self;
+    const Tensor wide = detail::is_half(self.dtype()) ? self.to(kFloat32) : self;
     const Tensor variance = var(wide, dim, correction, keepdim);
     return variance.masked_fill(variance == 0, 0).sqrt().to(self.dtype());
   });

@@ -19,7 +19,7 @@ int64_t length_along(const Tensor& self, int64_t dim) {
 
 template <Form form, class Op>
 Tensor take(const Op& view, const Tensor& self) {
-  return form == Form::View ? call(view, self) : call_fresh(view, self);
+  return form == Form::View ? call(view, self) : ops::call_copy(view, self);
 }
 
 template <Form form>
@@ -95,7 +95,7 @@ Tensors chunk(const Tensor& self, int64_t chunks, int64_t dim) {
 Tensor reshape(const Tensor& self, const Dims& shape) {
   return blaming("reshape", [&] {
     const ops::View view{shape};
-    return view.fits(self.spec()) ? call(view, self) : call_fresh(view, self);
+    return view.fits(self.spec()) ? call(view, self) : ops::call_copy(view, self);
   });
 }
 

@@ -53,8 +53,8 @@ Tensor as_strided_scatter(const Tensor& self, const Tensor& src, const Dims& siz
     }
     const Tensor flat =
         window_scatter(zeros(capacity, self.options()), self, own.sizes, own.strides, own.offset);
-    return call_fresh(Window{own.sizes, own.strides, own.offset},
-                      window_scatter(flat, src, size, stride, offset));
+    return call_copy(Window{own.sizes, own.strides, own.offset},
+                     window_scatter(flat, src, size, stride, offset));
   });
 }
 

@@ -5,12 +5,20 @@
 #include <limpid/dispatch/ops/pointwise.h>
 #include <limpid/dispatch/ops/views.h>
 
+#include <algorithm>
+
 namespace limpid {
 namespace {
 
 TensorOptions beside(const Tensor& self, const TensorOptions& options) {
   const TensorOptions typed = options.dtype(options.dtype_opt().value_or(self.dtype()));
   return self.device() == kMeta ? typed.device(kMeta) : typed;
+}
+
+Tensor filled_where(const Tensor& self, const Tensor& mask, const Tensor& value) {
+  require(value.dim() == 0, "expected a value with no dimensions, got sizes {}; use where",
+          value.sizes());
+  return where(mask, value.to(self.dtype()), self);
 }
 
 }  // namespace
@@ -41,7 +49,7 @@ Tensor Tensor::new_full(const Dims& size, const Scalar& value, const TensorOptio
 // As in libtorch this is a view, which can be assigned to, so the index has to be read.
 Tensor Tensor::operator[](const Tensor& index) const {
   return blaming("operator[]", [&] {
-    require(index.dim() == 0 && category(index.dtype()) == 1,
+    require(index.dim() == 0 && detail::category(index.dtype()) == 1,
             "expected a 0-dim integer tensor, got a {}; use index", index.spec());
     require(!index.is_meta() && !detail::thread_state.is_active(Key::Capture),
             "a view needs the index's value, which is not known in a capture or on Meta; use "
@@ -52,6 +60,19 @@ Tensor Tensor::operator[](const Tensor& index) const {
 
 Tensor Tensor::mT() const {
   return blaming("mT", [&] { return transpose(-2, -1); });
+}
+
+Tensor Tensor::squeeze(const Dims& dims) const {
+  return blaming("squeeze", [&] {
+    Dims wrapped;
+    for (const int64_t each : dims) wrapped.push_back(wrap_dim(each, dim()));
+    std::ranges::sort(wrapped, std::greater());
+    require(std::ranges::adjacent_find(wrapped) == wrapped.end(),
+            "expected each dimension once, got {}", dims);
+    Tensor view = dims.empty() ? alias() : *this;
+    for (const int64_t each : wrapped) view = view.squeeze(each);
+    return view;
+  });
 }
 
 Tensor Tensor::unflatten(int64_t dim, const Dims& sizes) const {
@@ -66,6 +87,18 @@ Tensor Tensor::unflatten(int64_t dim, const Dims& sizes) const {
 
 std::vector<Tensor> Tensor::split(const Dims& split_sizes, int64_t dim) const {
   return split_with_sizes(split_sizes, dim);
+}
+
+const Tensor& Tensor::square_() const {
+  return blaming("square_", [&]() -> const Tensor& { return pow_(2); });
+}
+
+Tensor Tensor::masked_fill(const Tensor& mask, const Tensor& value) const {
+  return blaming("masked_fill", [&] { return filled_where(*this, mask, value); });
+}
+const Tensor& Tensor::masked_fill_(const Tensor& mask, const Tensor& value) const {
+  return blaming("masked_fill_",
+                 [&]() -> const Tensor& { return copy_(filled_where(*this, mask, value)); });
 }
 
 Tensor Tensor::max(const Tensor& other) const { return maximum(other); }

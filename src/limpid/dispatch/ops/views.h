@@ -4,7 +4,7 @@
 // bits, and is asked for only where the view shows no element twice.
 #pragma once
 
-#include <limpid/dispatch/operator.h>
+#include <limpid/dispatch/call.h>
 
 namespace limpid::ops {
 
@@ -158,6 +158,12 @@ struct Set {
   static constexpr auto schema = "set_.source_Tensor(Tensor! self, Tensor source) -> Tensor!";
   void view(Spec&) const {}
 };
+
+/// Calls the copy form of a view.
+template <class Op>
+Tensor call_copy(const Op& view, const Tensor& source) {
+  return detail::dispatch_one(operator_of<Op>(), &view, detail::Borrowed(source), Form::Fresh);
+}
 
 /// `sizes` with any -1 worked out, so that they hold `numel` elements.
 Dims resolve_sizes(const Dims& sizes, int64_t numel);

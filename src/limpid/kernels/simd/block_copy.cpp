@@ -171,13 +171,13 @@ void move(const Block& to, const Block& from, int64_t rows, int64_t columns) {
 
 template <class To, class From>
 HWY_INLINE To converted(From value) {
-  if constexpr (is_half(dtype_of<From>)) {
+  if constexpr (detail::is_half(dtype_of<From>)) {
     return converted<To>(static_cast<float>(value));
-  } else if constexpr (is_half(dtype_of<To>)) {
+  } else if constexpr (detail::is_half(dtype_of<To>)) {
     return To(static_cast<float>(value));
   } else if constexpr (std::is_floating_point_v<From> && dtype_of<To> == kUInt8) {
     return static_cast<To>(converted<int64_t>(value));
-  } else if constexpr (std::is_floating_point_v<From> && category(dtype_of<To>) == 1) {
+  } else if constexpr (std::is_floating_point_v<From> && detail::category(dtype_of<To>) == 1) {
     constexpr auto kLowest = static_cast<From>(std::numeric_limits<To>::min());
     return static_cast<To>(value > kLowest && value < -kLowest ? value : kLowest);
   } else {
@@ -194,7 +194,7 @@ HWY_FLATTEN void convert_each(void* to, const void* from, int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
     const auto value = converted<To>(static_cast<From>(static_cast<const Stored<From>*>(from)[i]));
-    if constexpr (is_half(dtype_of<To>)) {
+    if constexpr (detail::is_half(dtype_of<To>)) {
       static_cast<To*>(to)[i].bits = value.bits;  // GCC vectorises no assignment of a struct.
     } else {
       static_cast<Stored<To>*>(to)[i] = value;
@@ -233,10 +233,10 @@ void convert(void* to, DType to_dtype, const void* from, DType from_dtype, int64
         if constexpr (!std::is_same_v<To, From>) convert_each<To, From>(to, from, count);
       });
     });
-  } else if (to_dtype == kFloat32 && is_half(from_dtype)) {
+  } else if (to_dtype == kFloat32 && detail::is_half(from_dtype)) {
     (from_dtype == kFloat16 ? convert_halves<float, hwy::float16_t>
                             : convert_each<float, BFloat16>)(to, from, count);
-  } else if (from_dtype == kFloat32 && is_half(to_dtype)) {
+  } else if (from_dtype == kFloat32 && detail::is_half(to_dtype)) {
     (to_dtype == kFloat16 ? convert_halves<hwy::float16_t, float>
                           : convert_each<BFloat16, float>)(to, from, count);
   } else {

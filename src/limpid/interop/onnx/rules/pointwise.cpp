@@ -26,7 +26,7 @@ Value other(S s) { return s.in.size() > 1 ? s[1] : value(s, "other"); }
 // A factor with no dimensions keeps the precision that is computed in.
 Term factor(S s) {
   if (s.in.size() == 1) return scalar(s, "other");
-  return s.in[1].rank() == 0 && is_half(s.out.dtype) ? cast(s.in[1], kFloat32) : s[1];
+  return s.in[1].rank() == 0 && detail::is_half(s.out.dtype) ? cast(s.in[1], kFloat32) : s[1];
 }
 
 Value times_alpha(S s) {
