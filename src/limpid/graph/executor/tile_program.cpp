@@ -62,6 +62,11 @@ TileProgram::TileProgram(std::span<const Instruction> instructions, Tiles tiles)
     const int inputs = instructions[i].plan ? instructions[i].plan->loop->inputs : 1;
     for (int k = link.loads ? 0 : 1; k < inputs; ++k) is_read[link.inputs[k]] = true;
   }
+
+  is_bare_ = instructions.size() == 1 && instructions[0].plan && tiles.temporary == 0;
+  for (int k = 1; is_bare_ && k < instructions[0].plan->loop->inputs; ++k) {
+    is_bare_ = instructions[0].inputs[k] == instructions[0].inputs[k - 1] + 1;
+  }
 }
 
 bool TileProgram::can_link(const Instruction& instruction) const {

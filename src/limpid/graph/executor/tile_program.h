@@ -30,6 +30,10 @@ class TileProgram {
 
   /// `count` is at most `kernels::kTile`.
   void run(void* const* memory, int64_t count) const {
+    if (is_bare_) {
+      const Stage& only = stages_[0];
+      return only.loop(memory[only.result], memory + only.inputs[0], count, only.parameters.data());
+    }
     tiles_.temporary > 0 ? run_with_temporaries(memory, count) : run_on(memory, count);
   }
   /// The time that an element takes, counted in additions.
@@ -55,6 +59,8 @@ class TileProgram {
   /// One for each instruction, whether or not it is in a chain.
   std::vector<kernels::Link> links_;
   int64_t work_ = 0;
+  /// One operator whose inputs' tiles are listed in its own order, so it runs as it does eagerly.
+  bool is_bare_ = false;
 };
 
 }  // namespace limpid::exec
