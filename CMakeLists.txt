@@ -1,10 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-file(STRINGS src/limpid/version.h version REGEX "^#define")
+file(STRINGS include/limpid/version.h version REGEX "^#define")
 string(REGEX MATCHALL "[0-9]+" version "${version}")
 list(JOIN version . version)
 project(limpid VERSION ${version} LANGUAGES CXX
         DESCRIPTION "Eager C++ tensors whose views and writes can be turned into a pure program")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/limpid/version.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/limpid/version.h)
 
 option(LIMPID_BUILD_COMMAND "Build the limpid command" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -24,9 +24,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
 include(GNUInstallDirs)
-add_subdirectory(src)
+include(cmake/library.cmake)
 if(LIMPID_BUILD_COMMAND)
-  add_subdirectory(src/limpid/interop/command)
+  add_subdirectory(tools/cli)
 endif()
 
 if(LIMPID_INSTALL)

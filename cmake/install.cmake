@@ -15,11 +15,7 @@ if(TARGET limpid_onnx)
           DESTINATION ${package_dir})
 endif()
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
-
-# The headers are chosen as they are installed, so no edit can leave the choice stale.
-install(CODE "
-  include([[${CMAKE_CURRENT_LIST_DIR}/public_headers.cmake]])
-  limpid_install_public_headers([[${PROJECT_SOURCE_DIR}/src]] [[${CMAKE_INSTALL_INCLUDEDIR}]])")
+install(DIRECTORY include/limpid TYPE INCLUDE)
 
 configure_file(cmake/limpid-config.cmake.in package/limpid-config.cmake @ONLY)
 write_basic_package_version_file(package/limpid-config-version.cmake COMPATIBILITY SameMajorVersion)

@@ -1,10 +1,10 @@
-# Compiles kernels/simd once for each instruction-set level; kernels/level.h picks one at run time.
+# Compiles kernels/simd once for each instruction-set level; kernels/runtime/level.h picks one.
 #
 # The linker keeps one copy of an inline function, from any level, so no level may define one that
 # another can use. Hence each gets an Eigen namespace of its own, and is optimised in every build
 # type so that the standard library's small functions are inlined.
 
-file(GLOB simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/limpid/kernels/simd/*.cpp)
+file(GLOB simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/simd/*.cpp)
 
 function(limpid_add_level level)
   set(target limpid_${level})
@@ -36,5 +36,4 @@ if(simd_sources)
 endif()
 
 # GCC interleaves independent chains of instructions, such as two polynomials, only when asked to.
-set_source_files_properties(limpid/kernels/simd/pointwise_loops.cpp PROPERTIES
-  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+limpid_gcc_options(SOURCES kernels/simd/pointwise_loops.cpp OPTIONS -fschedule-insns -fsched-pressure)

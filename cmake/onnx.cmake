@@ -12,7 +12,7 @@ if(NOT ONNX_FOUND)
   return()
 endif()
 
-file(GLOB_RECURSE onnx_sources CONFIGURE_DEPENDS limpid/interop/onnx/*.cpp)
+file(GLOB_RECURSE onnx_sources CONFIGURE_DEPENDS interop/onnx/*.cpp)
 add_library(limpid_onnx ${onnx_sources})
 add_library(limpid::onnx ALIAS limpid_onnx)
 limpid_library_options(limpid_onnx)

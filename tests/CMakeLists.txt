@@ -2,6 +2,8 @@ find_package(GTest REQUIRED CONFIG)
 
 # Tests spend their time in the library, so their own code is built quickly rather than well.
 add_compile_options(-O0 -Wall -Wextra -Wno-missing-field-initializers)
+# Some test the library's private headers, which are included from the root.
+include_directories(. ${PROJECT_SOURCE_DIR})
 
 add_library(seeding OBJECT support/seeding.cpp)
 target_link_libraries(seeding PRIVATE limpid::limpid GTest::gmock)
@@ -13,7 +15,6 @@ function(limpid_test label)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   if(sources)
     add_executable(${label}_tests ${sources})
-    target_include_directories(${label}_tests PRIVATE .)
     target_precompile_headers(${label}_tests REUSE_FROM seeding)
     target_link_libraries(${label}_tests PRIVATE limpid::limpid seeding GTest::gmock_main)
     add_test(NAME ${label} COMMAND ${label}_tests --gtest_brief=1)
@@ -96,7 +97,6 @@ if(TARGET limpid::onnx)
   if(LIMPID_BUILD_EXAMPLES)
     # For `./dev onnx-check`.
     add_executable(write_onnx_samples EXCLUDE_FROM_ALL onnx/runtime/write_samples.cpp onnx/programs.cpp)
-    target_include_directories(write_onnx_samples PRIVATE .)
     target_link_libraries(write_onnx_samples PRIVATE
       limpid::onnx conformance example_parts operator_table)
   endif()

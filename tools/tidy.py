@@ -131,9 +131,7 @@ def joins_of(waiting: list[Source]) -> list[list[Source]]:
     groups: dict[object, list[tuple[list[Source], set[str]]]] = defaultdict(list)
     for source in waiting:
         # The library's layers have names in common, such as `copy`.
-        layer = (
-            source.path.relative_to(ROOT).parts[:3] if ROOT / "src" in source.path.parents else ()
-        )
+        layer = source.path.relative_to(ROOT).parts[0]
         group, names = groups[layer, source.flags], names_in(source)
         for join, taken in group:
             if len(join) < LONGEST_JOIN and names.isdisjoint(taken):

@@ -1,10 +1,10 @@
 // Where elements lie: the allocator, and tensors that share memory. Geometry is checked against
 // brute force.
-#include <limpid/core/layouts.h>
 #include <algorithm>
 #include <random>
 #include <set>
 #include <thread>
+#include "core/layouts.h"
 
 #include "support/matchers.h"
 

@@ -1,5 +1,5 @@
 // The key stack as users reach it: guards, modes, calls by name and the environment's switches.
-#include <limpid/kernels/level.h>
+#include "kernels/runtime/level.h"
 
 #include <cstdlib>
 #include <iostream>

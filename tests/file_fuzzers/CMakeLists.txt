@@ -5,7 +5,6 @@ add_library(program_mutator OBJECT program_mutator.cpp)
 target_link_libraries(program_mutator PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(write_seeds write_seeds.cpp ../interop/sample_programs.cpp)
-target_include_directories(write_seeds PRIVATE ..)
 target_link_libraries(write_seeds PRIVATE operator_table)
 
 foreach(reader npy program safetensors)

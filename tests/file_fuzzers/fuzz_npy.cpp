@@ -1,6 +1,6 @@
 // Reads any bytes as an .npy file, and then every element of what loads.
-#include <limpid/interop/npy_format.h>
 #include <limpid/limpid.h>
+#include "interop/npy_format.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
   limpid::Tensor tensor;

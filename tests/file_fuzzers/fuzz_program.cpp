@@ -1,10 +1,10 @@
 // Reads any bytes as a saved program. What loads is printed and, if it is small and has no loop
 // that might not end, called and differentiated, both as it is and compiled.
 #include <limpid/graph/compile.h>
-#include <limpid/graph/control/operators.h>
-#include <limpid/interop/program/format.h>
-#include <limpid/interop/program/named_call.h>
 #include <limpid/limpid.h>
+#include "graph/ir/control_ops.h"
+#include "interop/program/format.h"
+#include "interop/program/named_call.h"
 
 #include <algorithm>
 

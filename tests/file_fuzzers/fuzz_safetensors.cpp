@@ -1,6 +1,6 @@
 // Reads any bytes as a safetensors file, and then every element of what loads.
-#include <limpid/interop/safetensors_format.h>
 #include <limpid/limpid.h>
+#include "interop/safetensors_format.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
   // With a keeper, tensors lie on the bytes as they do on a mapped file; without, they are copies.

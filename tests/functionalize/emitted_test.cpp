@@ -1,6 +1,6 @@
 // Which operators reach the layer beneath a guard, and when.
-#include <limpid/functionalize/inspect.h>
 #include <support/matchers.h>
+#include "functionalize/inspect.h"
 
 namespace limpid::test {
 namespace {

@@ -1,5 +1,5 @@
-#include <limpid/core/log.h>
 #include <limpid/graph/control_flow.h>
+#include "core/log.h"
 
 #include "every_way.h"
 

@@ -1,5 +1,5 @@
 #include <kernels/every_level.h>
-#include <limpid/dispatch/ops/pointwise.h>
+#include "ops/pointwise/pointwise.h"
 
 #include <random>
 

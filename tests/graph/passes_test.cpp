@@ -1,6 +1,6 @@
-#include <limpid/dispatch/ops/pointwise.h>
-#include <limpid/dispatch/ops/views.h>
 #include <limpid/graph/control_flow.h>
+#include "ops/pointwise/pointwise.h"
+#include "ops/views/views.h"
 
 #include <random>
 

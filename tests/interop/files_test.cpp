@@ -1,6 +1,6 @@
 #include <limpid/interop/npy.h>
-#include <limpid/interop/npy_format.h>
-#include <limpid/interop/safetensors_format.h>
+#include "interop/npy_format.h"
+#include "interop/safetensors_format.h"
 
 #include <support/matchers.h>
 #include <support/scratch_folder.h>

@@ -1,8 +1,8 @@
-#include <limpid/dispatch/ops/copies.h>
-#include <limpid/dispatch/ops/pointwise.h>
-#include <limpid/graph/program.h>
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
+#include "graph/program/program.h"
+#include "ops/creation/copies.h"
+#include "ops/pointwise/pointwise.h"
 
 #include <support/matchers.h>
 #include <support/scratch_folder.h>

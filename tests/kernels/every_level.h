@@ -4,7 +4,7 @@
 //   INSTANTIATE_TEST_SUITE_P(, Sums, available_levels(), level_name);
 #pragma once
 
-#include <limpid/kernels/level.h>
+#include "kernels/runtime/level.h"
 
 #include <gtest/gtest.h>
 

@@ -1,5 +1,5 @@
 // The inner loops on raw memory, at every instruction-set level that this processor has.
-#include <limpid/kernels/pointwise_loops.h>
+#include "kernels/pointwise/loops.h"
 
 #include <gmock/gmock.h>
 

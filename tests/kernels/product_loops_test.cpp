@@ -1,10 +1,10 @@
 // Products, convolution and pooling on raw memory, against plain loops, at every level.
 // The data are small integers unless a test says otherwise, so every order of summation is exact.
 
-#include <limpid/kernels/convolve.h>
-#include <limpid/kernels/gemm.h>
-#include <limpid/kernels/pool.h>
 #include <limpid/kernels/threads.h>
+#include "kernels/matmul/gemm.h"
+#include "kernels/nn/conv.h"
+#include "kernels/nn/pool.h"
 
 #include <gtest/gtest.h>
 #include <kernels/every_level.h>

@@ -1,4 +1,4 @@
-#include <limpid/kernels/random_bits.h>
+#include "kernels/creation/random_bits.h"
 
 #include "kernels/every_level.h"
 #include "support/matchers.h"

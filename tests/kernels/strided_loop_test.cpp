@@ -1,5 +1,5 @@
 // The loop engine on raw memory, against index arithmetic done one element at a time.
-#include <limpid/kernels/strided_loop.h>
+#include "kernels/loops/strided_loop.h"
 
 #include <gmock/gmock.h>
 

@@ -1,7 +1,7 @@
 // What an exported model holds, and that ONNX's own checker and shape inference accept it.
 // `./dev onnx-check` compares the values, in ONNX Runtime.
 #include <limpid/interop/onnx.h>
-#include <limpid/interop/onnx/translate.h>
+#include "interop/onnx/translate.h"
 
 #include <onnx/checker.h>
 #include <onnx/shape_inference/implementation.h>

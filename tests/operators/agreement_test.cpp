@@ -1,5 +1,5 @@
 // Each way of making a call gives what the plain way gives, for every row of the table.
-#include <limpid/kernels/level.h>
+#include "kernels/runtime/level.h"
 
 #include <set>
 #include <sstream>

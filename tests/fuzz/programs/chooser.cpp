@@ -1,5 +1,5 @@
-#include <limpid/core/layouts.h>
 #include <algorithm>
+#include "core/layouts.h"
 
 #include "generator.h"
 

@@ -1,0 +1,77 @@
+#include "autograd/accumulator.h"
+
+#include <limpid/dispatch/functions.h>
+#include "core/check.h"
+#include "dispatch/forms.h"
+
+namespace limpid::autograd {
+namespace {
+
+// A gradient is laid out as its tensor if that is dense, so that an optimiser walks both in step.
+Spec gradient_layout(const Spec& tensor) {
+  if (tensor.is_contiguous() || tensor.extent() != tensor.numel() || tensor.overlaps_itself()) {
+    return {tensor.sizes, tensor.dtype};
+  }
+  return {{tensor.sizes, tensor.strides}, tensor.dtype};
+}
+
+}  // namespace
+
+bool is_disposable(const Tensor& gradient) {
+  const detail::TensorImpl& impl = *gradient.impl();
+  const detail::Storage& storage = impl.storage();
+  const bool base_shares = impl.base && &impl.base->storage() == &storage;
+  return impl.use_count() == 1 && (!impl.base || impl.base->use_count() == 1) &&
+         storage.use_count() == (base_shares ? 2 : 1) && storage.has_bytes_to_itself() &&
+         gradient.storage_offset() == 0 && storage.size() == gradient.nbytes();
+}
+
+Accumulator::Accumulator(const Spec& layout) : Node(Last()), layout_(layout) {
+  outputs.emplace_back(layout);
+}
+
+void Accumulator::apply(Operands gradients, std::span<const bool>, Gradients&) {
+  if (open.load(std::memory_order_relaxed)) add(gradients[0]);
+}
+
+void Accumulator::add(const Tensor& gradient) {
+  const std::lock_guard lock(mutex_);
+  Tensor& grad = this->gradient();
+  if (grad.defined()) {
+    require(grad.sizes() == gradient.sizes(),
+            "cannot add a gradient of sizes {} to a grad of sizes {}; reset the grad first",
+            gradient.sizes(), grad.sizes());
+    if (GradMode::is_enabled()) {
+      grad = grad + gradient;
+    } else {
+      grad.add_(gradient);
+    }
+    return;
+  }
+  const Spec layout = gradient_layout(layout_);
+  if (gradient.spec() == layout && is_disposable(gradient) && !gradient.impl()->autograd) {
+    grad = gradient;
+    grad.impl()->base = nullptr;
+    grad.impl()->viewed_without_grad = false;
+  } else if (layout.strides == Spec(layout.sizes, layout.dtype).strides) {
+    grad = alias_copy(gradient);
+  } else {
+    grad = empty_strided(layout.sizes, layout.strides, gradient.options()).copy_(gradient);
+  }
+}
+
+void Accumulator::follow(const Spec& layout) {
+  if (layout == layout_) return;
+  const std::lock_guard lock(mutex_);
+  layout_ = layout;
+  outputs[0] = Shape(layout);
+}
+
+void Accumulator::abandon() {
+  open.store(false, std::memory_order_relaxed);
+  Tensor last;
+  const std::lock_guard lock(mutex_);
+  std::swap(last, grad_);
+}
+
+}  // namespace limpid::autograd

@@ -1,0 +1,75 @@
+// Where gradients leave a backward pass: a tensor's `grad`, and hooks. Internal to the library.
+#pragma once
+
+#include "autograd/node.h"
+
+#include <mutex>
+
+namespace limpid::autograd {
+
+/// Holds a tensor's `grad`. It is the node at which a leaf's history ends, and a tap on the node of
+/// a tensor that retains its gradient. It does not hold the tensor.
+class Accumulator final : public Node {
+ public:
+  explicit Accumulator(const Spec& layout);
+
+  std::string name() const override { return "accumulate_grad"; }
+  void apply(Operands gradients, std::span<const bool> wanted, Gradients& results) override;
+
+  /// Adds to `grad`. The first gradient becomes `grad` with no copy if nothing else can see it.
+  void add(const Tensor& gradient);
+  /// Notes the tensor's geometry, which it may have changed while gradients were off.
+  void follow(const Spec& layout);
+  /// For a tensor that is gone: `grad` may have a history that leads back here.
+  void abandon();
+
+  /// The tensor's `grad`.
+  Tensor& gradient() {
+    if (fetch) grad_ = std::exchange(fetch, nullptr)();
+    return grad_;
+  }
+  /// Replaces `grad` without looking at it.
+  void reset(Tensor gradient) {
+    fetch = nullptr;
+    grad_ = std::move(gradient);
+  }
+
+  /// For a stand-in: gives `grad` when it is first looked at, for only then does a capture depend
+  /// on it.
+  std::function<Tensor()> fetch;
+  /// Whether the tensor still wants its gradient.
+  std::atomic<bool> open{false};
+
+ private:
+  Tensor grad_;
+  std::mutex mutex_;
+  Spec layout_;
+};
+
+using Hook = std::function<Tensor(const Tensor&)>;
+
+struct Taps {
+  template <class T>
+  struct On {
+    std::uint32_t output;
+    T tap;
+  };
+  /// A hook belongs to its tensor until it is removed, and to these nodes for good.
+  struct Removable {
+    Hook hook;
+    bool removed = false;
+  };
+
+  std::vector<On<std::shared_ptr<Removable>>> hooks;
+  std::vector<On<detail::Ref<Accumulator>>> retainers;
+};
+
+inline Taps& taps_of(Node& node) {
+  if (!node.taps) node.taps = std::make_unique<Taps>();
+  return *node.taps;
+}
+
+/// Whether `gradient` fills its storage, which no other tensor or handle can see.
+bool is_disposable(const Tensor& gradient);
+
+}  // namespace limpid::autograd

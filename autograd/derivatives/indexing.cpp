@@ -1,0 +1,111 @@
+// Derivatives of the operators that index. That of a read adds into zeros, and that of a write
+// reads. As in PyTorch, every value that is written to a place gets that place's gradient, even one
+// that a duplicate index overwrote.
+#include "ops/indexing/indexing.h"
+
+#include <limpid/autograd/derivative.h>
+#include <limpid/dispatch/functions.h>
+#include "core/check.h"
+#include "ops/indexing/gathers.h"
+
+#include <algorithm>
+
+namespace limpid::autograd {
+namespace {
+
+using namespace ops;
+
+// The operands after the first and before `end`.
+std::vector<Tensor> indices(const SavedCall& b, std::size_t end) {
+  std::vector<Tensor> list;
+  for (std::size_t i = 1; i < end; ++i) list.push_back(b.in(i));
+  return list;
+}
+
+template <class Op>
+Slots saves_indices(const Op&, Slots) {
+  return in_list();
+}
+
+template <class Op>
+void add_at_indices(const Backward<Op>& b, Gradients& gradients) {
+  gradients[0] = index_put_(b.zeros(0), indices(b, b.operand_count()), b.grad(), true);
+}
+
+void index_put_gradients(const Backward<IndexPut>& b, Gradients& gradients) {
+  const std::size_t values = b.operand_count() - 1;
+  const Tensor grad = b.grad();
+  if (b.wants(0)) {
+    gradients[0] = b.op.accumulate
+                       ? grad
+                       : index_put(grad, indices(b, values), scalar_tensor(0, grad.options()));
+  }
+  if (!b.wants(values)) return;
+  const std::vector<Tensor> list = indices(b, values);
+  gradients[values] =
+      std::ranges::any_of(list, is_mask) ? take_sum(grad, list, b.sizes(values)) : take(grad, list);
+}
+
+// Along one dimension, a 0-dim operand stands for a list of one, and its gradient may be that list.
+Tensor fitted(const Tensor& gradient, const Dims& sizes) {
+  return gradient.sizes() == sizes ? gradient : gradient.reshape(sizes);
+}
+
+template <class Op>
+Tensor written_slices(const Backward<Op>& b) {
+  const Tensor grad = fitted(b.grad(), at_least_1d(b.sizes(0)));
+  return fitted(grad.index_select(b.op.dim, b.in(1)), b.sizes(2));
+}
+
+// The source may be larger than the index, and then the rest of it is not read.
+template <class Op>
+Tensor written_elements(const Backward<Op>& b) {
+  if (product(b.sizes(1)) == 0) return b.zeros(2);
+  const Dims read = at_least_1d(b.sizes(1)), all = at_least_1d(b.sizes(2));
+  const Tensor gradient = b.grad().gather(b.op.dim, b.in(1));
+  if (read == all) return fitted(gradient, b.sizes(2));
+  Dims pad;
+  for (std::size_t d = all.size(); d-- > 0;) pad.append(Dims{0, all[d] - read[d]});
+  return constant_pad_nd(fitted(gradient, read), pad);
+}
+
+Tensor embedding_weight(const Backward<Embedding>& b) {
+  const Tensor rows = b.in(1).flatten();
+  const Tensor gradient =
+      b.zeros(0).index_add_(0, rows, fitted(b.grad(), {rows.numel(), b.sizes(0)[1]}));
+  const int64_t padding = b.op.padding_idx;
+  if (padding >= 0 && padding < gradient.size(0)) gradient[padding].zero_();
+  return gradient;
+}
+
+}  // namespace
+
+void install_indexing() {
+  derive<Index>(saves_indices<Index>, add_at_indices<Index>);
+  derive<IndexSum>(saves_indices<IndexSum>, add_at_indices<IndexSum>);
+  derive<IndexPut>(
+      [](const IndexPut& op, Slots wanted) {
+        return in_list().when(!op.accumulate || wanted.has(in_from(1)));
+      },
+      index_put_gradients);
+
+  const auto untouched = [](auto& b) { return b.grad(); };
+  const auto but_slices = [](auto& b) { return b.grad().index_fill(b.op.dim, b.in(1), 0); };
+  const auto but_elements = [](auto& b) { return b.grad().scatter(b.op.dim, b.in(1), 0); };
+  const auto added_slices = [](const Backward<IndexAdd>& b) {
+    return b.op.alpha.to<double>() == 1 ? written_slices(b) : written_slices(b) * b.op.alpha;
+  };
+  derive<IndexSelect>(
+      {{in(1), [](auto& b) { return b.zeros(0).index_add_(b.op.dim, b.in(1), b.grad()); }}});
+  derive<IndexAdd>({{{}, untouched}, {}, {in(1), added_slices}});
+  derive<IndexCopy>({{in(1), but_slices}, {}, {in(1), written_slices<IndexCopy>}});
+  derive<IndexFill>({{in(1), but_slices}});
+  derive<Gather>(
+      {{in(1), [](auto& b) { return b.zeros(0).scatter_add_(b.op.dim, b.in(1), b.grad()); }}});
+  derive<Scatter>({{in(1), but_elements}, {}, {in(1), written_elements<Scatter>}});
+  derive<ScatterValue>({{in(1), but_elements}});
+  derive<ScatterAdd>({{{}, untouched}, {}, {in(1), written_elements<ScatterAdd>}});
+  derive<Embedding>({{in(1), embedding_weight}});
+}
+
+}  // namespace limpid::autograd

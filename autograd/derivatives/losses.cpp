@@ -1,0 +1,37 @@
+// Derivatives of the negative log-likelihood loss. It and its backward operator are linear, and
+// each is the other's transpose.
+#include "ops/nn/losses.h"
+#include <limpid/autograd/derivative.h>
+#include <limpid/dispatch/call.h>
+
+namespace limpid::autograd {
+
+using namespace ops;
+
+namespace {
+
+Tensor scores_gradient(const Backward<NllLoss>& b) {
+  const Dims& sizes = b.sizes(0);
+  const NllLossBackward backward{sizes[class_dim(std::ssize(sizes))], b.op.reduction,
+                                 b.op.ignore_index};
+  return call(backward, b.grad(), b.in(1), b.in(2), b.out(1));
+}
+
+Tensor loss_gradient(const Backward<NllLossBackward>& b) {
+  return call(NllLoss{b.op.reduction, b.op.ignore_index}, b.grad(), b.in(1), b.in(2));
+}
+
+template <class Op>
+Tensor refuse_weight(const Backward<Op>& /*b*/) {
+  throw Error("nll_loss", "cannot give a gradient for the weight of the classes; detach it");
+}
+
+}  // namespace
+
+void install_losses() {
+  derive<NllLoss>({{in(1) | in(2) | out(1), scores_gradient}, {}, {{}, refuse_weight}})
+      .constant(out(1));
+  derive<NllLossBackward>({{in(1) | in(2), loss_gradient}, {}, {{}, refuse_weight}});
+}
+
+}  // namespace limpid::autograd

@@ -1,0 +1,53 @@
+// Derivatives of the matrix products.
+#include "ops/matmul.h"
+
+#include <limpid/autograd/derivative.h>
+#include <limpid/dispatch/functions.h>
+#include "autograd/derivatives/scaled.h"
+
+namespace limpid::autograd {
+namespace {
+
+using namespace ops;
+
+// The result's gradient, with the dimensions that a vector operand leaves out of it.
+Tensor grad_as_matrices(const SavedCall& b) {
+  const Tensor grad = b.sizes(1).size() == 1 ? b.grad().unsqueeze(-1) : b.grad();
+  return b.sizes(0).size() == 1 ? grad.unsqueeze(-2) : grad;
+}
+
+// x * y, as the gradient of operand `i`. If a whole batch shares that operand, the sum over the
+// batch is part of the one product, and no gradient is made for each of its members.
+Tensor gradient_of(const SavedCall& b, std::size_t i, const Tensor& x, const Tensor& y) {
+  if (x.dim() > 2 && b.sizes(i).size() <= 2) {
+    return gradient_of(b, i, as_rows(x.mT()).t(), as_rows(y));
+  }
+  // Laid out as its operand, the gradient of a weight can become its `grad` with no copy.
+  return b.is_column_major(i) ? matmul(y.t(), x.t()).t() : matmul(x, y);
+}
+
+Tensor left_gradient(const Backward<Matmul>& b) {
+  const Tensor right = b.in(1);
+  return gradient_of(b, 0, grad_as_matrices(b), right.dim() == 1 ? right.unsqueeze(0) : right.mT());
+}
+
+Tensor right_gradient(const Backward<Matmul>& b) {
+  const Tensor left = b.in(0);
+  const Tensor gradient =
+      gradient_of(b, 1, left.dim() == 1 ? left.unsqueeze(1) : left.mT(), grad_as_matrices(b));
+  return b.sizes(1).size() == 1 ? gradient.squeeze(-1) : gradient;
+}
+
+}  // namespace
+
+void install_products() {
+  derive<Matmul>({{in(1), left_gradient}, {in(0), right_gradient}});
+  derive<Addmm>(
+      {{{}, [](auto& b) { return scaled(b.grad(), b.op.beta); }},
+       {in(2),
+        [](auto& b) { return scaled(gradient_of(b, 1, b.grad(), b.in(2).t()), b.op.alpha); }},
+       {in(1),
+        [](auto& b) { return scaled(gradient_of(b, 2, b.in(1).t(), b.grad()), b.op.alpha); }}});
+}
+
+}  // namespace limpid::autograd

@@ -1,0 +1,94 @@
+// Derivatives of reductions, scans and softmax.
+#include "ops/reductions/reductions.h"
+#include <limpid/autograd/derivative.h>
+#include <limpid/dispatch/call.h>
+#include <limpid/dispatch/functions.h>
+
+namespace limpid::autograd {
+
+using namespace ops;
+
+namespace {
+
+template <class Op>
+Reduced reduced(const Backward<Op>& b) {
+  return {b.op.dim, std::ssize(b.sizes(0))};
+}
+
+// Lets a tensor with the result's sizes broadcast against the operand.
+template <class Op>
+Tensor aligned(const Backward<Op>& b, Tensor tensor) {
+  if (b.op.keepdim || tensor.dim() == 0) return tensor;
+  const Reduced dims = reduced(b);
+  for (int64_t d = 0; d < std::ssize(b.sizes(0)); ++d) {
+    if (dims.has(d)) tensor = tensor.unsqueeze(d);
+  }
+  return tensor;
+}
+
+// Gives each element the share of the result that it went into.
+template <class Op>
+Tensor spread(const Backward<Op>& b, const Tensor& shares) {
+  return aligned(b, shares.to(b.dtype(0))).expand(b.sizes(0));
+}
+
+Tensor var_gradient(const Backward<Var>& b) {
+  const Tensor self = b.in(0);
+  const double factor = 2 / b.op.divisor(reduced(b).count(self.sizes()));
+  return aligned(b, b.grad() * factor) * (self - self.mean(b.op.dim.value_or(Dims()), true));
+}
+
+// Elements that tie share the gradient equally. As in PyTorch, the NaNs of a whole tensor do so
+// too, while one along given dimensions turns the gradient of its line to NaN.
+template <class Op>
+Tensor extreme_gradient(const Backward<Op>& b) {
+  const Tensor self = b.in(0);
+  Tensor chosen = self.eq(aligned(b, b.out()));
+  if (b.op.dim.empty()) chosen = chosen.logical_or(self.isnan());
+  return aligned(b, b.grad()) / chosen.sum(b.op.dim, true) * chosen;
+}
+
+Tensor logsumexp_gradient(const Backward<Logsumexp>& b) {
+  return aligned(b, b.grad()) * (b.in(0) - aligned(b, b.out())).exp();
+}
+
+Tensor cumsum_gradient(const Backward<Cumsum>& b) {
+  return b.grad().flip(b.op.dim).cumsum(b.op.dim).flip(b.op.dim);
+}
+
+template <bool kLog>
+Tensor softmax_gradient(const Backward<SoftmaxOf<kLog>>& b) {
+  return call(SoftmaxBackwardOf<kLog>{b.op.dim}, b.grad(), b.out());
+}
+
+template <class Op>
+Tensor total(const Backward<Op>& b, const Tensor& terms) {
+  return terms.sum(b.op.dim, true);
+}
+
+}  // namespace
+
+void install_reductions() {
+  derive<Sum>({{{}, [](auto& b) { return spread(b, b.grad()); }}});
+  derive<Mean>({{{}, [](auto& b) { return spread(b, b.grad() / reduced(b).count(b.sizes(0))); }}});
+  derive<Var>({{in(0), var_gradient}});
+  derive<Amax>({{in(0) | out(0), extreme_gradient}});
+  derive<Amin>({{in(0) | out(0), extreme_gradient}});
+  derive<Logsumexp>({{in(0) | out(0), logsumexp_gradient}});
+  derive<Cumsum>({{{}, cumsum_gradient}});
+  derive<Softmax>({{out(0), softmax_gradient<false>}});
+  derive<LogSoftmax>({{out(0), softmax_gradient<true>}});
+  derive<SoftmaxBackward>({{in(1), [](auto& b) { return call(b.op, b.grad(), b.in(1)); }},
+                           {in(0) | in(1), [](auto& b) {
+                              return b.grad() * (b.in(0) - total(b, b.in(0) * b.in(1))) -
+                                     b.in(0) * total(b, b.grad() * b.in(1));
+                            }}});
+  derive<LogSoftmaxBackward>(
+      {{in(1), [](auto& b) { return b.grad() - total(b, b.grad() * b.in(1).exp()); }},
+       {in(0) | in(1), [](auto& b) { return b.grad() * b.in(1).exp() * -total(b, b.in(0)); }}});
+  derive<Argmax>({});
+  derive<Argmin>({});
+  derive<Argtopk>({});
+}
+
+}  // namespace limpid::autograd

@@ -1,0 +1,272 @@
+// A node's number is higher than that of any node it leads to. So when the highest of those that
+// wait is taken, all its gradients have arrived, and a pass needs no count of dependencies.
+#include <limpid/autograd/engine.h>
+
+#include <limpid/dispatch/functions.h>
+#include "autograd/history.h"
+#include "core/check.h"
+#include "core/layouts.h"
+#include "dispatch/handlers.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+namespace limpid::autograd {
+
+thread_local PassObserver pass_observer;
+
+namespace {
+
+template <class T>
+struct PoolAllocator {
+  using value_type = T;
+  PoolAllocator() = default;
+  template <class U>
+  PoolAllocator(const PoolAllocator<U>&) {}
+  T* allocate(std::size_t n) {
+    return static_cast<T*>(detail::Pooled::operator new(n * sizeof(T)));
+  }
+  void deallocate(T* p, std::size_t n) { detail::Pooled::operator delete(p, n * sizeof(T)); }
+  bool operator==(const PoolAllocator&) const = default;
+};
+
+Tensor sum_to(const Tensor& gradient, const Dims& sizes) {
+  require(broadcasts_to(sizes, gradient.sizes()), "expected a gradient of sizes {}, got {}", sizes,
+          gradient.sizes());
+  const int64_t added = gradient.dim() - std::ssize(sizes);
+  Dims dims;
+  for (int64_t d = 0; d < gradient.dim(); ++d) {
+    if (d < added || sizes[d - added] != gradient.size(d)) dims.push_back(d);
+  }
+  const Tensor sum = gradient.sum(dims, added == 0);
+  return sum.sizes() == sizes ? sum : sum.reshape(sizes);
+}
+
+// Only a contiguous sum, which has the layout that a fresh one would have.
+bool may_overwrite(const Tensor& sum) {
+  return !GradMode::is_enabled() && sum.is_contiguous() && is_disposable(sum);
+}
+
+void run_hooks(const Taps& taps, Gradients& gradients) {
+  const auto hooks = taps.hooks;  // A hook may add or remove hooks.
+  for (const auto& [output, tap] : hooks) {
+    Tensor& gradient = gradients[output];
+    if (tap->removed || !gradient.defined()) continue;
+    const Tensor changed = tap->hook(gradient);
+    if (!changed.defined()) continue;
+    require(changed.sizes() == gradient.sizes() && changed.dtype() == gradient.dtype(),
+            "expected a hook to return a {}, got a {}", gradient.spec(), changed.spec());
+    gradient = changed;
+  }
+}
+
+class Pass {
+ public:
+  Pass(std::optional<bool> retain_graph, bool create_graph)
+      : retain_(retain_graph.value_or(create_graph)), mode_(create_graph) {}
+
+  void start_at(Operands outputs, Operands gradients) {
+    require(gradients.empty() || gradients.size() == outputs.size(),
+            "expected a gradient for each of {} tensors, got {}", outputs.size(), gradients.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const Tensor output = detail::stand_in(outputs[i]);
+      Tensor gradient = gradients.empty() ? Tensor() : gradients[i];
+      require(output.requires_grad(),
+              "expected a tensor that requires a gradient, got a {} with no history; call "
+              "requires_grad_ on what it is computed from, outside NoGradGuard",
+              output.spec());
+      if (!gradient.defined()) {
+        require(output.numel() == 1,
+                "expected a tensor of one element, got sizes {}; reduce it, or pass its gradient",
+                output.sizes());
+        gradient = ones(output.sizes(), output.options());
+      }
+      require(gradient.sizes() == output.sizes(), "expected a gradient of sizes {}, got {}",
+              output.sizes(), gradient.sizes());
+      send(history(output), std::move(gradient));
+    }
+  }
+
+  /// Confines the pass to what leads to these tensors, and makes it collect their gradients.
+  void aim_at(Operands inputs, bool allow_unused) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      require(inputs[i].requires_grad(), "input {} does not require a gradient", i);
+      const Edge edge = history(detail::stand_in(inputs[i]));
+      targets_.emplace(edge.node.get(), Target{edge, i});
+    }
+    collected.resize(inputs.size());
+    mark_needed();
+    for (const auto& [node, target] : targets_) {
+      require(allow_unused || needed_.contains(node), kUnused, target.position);
+    }
+  }
+
+  void run() {
+    while (!waiting_.empty()) {
+      const auto next = waiting_.extract(waiting_.begin());
+      Node& node = *next.mapped().node;
+      try {
+        if (is_needed(&node)) visit(node, next.mapped().gradients);
+      } catch (Error& error) {
+        error.blame(node.name());
+        error.locate("in the backward pass");
+        throw;
+      }
+    }
+  }
+
+  static constexpr auto kUnused =
+      "the outputs do not depend on input {}; set allow_unused to get an undefined gradient for it";
+  variable_list collected;
+
+ private:
+  struct Waiting {
+    detail::Ref<Node> node;
+    Gradients gradients;
+  };
+  struct Target {
+    Edge edge;
+    std::size_t position;
+  };
+
+  bool is_needed(const Node* node) const {
+    return node != nullptr && (targets_.empty() || needed_.at(node));
+  }
+
+  void mark_needed() {
+    std::vector<const Node*> reached;
+    const auto reach = [&](const Node* node) {
+      if (node != nullptr && needed_.emplace(node, false).second) reached.push_back(node);
+    };
+    for (const auto& entry : waiting_) reach(entry.second.node.get());
+    for (std::size_t done = 0; done < reached.size();) {
+      for (const Edge& edge : reached[done++]->inputs()) reach(edge.node.get());
+    }
+    if (pass_observer) {
+      std::vector<const Node*> targets;
+      for (const auto& entry : targets_) targets.push_back(entry.first);
+      pass_observer(reached, targets);
+    }
+    std::ranges::sort(reached, {}, &Node::number);
+    for (const Node* node : reached) {
+      needed_[node] =
+          targets_.contains(node) || std::ranges::any_of(node->inputs(), [&](const Edge& edge) {
+            return is_needed(edge.node.get());
+          });
+    }
+  }
+
+  void visit(Node& node, Gradients& gradients) {
+    if (node.taps) {
+      run_hooks(*node.taps, gradients);
+      for (const auto& [output, accumulator] : node.taps->retainers) {
+        if (targets_.empty() && gradients[output].defined()) {
+          accumulator->apply({&gradients[output], 1}, {}, gradients);
+        }
+      }
+    }
+    detail::SmallVector<bool, 8> wanted;
+    for (const Edge& edge : node.inputs()) wanted.push_back(is_needed(edge.node.get()));
+    if (!targets_.empty()) {
+      for (auto [at, end] = targets_.equal_range(&node); at != end; ++at) {
+        collected[at->second.position] = gradients[at->second.edge.output];
+      }
+      if (std::ranges::count(wanted, true) == 0) return;
+    }
+    if (wanted.size() == 1 && wanted[0] && add_to_part(node, gradients[0])) return;
+    Gradients results;
+    results.resize(wanted.size());
+    node.apply(gradients, wanted, results);
+    if (!retain_) node.release_saved();
+    gradients.clear();  // What is passed on unchanged can then be added to in place.
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      if (wanted[i] && results[i].defined()) send(node.inputs()[i], std::move(results[i]));
+    }
+  }
+
+  bool add_to_part(const Node& node, const Tensor& gradient) {
+    const Edge& edge = node.inputs()[0];
+    const auto found = waiting_.find(edge.node->number());
+    if (found == waiting_.end()) return false;
+    const Tensor& total = found->second.gradients[edge.output];
+    const Tensor part = total.defined() && may_overwrite(total) ? node.part_of(total) : Tensor();
+    if (part.defined()) part.add_(gradient);
+    return part.defined();
+  }
+
+  void send(const Edge& edge, Tensor gradient) {
+    const Shape& shape = edge.node->outputs[edge.output];
+    if (gradient.sizes() != shape.sizes) gradient = sum_to(gradient, shape.sizes);
+    if (gradient.dtype() != shape.dtype) gradient = gradient.to(shape.dtype);
+    Waiting& entry = waiting_[edge.node->number()];
+    if (!entry.node) {
+      entry.node = edge.node;
+      entry.gradients.resize(edge.node->outputs.size());
+    }
+    Tensor& total = entry.gradients[edge.output];
+    if (!total.defined()) {
+      total = std::move(gradient);
+    } else if (may_overwrite(total)) {
+      total.add_(gradient);
+    } else {
+      total = total + gradient;
+    }
+  }
+
+  bool retain_;
+  AutoGradMode mode_;
+  std::map<std::uint64_t, Waiting, std::greater<>,
+           PoolAllocator<std::pair<const std::uint64_t, Waiting>>>
+      waiting_;
+  // Both are empty in a pass that goes to every leaf.
+  std::unordered_multimap<const Node*, Target> targets_;
+  std::unordered_map<const Node*, bool> needed_;
+};
+
+void accumulate(Operands outputs, Operands gradients, std::optional<bool> retain_graph,
+                bool create_graph, Operands inputs) {
+  blaming("backward", [&] {
+    Pass pass(retain_graph, create_graph);
+    pass.start_at(outputs, gradients);
+    if (!inputs.empty()) pass.aim_at(inputs, true);
+    pass.run();
+    std::vector<const Accumulator*> served;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      Accumulator& accumulator = accumulator_of(detail::stand_in(inputs[i]));
+      if (!pass.collected[i].defined() || std::ranges::count(served, &accumulator) > 0) continue;
+      accumulator.add(pass.collected[i]);
+      served.push_back(&accumulator);
+    }
+  });
+}
+
+}  // namespace
+
+void backward(const variable_list& tensors, const variable_list& grad_tensors,
+              std::optional<bool> retain_graph, bool create_graph, const variable_list& inputs) {
+  accumulate(tensors, grad_tensors, retain_graph, create_graph, inputs);
+}
+
+variable_list grad(const variable_list& outputs, const variable_list& inputs,
+                   const variable_list& grad_outputs, std::optional<bool> retain_graph,
+                   bool create_graph, bool allow_unused) {
+  return blaming("grad", [&] {
+    require(!inputs.empty(), "expected at least one input");
+    Pass pass(retain_graph, create_graph);
+    pass.start_at(outputs, grad_outputs);
+    pass.aim_at(inputs, allow_unused);
+    pass.run();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      require(allow_unused || pass.collected[i].defined(), Pass::kUnused, i);
+    }
+    return std::move(pass.collected);
+  });
+}
+
+}  // namespace limpid::autograd
+
+void limpid::Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph,
+                              bool create_graph) const {
+  autograd::accumulate({this, 1}, {&gradient, 1}, retain_graph, create_graph, {});
+}

@@ -1,0 +1,141 @@
+// The Autograd key. It runs only while gradients are on, and changes no history until the call
+// beneath it has succeeded.
+#include "autograd/history.h"
+#include "autograd/operator_node.h"
+#include "core/check.h"
+#include "dispatch/forms.h"
+#include "dispatch/handlers.h"
+
+#include <algorithm>
+
+namespace limpid::autograd {
+namespace {
+
+using detail::make_ref;
+
+bool takes_part(const Call& call, std::size_t operand) {
+  const Derivative* derivative = call.op->derivative.get();
+  return needs_gradient(call.operands[operand]) &&
+         !(derivative != nullptr && derivative->constants.has(in(operand)));
+}
+
+bool any_takes_part(const Call& call) {
+  for (std::size_t i = 0; i < call.operands.size(); ++i) {
+    if (takes_part(call, i)) return true;
+  }
+  return false;
+}
+
+Edges edges_of(const Call& call) {
+  Edges edges;
+  for (std::size_t i = 0; i < call.operands.size(); ++i) {
+    edges.push_back(takes_part(call, i) ? history(call.operands[i]) : Edge());
+  }
+  return edges;
+}
+
+void record_results(OperatorNode& node, const Results& results) {
+  for (const Tensor& result : results) {
+    if (Edge edge = node.add_result(result)) set_history(result, std::move(edge));
+  }
+}
+
+Results run_pure(const Call& call) {
+  Results results = redispatch(call);
+  if (!any_takes_part(call) || std::ranges::none_of(results, &Tensor::is_floating_point)) {
+    return results;
+  }
+  if (call.op->has(kAddressesStorage)) {
+    set_history(results[0], strided_view_history(call.operands[0], detail::view_spec(call)));
+  } else {
+    record_results(*make_ref<OperatorNode>(call, edges_of(call)), results);
+  }
+  return results;
+}
+
+// `t_` and its kin change what one tensor shows, and leave its base as it was.
+Results change_geometry(const Call& call) {
+  if (!any_takes_part(call)) return redispatch(call);
+  const Tensor& self = call.operands[0];
+  require(!call.op->has(kGrows),
+          "cannot resize a tensor that requires a gradient; detach it first");
+  require_rewritable(self);
+  Edge edge;
+  if (call.op->has(kAddressesStorage)) {
+    edge = strided_view_history(self, detail::view_spec(call));
+    redispatch(call);
+  } else {
+    const auto node = make_ref<OperatorNode>(call, edges_of(call));
+    redispatch(call);
+    edge = node->add_result(self);
+  }
+  set_history(self, std::move(edge));
+  return {};
+}
+
+// Whether a write to the tensor is one that some history must know of.
+bool has_or_hides_history(const Tensor& tensor) {
+  const TensorState* base = base_of(tensor) != nullptr ? find_state(*base_of(tensor)) : nullptr;
+  return needs_gradient(tensor) || (base != nullptr && base->history);
+}
+
+// The history of what a write replaces. It comes straight from the base, since the view's own may
+// lead through an `as_strided` of a view that lacks some of its elements.
+Edge old_view_value(const Call& call, std::size_t operand) {
+  const Tensor& view = call.operands[operand];
+  const Tensor base(view.impl()->base);
+  // What `copy_` overwrites in part of a base gets its zeros from that base's own new node.
+  if (operand == 0 && call.op->has(kIgnoresSelf) && view.numel() < base.numel()) return {};
+  return strided_view_history(base, view.spec());
+}
+
+Results run_in_place(const Call& call) {
+  const auto written = call.written();
+  const bool recorded = any_takes_part(call);
+  const Derivative* derivative = call.op->derivative.get();
+  bool tracked = recorded && call.op->writes_operands;  // It may have results of its own.
+  for (const Tensor* tensor : written) {
+    // A written operand with no gradient, such as a running statistic, gets no history either.
+    const bool gains = recorded && tensor->is_floating_point() &&
+                       !(call.op->writes_operands && derivative != nullptr &&
+                         derivative->constants.has(in(tensor - call.operands.data())));
+    if (!gains && !has_or_hides_history(*tensor)) continue;
+    require_rewritable(*tensor);
+    tracked = true;
+  }
+  if (!tracked) return redispatch(call);
+
+  Edges edges = edges_of(call);
+  for (const Tensor* tensor : written) {
+    const std::size_t operand = tensor - call.operands.data();
+    if (edges[operand] && base_of(*tensor) != nullptr)
+      edges[operand] = old_view_value(call, operand);
+  }
+  if (std::ranges::none_of(edges, &Edge::operator bool)) {
+    Results results = redispatch(call);
+    for (const Tensor* tensor : written) rewrite_history(*tensor, {});
+    return results;
+  }
+  const auto node = make_ref<OperatorNode>(call, std::move(edges));
+  Results results = redispatch(call);
+  record_results(*node, results);
+  for (const Tensor* tensor : written) rewrite_history(*tensor, node->add_result(*tensor));
+  return results;
+}
+
+Results run(const Call& call) {
+  if (call.form == Form::InPlace) {
+    return call.op->has(kView) ? change_geometry(call) : run_in_place(call);
+  }
+  if (call.form != Form::Out) return run_pure(call);
+  require(
+      !call.out->is_floating_point() || !(any_takes_part(call) || has_or_hides_history(*call.out)),
+      "cannot record gradients through `out`; use the plain form and copy_, or NoGradGuard");
+  return redispatch(call);
+}
+
+}  // namespace
+
+void install_handler() { detail::set_handler(Key::Autograd, {run}); }
+
+}  // namespace limpid::autograd

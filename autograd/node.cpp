@@ -1,0 +1,84 @@
+#include "autograd/node.h"
+
+#include <limpid/dispatch/functions.h>
+#include <limpid/dispatch/keys.h>
+#include "autograd/accumulator.h"
+#include "autograd/history.h"
+#include "core/check.h"
+
+#include <algorithm>
+
+namespace limpid::autograd {
+namespace {
+
+std::uint64_t next_number() {
+  static constinit std::atomic<std::uint64_t> count{1};
+  return count.fetch_add(1, std::memory_order_relaxed);
+}
+
+// The nodes that the outermost destructor on this thread is still to let go of.
+using Orphans = detail::SmallVector<detail::Ref<Node>, 16>;
+[[gnu::tls_model("initial-exec")]] constinit thread_local Orphans* orphans = nullptr;
+
+}  // namespace
+
+Node::Node(Edges inputs) : inputs_(std::move(inputs)), number_(next_number() | 1ULL << 63) {}
+
+Node::Node(Last) : number_(next_number()) {}
+
+Node::~Node() {
+  Orphans own;
+  const detail::Setting<Orphans*> outermost(orphans, orphans != nullptr ? orphans : &own);
+  for (Edge& edge : inputs_) {
+    if (edge) orphans->push_back(std::move(edge.node));
+  }
+  while (!own.empty()) {
+    const detail::Ref<Node> node = std::move(own.back());
+    own.pop_back();
+  }
+}
+
+Edge Node::add_output(const Spec& spec) {
+  outputs.emplace_back(spec);
+  return {detail::Ref<Node>::share(this), static_cast<std::uint32_t>(outputs.size() - 1)};
+}
+
+Tensor Node::gradient_or_zeros(Operands gradients, std::size_t output) const {
+  require(output < gradients.size(), "asked for the gradient of result {}, but there are {}",
+          output, gradients.size());
+  if (gradients[output].defined()) return gradients[output];
+  const Tensor& given = *std::ranges::find_if(gradients, &Tensor::defined);
+  return zeros(outputs[output].sizes, given.options().dtype(outputs[output].dtype));
+}
+
+thread_local std::function<Tensor(const Tensor&)> before_saving;
+
+SavedTensor::SavedTensor(const Tensor& tensor) {
+  if (!tensor.defined()) return;
+  const NoGradGuard no_grad;
+  const bool is_captured = detail::thread_state.included.has(Key::Capture);
+  alias_ = (is_captured && before_saving ? before_saving(tensor) : tensor).detach();
+  version_ = alias_._version();
+}
+
+Tensor SavedTensor::unpack(Node* history, std::uint32_t output) const {
+  require(!released_,
+          "what it saved was freed by an earlier backward pass; set retain_graph in that one");
+  if (!alias_.defined()) return {};
+  require(
+      alias_._version() == version_,
+      "a {} that it saved has since been overwritten (version {}, now {}); write to a clone, or "
+      "after the backward pass",
+      alias_.spec(), version_, alias_._version());
+  if (history == nullptr || !GradMode::is_enabled()) return alias_;
+  Tensor tensor = alias_.detach();
+  set_history(tensor, {detail::Ref<Node>::share(history), output});
+  return tensor;
+}
+
+void SavedTensor::release() {
+  released_ |= alias_.defined();
+  alias_ = Tensor();
+}
+
+}  // namespace limpid::autograd

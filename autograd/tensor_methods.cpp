@@ -1,0 +1,89 @@
+// Tensor's methods that concern gradients, bar `backward`.
+#include "autograd/history.h"
+#include "core/check.h"
+#include "dispatch/handlers.h"
+
+namespace limpid {
+
+using namespace autograd;
+
+namespace {
+
+Tensor seen(const char* method, const Tensor& tensor) {
+  if (!tensor.defined()) throw Error(method, "expected a tensor, got an undefined one");
+  return detail::stand_in(tensor);
+}
+
+Edge required_history(const char* method, const Tensor& tensor) {
+  Edge edge = history(tensor);
+  if (!edge) throw Error(method, "expected a tensor that requires a gradient");
+  return edge;
+}
+
+}  // namespace
+
+bool Tensor::requires_grad() const { return needs_gradient(seen("requires_grad", *this)); }
+
+bool Tensor::is_leaf() const {
+  const Tensor self = seen("is_leaf", *this);
+  return !needs_gradient(self) || is_tracked_leaf(self);
+}
+
+const Tensor& Tensor::requires_grad_(bool on) const {
+  const Tensor self = seen("requires_grad_", *this);
+  if (on == needs_gradient(self)) return *this;
+  blaming("requires_grad_", [&] {
+    require(is_floating_point(), "expected a floating-point tensor, got {}", dtype());
+    require(self.is_leaf(), "only a leaf can stop requiring a gradient; use detach");
+  });
+  (on ? make_leaf : drop_history)(self);
+  return *this;
+}
+
+const Tensor& Tensor::detach_() const {
+  const Tensor self = seen("detach_", *this);
+  if (base_of(self) != nullptr) throw Error("detach_", "cannot detach a view in place; use detach");
+  drop_history(self);
+  return *this;
+}
+
+const Tensor& Tensor::grad() const { return gradient_of(seen("grad", *this)); }
+
+Tensor& Tensor::mutable_grad() const {
+  return accumulator_of(seen("mutable_grad", *this)).gradient();
+}
+
+const GradFn* Tensor::grad_fn() const {
+  return is_leaf() ? nullptr : history(detail::stand_in(*this)).node.get();
+}
+
+void Tensor::retain_grad() const {
+  const Tensor self = seen("retain_grad", *this);
+  const Edge edge = required_history("retain_grad", self);
+  TensorState& state = state_of(self);
+  if (is_tracked_leaf(self) || state.retains_grad) return;
+  accumulator_of(self).open = true;
+  state.retains_grad = true;
+  taps_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
+}
+
+unsigned Tensor::add_hook(Hook hook) const {
+  const Tensor self = seen("register_hook", *this);
+  const Edge edge = required_history("register_hook", self);
+  auto& hooks = state_of(self).hooks;
+  hooks.push_back(std::make_shared<Taps::Removable>(Taps::Removable{std::move(hook)}));
+  taps_of(*edge.node).hooks.push_back({edge.output, hooks.back()});
+  return hooks.size() - 1;
+}
+
+void Tensor::remove_hook(unsigned number) const {
+  TensorState& state = state_of(seen("remove_hook", *this));
+  if (number >= state.hooks.size() || !state.hooks[number]) {
+    throw Error("remove_hook", text("this tensor has no hook number {}", number));
+  }
+  std::exchange(state.hooks[number], nullptr)->removed = true;
+  if (!state.history) return;
+  std::erase_if(taps_of(*state.history.node).hooks, [](const auto& on) { return on.tap->removed; });
+}
+
+}  // namespace limpid

@@ -1,0 +1,61 @@
+# limpid::limpid, from the sources of each layer.
+
+find_package(Boost REQUIRED CONFIG)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(TBB REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+
+# What every object file of the library is compiled with.
+function(limpid_library_options target)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${LIMPID_WARNINGS_AS_ERRORS}>:-Werror>
+    -fno-math-errno -fno-semantic-interposition -ffunction-sections)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
+# Compiles sources with further options, which only GCC has. Fails if one has been moved.
+function(limpid_gcc_options)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "SOURCES;OPTIONS")
+  foreach(source IN LISTS arg_SOURCES)
+    if(NOT EXISTS ${PROJECT_SOURCE_DIR}/${source})
+      message(FATAL_ERROR "${source} has compiler options of its own, but is not there")
+    endif()
+  endforeach()
+  set_source_files_properties(${arg_SOURCES} PROPERTIES
+    SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:${arg_OPTIONS}>")
+endfunction()
+
+set(layers core dispatch ops kernels functionalize autograd graph interop optim)
+list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${patterns})
+# These folders make targets of their own.
+list(FILTER sources EXCLUDE REGEX "^(kernels/simd|interop/onnx)/")
+
+add_library(limpid builtins.cpp ${sources})
+add_library(limpid::limpid ALIAS limpid)
+limpid_library_options(limpid)
+# Programs inline the layout of a tensor, so a minor version may need them compiled again. With no
+# DEFINE_SYMBOL, static and shared builds compile the same objects and share a compiler cache.
+set_target_properties(limpid PROPERTIES DEFINE_SYMBOL ""
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(limpid PUBLIC cxx_std_20)
+target_include_directories(limpid SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(limpid PRIVATE
+  TBB::tbb fmt::fmt $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+# Reading these is two fifths of compiling a typical source.
+target_precompile_headers(limpid PRIVATE <algorithm> <array> <atomic> <functional> <map> <memory>
+  <mutex> <optional> <span> <string> <tuple> <unordered_map> <variant> <vector> <fmt/core.h>)
+
+# At -O2, GCC vectorises a loop of unknown length or stride only when asked to.
+limpid_gcc_options(SOURCES kernels/loops/indexed_loop.cpp kernels/creation/random.cpp
+  OPTIONS -fvect-cost-model=dynamic -fversion-loops-for-strides -fno-trapping-math)
+
+include(${PROJECT_SOURCE_DIR}/cmake/levels.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/onnx.cmake)

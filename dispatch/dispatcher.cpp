@@ -1,0 +1,199 @@
+#include "core/check.h"
+#include "core/log.h"
+#include "dispatch/forms.h"
+#include "dispatch/handlers.h"
+
+#include <algorithm>
+
+namespace limpid {
+namespace detail {
+
+constinit thread_local ThreadState thread_state;
+
+namespace {
+
+constinit std::array<Handler, kKeyCount> handlers{};
+
+[[gnu::noinline]] void require_optional(const Call& call, std::size_t index) {
+  const Schema::Parameter& parameter = call.op->schema.parameter_of(index, call.operands.size());
+  require(parameter.is_optional, "expected a tensor for `{}`, got an undefined one",
+          parameter.name);
+}
+
+// The keys of a call whose tensors have these.
+[[gnu::always_inline]] inline KeySet keys_for(const Call& call, unsigned bits) {
+  if ((bits & thread_state.excluded.bits() & (Key::Meta | Key::Functionalize).bits()) != 0)
+      [[unlikely]] {
+    require(!KeySet(bits & thread_state.excluded.bits()).has(Key::Meta),
+            "a Meta tensor has no elements to compute with, and its key is excluded");
+    require_unwrapped(call);
+  }
+  if (thread_state.mode != nullptr) bits |= KeySet(Key::Mode).bits();
+  const KeySet keys = (KeySet(bits) | thread_state.included) - thread_state.excluded;
+  return thread_state.grad_enabled ? keys : keys - Key::Autograd;
+}
+
+[[gnu::always_inline]] inline KeySet keys_for(const Call& call) {
+  unsigned bits = 0;
+  for (std::size_t i = 0; i < call.operands.size(); ++i) {
+    if (const TensorImpl* operand = call.operands[i].impl()) [[likely]] {
+      bits |= operand->keys();
+    } else {
+      require_optional(call, i);
+    }
+  }
+  if (call.form == Form::Out) {
+    require(call.out->defined(), "expected a tensor for `out`, got an undefined one");
+    bits |= call.out->impl()->keys();
+  }
+  return keys_for(call, bits);
+}
+
+[[gnu::always_inline]] inline void note_base(const Operator& op, TensorImpl& source,
+                                             TensorImpl& view) {
+  if (op.has(kDetaches) || &view.storage() != &source.storage()) return;
+  view.base = Ref<TensorImpl>::share(source.base ? source.base.get() : &source);
+  view.viewed_without_grad = source.viewed_without_grad || !thread_state.grad_enabled;
+}
+
+// The Track key. It only follows up on a call, so it needs no turn of its own in the stack.
+[[gnu::always_inline]] inline void track(const Call& call, const Tensor* results) {
+  if (call.form == Form::View) {
+    note_base(*call.op, *call.operands[0].impl(), *results[0].impl());
+  } else if (call.op->writes_operands) {
+    for (const Tensor* tensor : call.written()) tensor->impl()->storage().bump_version();
+  } else {
+    (call.form == Form::Out ? *call.out : call.operands[0]).impl()->storage().bump_version();
+  }
+}
+
+// Whether nothing needs to see the call on its way to the CPU.
+[[gnu::always_inline]] inline bool goes_straight(KeySet keys) {
+  return keys - Key::Track == KeySet() && !logs::enabled(logs::Topic::Dispatch);
+}
+
+// Offers a call that no other key wants to its operator's short cut.
+[[gnu::always_inline]] inline bool takes_short_cut(const Call& call, KeySet keys, Tensor& result) {
+  if (!goes_straight(keys) || call.op->short_cut == nullptr || !call.op->short_cut(call, result)) {
+    return false;
+  }
+  if (call.form != Form::Fresh && keys.has(Key::Track)) track(call, &result);
+  return true;
+}
+
+[[gnu::cold]] void log_call(Key key, const Call& call) {
+  logs::print(logs::Topic::Dispatch, text("{:13} {}", name(key), call.str()));
+}
+
+[[gnu::always_inline]] inline Results run(const Call& call, KeySet keys) {
+  const Key key = (keys - Key::Track).highest();
+  if (logs::enabled(logs::Topic::Dispatch)) [[unlikely]] {
+    log_call(key, call);
+  }
+  // A kernel may call operators, and these still need a backend.
+  const ExcludeGuard beneath(KeySet::from(std::max(key, Key::Mode)));
+  Results results = handlers[static_cast<int>(key)].run(call);
+  if (call.form != Form::Fresh && keys.has(Key::Track) && key < Key::Track)
+    track(call, results.data());
+  return results;
+}
+
+[[gnu::noinline]] Tensor run_for_one(const Call& call, KeySet keys) {
+  Results results = run(call, keys);
+  return results.empty() ? Tensor() : std::move(results[0]);
+}
+
+[[gnu::cold]] void blame(Error& error, const Call& call) {
+  // An error inside a subgraph belongs to the operator there.
+  if (!call.op->has(kHigherOrder)) error.blame(call.name());
+}
+
+Tensor resolved(Key key, const Tensor& tensor) {
+  const KeySet keys = (detail::keys_of(tensor) | thread_state.included) - thread_state.excluded;
+  if (!keys.has(key)) return tensor;
+  ensure_builtins();
+  const ExcludeGuard beneath(KeySet::from(key));
+  return handlers[static_cast<int>(key)].resolve(tensor);
+}
+
+}  // namespace
+
+void set_handler(Key key, Handler handler) { handlers[static_cast<int>(key)] = handler; }
+
+Tensor stand_in(const Tensor& tensor) {
+  return tensor.defined() ? resolved(Key::Capture, tensor) : tensor;
+}
+
+Tensor readable(const Tensor& tensor) {
+  require(tensor.defined(), "expected a tensor, got an undefined one");
+  const Tensor seen = stand_in(tensor);
+  if (seen.is_meta()) {
+    fail(thread_state.included.has(Key::Capture)
+             ? "this value is not known while a graph is captured; branch with limpid::cond"
+             : "a Meta tensor has no elements to read");
+  }
+  Tensor value = resolved(Key::Functionalize, seen);
+  require(!value.impl()->is_wrapped(),
+          "this tensor's elements are held by a FunctionalizeGuard whose key is excluded; suspend "
+          "the guard with NoFunctionalizeGuard instead");
+  return value;
+}
+
+Tensor dispatch_one(const Operator& op, const void* attributes, Operands operands, Form form,
+                    const Tensor* out) {
+  const Call call{
+      .op = &op, .attributes = attributes, .operands = operands, .form = form, .out = out};
+  try {
+    const KeySet keys = keys_for(call);
+    Tensor result;
+    if (!takes_short_cut(call, keys, result)) result = run_for_one(call, keys);
+    return result;
+  } catch (Error& error) {
+    blame(error, call);
+    throw;
+  }
+}
+
+Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& source) {
+  const Borrowed operands(source);
+  const Call call{.op = &op, .attributes = attributes, .operands = operands, .form = Form::View};
+  try {
+    if (!source.defined()) require_optional(call, 0);
+    const KeySet keys = keys_for(call, source.impl()->keys());
+    if (!goes_straight(keys)) return run_for_one(call, keys);
+    Tensor view(make_ref<TensorImpl>(*source.impl(), op.view, attributes));
+    if (keys.has(Key::Track)) note_base(op, *source.impl(), *view.impl());
+    return view;
+  } catch (Error& error) {
+    blame(error, call);
+    throw;
+  }
+}
+
+}  // namespace detail
+
+std::string_view name(Key key) {
+  constexpr std::array<std::string_view, kKeyCount> kNames{
+      "CPU", "Meta", "Mode", "Functionalize", "Track", "Autograd", "Capture"};
+  return kNames[static_cast<int>(key)];
+}
+
+Results redispatch(const Call& call) {
+  const KeySet keys = detail::keys_for(call);
+  Tensor result;
+  if (!detail::takes_short_cut(call, keys, result)) return detail::run(call, keys);
+  Results results;
+  if (result.defined()) results.push_back(std::move(result));
+  return results;
+}
+
+Results dispatch(const Call& call) {
+  try {
+    return redispatch(call);
+  } catch (Error& error) {
+    detail::blame(error, call);
+    throw;
+  }
+}
+
+}  // namespace limpid

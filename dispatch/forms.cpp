@@ -1,0 +1,189 @@
+#include "dispatch/forms.h"
+
+#include "core/check.h"
+#include "core/layouts.h"
+
+#include <algorithm>
+
+namespace limpid::detail {
+namespace {
+
+void require_writable(const Call& call, const Tensor& tensor) {
+  require(tensor.is_contiguous() || !tensor.spec().overlaps_itself(),
+          "cannot write to sizes {} with strides {}, where elements share memory; clone it first",
+          tensor.sizes(), tensor.strides());
+  unsigned keys = thread_state.included.bits();
+  for (const Tensor& operand : call.operands)
+    keys |= operand.defined() ? operand.impl()->keys() : 0;
+  require(!KeySet(keys).has(Key::Meta) || KeySet(tensor.impl()->keys()).has(Key::Meta),
+          "cannot write a Meta result to a tensor that has elements");
+}
+
+void check_written_operands(const Call& call, Specs& specs) {
+  Call writing = call;
+  writing.form = Form::InPlace;
+  const auto written = writing.written();
+  for (std::size_t i = 0; i < written.size(); ++i) {
+    specs.push_back(dense_like(*written[i], written[i]->dtype()));
+    if (call.form == Form::Fresh) continue;
+    require_writable(call, *written[i]);
+    for (std::size_t j = 0; j < i; ++j) {
+      require(
+          !written[i]->is_alias_of(*written[j]) || !overlap(written[i]->spec(), written[j]->spec()),
+          "cannot write two operands that share memory; clone one first");
+    }
+  }
+}
+
+void check_destination(const Call& call, const Specs& specs) {
+  require(specs.size() == 1, "expected one result to write, got {}", specs.size());
+  const Tensor& target = destination(call);
+  const Spec& result = specs[0];
+  require(result.dtype == target.dtype() ||
+              (call.op->has(kCasts) && can_cast(result.dtype, target.dtype())),
+          "cannot write a {} result to a tensor of {}", result.dtype, target.dtype());
+  if (call.form == Form::InPlace) {
+    require(result.sizes == target.sizes(),
+            "cannot write a result of sizes {} to a tensor of sizes {}", result.sizes,
+            target.sizes());
+  }
+  require_writable(call, target);
+}
+
+// Whether `inner` belongs outside `outer` (positive), inside it (negative), or nobody says.
+int compare_dimensions(std::span<const Dims> strides, const Dims& sizes, int64_t inner,
+                       int64_t outer) {
+  for (const Dims& stride : strides) {
+    if (stride[inner] == 0 || stride[outer] == 0) continue;
+    if (stride[inner] != stride[outer]) return stride[inner] > stride[outer] ? 1 : -1;
+    if (sizes[inner] > sizes[outer]) return 1;
+  }
+  return 0;
+}
+
+[[gnu::noinline]] void reorder(Spec& spec, Operands operands) {
+  SmallVector<Dims, 4> strides;
+  for (const Tensor& operand : operands) {
+    if (operand.defined()) strides.push_back(broadcast_strides(operand.spec(), spec.sizes));
+  }
+  Dims order;  // From the innermost dimension.
+  for (int64_t d = spec.rank(); d-- > 0;) order.push_back(d);
+  for (int64_t placed = 1; placed < spec.rank(); ++placed) {
+    for (int64_t moving = placed, other = placed - 1; other >= 0; --other) {
+      const int verdict = compare_dimensions(strides, spec.sizes, order[other], order[moving]);
+      if (verdict < 0) break;
+      if (verdict > 0) std::swap(order[other], order[std::exchange(moving, other)]);
+    }
+  }
+  int64_t stride = 1;
+  for (const int64_t d : order) {
+    spec.strides[d] = stride;
+    stride *= spec.sizes[d] > 0 ? spec.sizes[d] : 1;
+  }
+}
+
+// Whether the operand has no reason to put any dimension inside a later one.
+bool keeps_order(const Tensor& operand) {
+  if (!operand.defined() || operand.is_contiguous()) return true;
+  return std::ranges::adjacent_find(operand.strides(), std::less_equal()) ==
+         operand.strides().end();
+}
+
+void require_inside_storage(const Spec& spec, const Storage& storage) {
+  require(spec.storage_bytes() <= storage.size(),
+          "sizes {} with strides {} and offset {} need {} bytes, but the storage has {}",
+          spec.sizes, spec.strides, spec.offset, spec.storage_bytes(), storage.size());
+}
+
+bool strides_forbid(const Call& call) {
+  return call.op->fits != nullptr && !call.op->fits(call.attributes, call.operands[0].spec());
+}
+
+}  // namespace
+
+void infer(const Call& call, Specs& specs) {
+  call.op->shape(call.attributes, call.operands, specs);
+  if (call.op->writes_operands) {
+    check_written_operands(call, specs);
+  } else if (call.form != Form::Fresh) {
+    check_destination(call, specs);
+  }
+}
+
+std::optional<Spec> resized_for(const Tensor& out, const Spec& result) {
+  if (out.sizes() == result.sizes) return std::nullopt;
+  return Spec({result.sizes, result.strides, out.storage_offset()}, out.dtype());
+}
+
+void resize(const Tensor& tensor, const Spec& spec) {
+  TensorImpl& impl = *tensor.impl();
+  const TensorImpl checked(spec, impl.shared_storage());
+  impl.storage().reserve(spec.storage_bytes());
+  impl.rebind(spec, impl.shared_storage());
+}
+
+bool copies_view(const Call& call) {
+  return call.form == Form::Fresh || (call.on_values && strides_forbid(call));
+}
+
+Spec view_spec(const Call& call) {
+  const Tensor& source = call.operands.back();
+  Spec spec = source.spec();
+  call.op->view(call.attributes, spec);
+  if (call.op->has(kAddressesStorage) && !call.op->has(kGrows)) {
+    require_inside_storage(spec, source.impl()->storage());
+  }
+  return spec;
+}
+
+Spec view_copy_spec(const Call& call) {
+  const bool repacks = (call.on_values || call.op->has(kReshapes)) && strides_forbid(call);
+  Spec spec = repacks ? Spec(call.operands[0].sizes(), call.operands[0].dtype()) : view_spec(call);
+  if (repacks) call.op->view(call.attributes, spec);
+  return {spec.sizes, spec.dtype};
+}
+
+Results apply_view(const Call& call) {
+  const Spec spec = view_spec(call);
+  const Tensor &self = call.operands[0], &source = call.operands.back();
+  Results results;
+  if (call.form == Form::View) {
+    results.push_back(restride(source, spec));
+  } else if (call.op->has(kGrows)) {
+    resize(self, spec);
+  } else {
+    require(spec.dtype == self.dtype(), "expected a source of {}, got {}", self.dtype(),
+            spec.dtype);
+    require(self.is_meta() == source.is_meta(),
+            "cannot mix a Meta tensor with one that has elements");
+    if (!self.is_alias_of(source)) self.impl()->base = nullptr;
+    self.impl()->rebind(spec, source.impl()->shared_storage());
+  }
+  return results;
+}
+
+Spec dense_like(Operands operands, const Dims& sizes, DType dtype) {
+  Spec spec(sizes, dtype);
+  if (sizes.size() > 1 && !std::ranges::all_of(operands, keeps_order)) reorder(spec, operands);
+  return spec;
+}
+
+Tensor make_meta(const Spec& spec) {
+  auto storage =
+      make_ref<Storage>(Storage::NoBytes(), spec.storage_bytes(), KeySet(Key::Meta).bits());
+  return Tensor(make_ref<TensorImpl>(spec, std::move(storage)));
+}
+
+void require_unwrapped(const Call& call) {
+  const auto is_held = [](const Tensor& tensor) {
+    const TensorImpl* impl = tensor.impl();
+    return impl != nullptr &&
+           (impl->is_wrapped() || (thread_state.scope != 0 && impl->storage().claims > 0));
+  };
+  require(std::ranges::none_of(call.operands, is_held) &&
+              !(call.form == Form::Out && is_held(*call.out)),
+          "a tensor whose elements a FunctionalizeGuard holds was used beneath that guard; suspend "
+          "the guard with NoFunctionalizeGuard instead of excluding its key");
+}
+
+}  // namespace limpid::detail

@@ -1,0 +1,62 @@
+#include <limpid/dispatch/mode.h>
+
+#include "core/check.h"
+#include "dispatch/forms.h"
+#include "dispatch/handlers.h"
+
+#include <algorithm>
+
+namespace limpid {
+
+using detail::thread_state;
+
+namespace {
+
+// The keys above read a mode's results unchecked. Counting them takes the shape rule, so that is
+// left for when there are none.
+void require_results(const Call& call, const Results& results) {
+  if (call.writes()) return;
+  Specs specs;
+  if (results.empty() && !call.op->has(kView)) detail::infer(call, specs);
+  const bool given = call.op->has(kView) ? results.size() == 1 : specs.empty();
+  require(given && std::ranges::all_of(results, &Tensor::defined),
+          "expected this call's results from a Mode; its intercept can return redispatch(call)");
+}
+
+}  // namespace
+
+Mode::Mode() : next_(std::exchange(thread_state.mode, this)) {}
+
+Mode::~Mode() {
+  Mode** link = &thread_state.mode;
+  while (*link != nullptr && *link != this) link = &(*link)->next_;
+  if (*link == this) *link = next_;
+}
+
+Results detail::run_in_mode(const Call& call) {
+  Mode* mode = thread_state.mode;
+  const Setting<KeySet> older_modes_run(thread_state.excluded, thread_state.excluded - Key::Mode);
+  if (mode == nullptr) {  // The key was included by hand.
+    const ExcludeGuard no_modes(Key::Mode);
+    return redispatch(call);
+  }
+  const Setting<Mode*> beneath(thread_state.mode, mode->next());
+  Call seen = call;
+  seen.reuse &= !mode->holds_tensors();
+  Results results = mode->intercept(seen);
+  require_results(call, results);
+  return results;
+}
+
+Results OpLog::intercept(const Call& call) {
+  names_.push_back(call.name());
+  calls_.push_back(call.str());
+  return redispatch(call);
+}
+
+void OpLog::clear() {
+  names_.clear();
+  calls_.clear();
+}
+
+}  // namespace limpid

@@ -1,0 +1,151 @@
+#include "functionalize/functional_storage.h"
+
+#include <limpid/dispatch/functions.h>
+#include "functionalize/log.h"
+#include "functionalize/scope.h"
+
+namespace limpid::detail::functional {
+
+namespace {
+
+// The calls that bring a value up to date run on its storage's backend, whichever the program's
+// current call is for.
+struct OnBackend : Setting<KeySet> {
+  explicit OnBackend(bool meta)
+      : Setting(thread_state.included,
+                meta ? thread_state.included | Key::Meta : thread_state.included - Key::Meta) {}
+};
+
+}  // namespace
+
+FunctionalStorage::FunctionalStorage(Scope& scope, Storage& storage, const Spec& root, Tensor value)
+    : scope_(&scope),
+      storage_(storage),
+      root_(make_ref<ViewNode>(root, 0)),
+      base_(std::move(value)) {}
+
+FunctionalStorage::FunctionalStorage(Scope& scope, Ref<Storage> storage)
+    : scope_(&scope),
+      storage_(*storage),
+      adoption_(std::make_unique<Adoption>(std::move(storage))) {}
+
+FunctionalStorage::~FunctionalStorage() = default;
+
+bool FunctionalStorage::is_meta() const { return KeySet(storage_.keys.load()).has(Key::Meta); }
+
+const Tensor& FunctionalStorage::compute(ViewNode& node) {
+  if (&node == root_.get()) {
+    while (!pending_.empty()) fold_one();
+    if (!base_.defined()) base_ = initial_value(node.spec);
+    return base_;
+  }
+  if (node.parent) {
+    const Tensor& parent = value(*node.parent);
+    trace("replay {} for {}", node.step.op().schema.name, node.spec);
+    const OnBackend backend(is_meta());
+    node.value = replay(node.step, parent);
+  } else {
+    node.value = initial_value(node.spec);
+  }
+  cached_.push(node);
+  return node.value;
+}
+
+Tensor FunctionalStorage::initial_value(const Spec& spec) {
+  const OnBackend backend(is_meta());
+  return is_adopted() ? scope_->outside().value(storage_, spec) : zeros(spec.sizes, spec.dtype);
+}
+
+void FunctionalStorage::fold_one() {
+  const OnBackend backend(is_meta());
+  Update& update = pending_.front();
+  ViewNode& node = *update.node;
+  trace("fold {} into its base {}", node.spec, root_->spec);
+  if (!base_.defined() && !determines_base(node)) base_ = initial_value(root_->spec);
+  // An update that was made within the base's memory changes nothing more, whoever else is reading.
+  const bool reuse = base_.defined() && (update.value.is_alias_of(base_)
+                                             ? base_.impl()->storage().has_bytes_to_itself()
+                                             : holds_alone(base_, 0));
+  Tensor folded = fold_into(base_, node, update.value, reuse);
+  if (!carries_old_base_) record(node);
+  if (is_adopted()) adoption_->base_is_written = true;
+  carries_old_base_ = false;
+  base_ = std::move(folded);
+  if (pending_.size() == 1 && &node != root_.get()) {
+    node.value = std::move(update.value);
+    cached_.push(node);
+  }
+  pending_.erase(pending_.begin());
+}
+
+void FunctionalStorage::record(ViewNode& node) {
+  if (!is_adopted() || node.recorded) return;
+  if (!is_meta()) adoption_->regions.add(node.spec, storage_);
+  node.recorded = true;
+}
+
+void FunctionalStorage::drop_cached_values(const ViewNode* except) {
+  ViewNode* kept = nullptr;
+  while (ViewNode* node = cached_.pop()) {
+    if (node == except) {
+      kept = node;
+    } else {
+      node->value = Tensor();
+    }
+  }
+  if (kept != nullptr) cached_.push(*kept);
+}
+
+// Whether every handle on the value's memory is one of ours, but for `other_handles` on the value
+// itself. Ours then are the base, updates and views of them, which lie within each other just as
+// the tensors that they stand for do.
+bool FunctionalStorage::holds_alone(const Tensor& value, std::uint32_t other_handles) const {
+  const Storage& memory = value.impl()->storage();
+  if (memory.data() == nullptr || !memory.has_bytes_to_itself()) return false;
+  std::uint32_t ours = 0;
+  const auto count = [&](const Tensor& held) {
+    ours += held.defined() && &held.impl()->storage() == &memory &&
+            held.impl()->use_count() == 1 + (held.is_same(value) ? other_handles : 0);
+  };
+  count(base_);
+  if (ours == memory.use_count()) return true;
+  for (const Update& update : pending_) count(update.value);
+  cached_.for_each([&](const ViewNode& node) { count(node.value); });
+  return ours == memory.use_count();
+}
+
+void FunctionalStorage::prepare_write(const Spec& spec) {
+  if (is_adopted()) {
+    if (adoption_->has_other_roots) widen(Bytes::of(spec), spec.dtype);
+    adoption_->expects_write = true;
+  }
+  if (pending_.size() >= kLongestQueue) compute(*root_);
+}
+
+bool FunctionalStorage::may_overwrite(ViewNode& node, const Tensor& value) {
+  drop_cached_values(&node);
+  return holds_alone(value, 1);
+}
+
+void FunctionalStorage::write(ViewNode& node, Tensor value) {
+  trace("queue a write to {}, generation {}", node.spec, generation_ + 1);
+  if (is_adopted() && !node.claimed) {
+    adoption_->claim.extend(Bytes::of(node.spec));
+    node.claimed = true;
+  }
+  if (&node == root_.get()) {
+    record(node);
+    if (is_adopted()) adoption_->base_is_written = true;
+    pending_.clear();
+    carries_old_base_ = false;
+    base_ = std::move(value);
+  } else if (pending_.size() > (carries_old_base_ ? 1U : 0U) && is_last_written(node)) {
+    pending_.back().value = std::move(value);
+  } else {
+    pending_.push_back({Ref<ViewNode>::share(&node), std::move(value)});
+  }
+  drop_cached_values();
+  ++generation_;
+}
+
+}  // namespace limpid::detail::functional

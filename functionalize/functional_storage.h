@@ -1,0 +1,136 @@
+// What stands in for a storage's bytes inside a scope, shared by all its aliases: a base value, and
+// a queue of updates that are yet to be folded into it.
+//
+// The base holds the elements of the root, which is at first the tensor that the storage was made
+// or adopted for. A write drops every other cached value, so a value that is there is current.
+#pragma once
+
+#include "core/layouts.h"
+#include "functionalize/claim.h"
+#include "functionalize/view_chain.h"
+#include "functionalize/written_regions.h"
+
+#include <memory>
+#include <unordered_map>
+
+namespace limpid::detail::functional {
+
+class Scope;
+
+class FunctionalStorage final : public LayerState, public Listed<FunctionalStorage> {
+ public:
+  /// For a storage that is made in the scope, and owns this.
+  FunctionalStorage(Scope& scope, Storage& storage, const Spec& root, Tensor value);
+  /// For a storage from outside, which this keeps alive.
+  FunctionalStorage(Scope& scope, Ref<Storage> storage);
+  ~FunctionalStorage() override;
+
+  /// Null once the scope has ended without giving the storage its bytes.
+  Scope* scope() const { return scope_; }
+  Storage& storage() const { return storage_; }
+  bool is_adopted() const { return adoption_ != nullptr; }
+  bool is_meta() const;
+  /// How many writes there have been.
+  std::uint64_t generation() const { return generation_; }
+  std::size_t pending() const { return pending_.size(); }
+  /// As it stands, without the pending updates. Undefined if nothing has needed it yet.
+  const Tensor& base() const { return base_; }
+  /// Null if no elements of an adopted storage have been used yet.
+  ViewNode* root() const { return root_.get(); }
+
+  // Placing tensors on the storage (widening.cpp). None of this emits an operator.
+
+  bool is_widened() const { return epoch_ > 0; }
+  bool knows(const ViewNode& node) const { return node.epoch == epoch_; }
+  /// The node of a tensor that no view in the scope led to: a result, or a tensor from outside.
+  ViewNode& node_of(const Spec& spec) {
+    return adoption_ == nullptr && epoch_ == 0 ? *root_ : find_or_place(spec);
+  }
+  /// A chain to `spec` from the flat storage, which becomes the base if it is not yet.
+  Ref<ViewNode> window(const Spec& spec);
+
+  // Reading and writing
+
+  /// The node's value if it is current, else null.
+  const Tensor* current(const ViewNode& node) const {
+    if (node.value.defined()) return &node.value;
+    if (pending_.empty()) return &node == root_.get() && base_.defined() ? &base_ : nullptr;
+    return is_last_written(node) ? &pending_.back().value : nullptr;
+  }
+  const Tensor& value(ViewNode& node) {
+    const Tensor* value = current(node);
+    return value != nullptr ? *value : compute(node);
+  }
+  /// Refuses a read or write of elements that are stale for this scope.
+  void require_fresh(const Spec& spec) const {
+    if (adoption_ != nullptr) adoption_->claim.require_no_rival(spec);
+  }
+  /// Does all of a write to `spec` that could fail or void a chain.
+  void prepare_write(const Spec& spec);
+  /// Whether the node's `value`, on which the caller has one handle, may be overwritten with its
+  /// next.
+  bool may_overwrite(ViewNode& node, const Tensor& value);
+  void write(ViewNode& node, Tensor value);
+
+  // The epilogue's steps, in order (epilogue.cpp)
+
+  /// Emits whatever the final contents need.
+  void finish_values();
+  /// Gives a storage that was made in the scope its bytes.
+  void take_bytes();
+  /// Copies the values that lie in adopted memory, which is about to change.
+  void leave_adopted_memory();
+  void write_back();
+  void orphan() { scope_ = nullptr; }
+
+ private:
+  /// More updates than this are folded even if nobody reads them.
+  static constexpr std::size_t kLongestQueue = 64;
+
+  struct Update {
+    Ref<ViewNode> node;
+    Tensor value;
+  };
+  struct Adoption : Pooled {
+    explicit Adoption(Ref<Storage> storage) : kept(std::move(storage)), claim(*kept) {}
+    Ref<Storage> kept;
+    Claim claim;
+    WrittenRegions regions;
+    /// Whether `base_` holds writes, and so is more than a picture of the storage's memory.
+    bool base_is_written = false;
+    /// Whether tensors other than the root have values of their own, which a write would outdate.
+    bool has_other_roots = false;
+    bool expects_write = false;
+  };
+
+  bool is_last_written(const ViewNode& node) const {
+    const ViewNode& last = *pending_.back().node;
+    return &last == &node || same_elements(last.spec, node.spec);
+  }
+  ViewNode& find_or_place(const Spec& spec);
+  void widen(Bytes needed, DType dtype);
+  Ref<ViewNode> chain_from_flat(const Spec& spec) const;
+
+  const Tensor& compute(ViewNode& node);
+  Tensor initial_value(const Spec& spec);
+  void fold_one();
+  void record(ViewNode& node);
+  void drop_cached_values(const ViewNode* except = nullptr);
+  bool holds_alone(const Tensor& value, std::uint32_t other_handles) const;
+
+  Scope* scope_;
+  Storage& storage_;
+  std::unique_ptr<Adoption> adoption_;
+  Ref<ViewNode> root_;
+  Tensor base_;
+  std::vector<Update> pending_;
+  List<ViewNode> cached_;
+  /// The nodes that `node_of` has given, but for the root.
+  std::unique_ptr<std::unordered_map<Spec, Ref<ViewNode>, SpecHash>> placed_;
+  std::uint64_t generation_ = 0;
+  std::uint32_t epoch_ = 0;
+  /// Whether the first update is no write, but the base from before the storage was widened.
+  bool carries_old_base_ = false;
+};
+
+}  // namespace limpid::detail::functional

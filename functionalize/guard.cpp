@@ -1,0 +1,75 @@
+#include <limpid/functionalize/guard.h>
+
+#include "core/check.h"
+#include "core/log.h"
+#include "functionalize/scope.h"
+
+#include <exception>
+
+namespace limpid {
+
+using detail::thread_state;
+using detail::functional::Scope;
+
+namespace {
+
+Scope* active_scope() {
+  return thread_state.is_active(Key::Functionalize) ? Scope::current() : nullptr;
+}
+
+}  // namespace
+
+FunctionalizeGuard::FunctionalizeGuard(Remove remove)
+    : scope_(active_scope() == nullptr ? std::make_unique<Scope>() : nullptr),
+      reapplied_before_(std::exchange(thread_state.reapply_views, remove == Remove::Mutations)),
+      exceptions_(std::uncaught_exceptions()) {}
+
+FunctionalizeGuard::~FunctionalizeGuard() noexcept(false) {
+  if (std::uncaught_exceptions() == exceptions_) {
+    finish();
+    return;
+  }
+  const auto report = [](const char* what) {
+    logs::print(logs::Topic::Functionalize,
+                text("a guard failed to end while another exception was in flight: {}", what));
+  };
+  try {
+    finish();
+  } catch (const std::exception& error) {
+    report(error.what());
+  } catch (...) {
+    report("an exception of an unknown type");
+  }
+}
+
+void FunctionalizeGuard::finish() {
+  if (finished_) return;
+  if (scope_ != nullptr && Scope::current() != scope_.get()) {
+    throw Error("FunctionalizeGuard",
+                "expected to end on its own thread, after any NoFunctionalizeGuard inside it");
+  }
+  finished_ = true;
+  const bool reapply = std::exchange(thread_state.reapply_views, reapplied_before_);
+  if (scope_ == nullptr) return;
+  const ReapplyViewsGuard as_inside(reapply);
+  scope_->leave();
+  blaming("FunctionalizeGuard", [&] { scope_->settle(); });
+}
+
+NoFunctionalizeGuard::NoFunctionalizeGuard() {
+  if (thread_state.is_active(Key::Capture)) {
+    throw Error("NoFunctionalizeGuard",
+                "cannot run eagerly while a graph is captured, for there are no elements");
+  }
+  Scope* scope = active_scope();
+  if (scope == nullptr) return;
+  blaming("NoFunctionalizeGuard", [&] { scope->settle(); });
+  scope->leave();
+  suspended_ = scope;
+}
+
+NoFunctionalizeGuard::~NoFunctionalizeGuard() {
+  if (suspended_ != nullptr) suspended_->enter();
+}
+
+}  // namespace limpid

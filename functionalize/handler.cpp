@@ -1,0 +1,177 @@
+// The Functionalize key. Each call first passes eager's checks on the tensors above, and then goes
+// beneath in its fresh form, on their values. A view goes nowhere until it is read.
+#include <limpid/dispatch/functions.h>
+#include "core/check.h"
+#include "core/layouts.h"
+#include "dispatch/forms.h"
+#include "dispatch/handlers.h"
+#include "functionalize/scope.h"
+
+namespace limpid::detail::functional {
+namespace {
+
+Results values_of(Scope& scope, Operands operands) {
+  Results values;
+  for (const Tensor& operand : operands) {
+    values.emplace_result_of(
+        [&] { return operand.defined() ? scope.value_of(operand) : Tensor(); });
+  }
+  return values;
+}
+
+// A mode could return anything, and the epilogue copies by these sizes.
+[[gnu::noinline]] void require_results(const Call& call, const Results& results,
+                                       const Specs& specs) {
+  require(results.size() == specs.size(), "expected {} results from a mode, got {}", specs.size(),
+          results.size());
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    const Spec& got = results[i].spec();
+    require(got.dtype == specs[i].dtype &&
+                (got.sizes == specs[i].sizes || call.op->has(kDataDependent)),
+            "expected {} from a mode, got {}", specs[i], got);
+  }
+}
+
+Results call_without_self(Scope& scope, const Call& call, const Spec& result) {
+  const Results others = values_of(scope, call.operands.subspan(1));
+  const IncludeGuard device(call.operands[0].is_meta() ? KeySet(Key::Meta) : KeySet());
+  return {call.op->without_self(call.attributes, result, others)};
+}
+
+Results call_on_values(Scope& scope, const Call& call, FunctionalStorage* written) {
+  const Results values = values_of(scope, call.operands);
+  const bool reuse = written != nullptr && values[0].numel() > 0 &&
+                     written->may_overwrite(Scope::node_of(call.operands[0], *written), values[0]);
+  return redispatch({call.op, call.attributes, values, Form::Fresh, true, reuse});
+}
+
+// The values of the results of the call's fresh form. `written` is the storage of operand 0 if the
+// call writes that.
+Results compute(Scope& scope, const Call& call, Specs& specs, FunctionalStorage* written) {
+  Results results = call.op->has(kIgnoresSelf) ? call_without_self(scope, call, specs[0])
+                                               : call_on_values(scope, call, written);
+  if (thread_state.mode != nullptr) require_results(call, results, specs);
+  if (call.op->has(kDataDependent)) {
+    for (std::size_t i = 0; i < specs.size(); ++i)
+      specs[i] = {results[i].sizes(), results[i].dtype()};
+  }
+  return results;
+}
+
+void wrap_all(Scope& scope, const Specs& specs, Results& values) {
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = scope.wrap(specs[i], std::move(values[i]));
+}
+
+Results run_write(Scope& scope, const Call& call, Specs& specs) {
+  const auto targets = call.written();
+  FunctionalStorage* first = nullptr;
+  for (const Tensor* target : targets) {
+    FunctionalStorage& storage = scope.prepare_write(*target);
+    if (call.form == Form::InPlace && target == call.operands.data()) first = &storage;
+  }
+  Results values = compute(scope, call, specs, first);
+  const std::size_t own = values.size() - targets.size();
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    const Tensor& target = *targets[i];
+    Tensor& value = values[own + i];
+    if (value.dtype() != target.dtype()) value = value.to(target.dtype());
+    FunctionalStorage& storage = i == 0 && first != nullptr ? *first : scope.storage_of(target);
+    if (call.form == Form::Out) {
+      if (const auto spec = resized_for(target, specs[0])) {
+        resize(target, *spec);
+        scope.attach(target, storage, nullptr);
+        scope.prepare_write(target);
+      }
+    }
+    if (target.numel() > 0) storage.write(Scope::node_of(target, storage), std::move(value));
+  }
+  values.resize(own);
+  wrap_all(scope, specs, values);
+  return values;
+}
+
+// The node for a view of `source`; null if only the storage can say where it lies.
+Ref<ViewNode> step_from(const Tensor& source, FunctionalStorage& storage, const Call& call,
+                        const TensorImpl& view) {
+  const Wrapper* wrapper = wrapper_of(source);
+  if (source.numel() == 0 || (wrapper != nullptr && !wrapper->node)) return nullptr;
+  const bool is_same = view.numel() == source.numel() && same_elements(view.spec(), source.spec());
+  if (!is_same && (call.op->has(kAddressesStorage) || view.numel() == 0)) return nullptr;
+  ViewNode& parent = Scope::node_of(source, storage);
+  if (is_same) return Ref<ViewNode>::share(&parent);
+  if (parent.depth >= kLongestChain) return nullptr;
+  return make_ref<ViewNode>(view.spec(), parent, call.bound());
+}
+
+Results run_view(Scope& scope, const Call& call) {
+  const Tensor& source = call.operands.back();
+  FunctionalStorage& storage = scope.storage_of(source);
+  Tensor view = call.op->has(kAddressesStorage)
+                    ? restride(source, view_spec(call))
+                    : Tensor(make_ref<TensorImpl>(*source.impl(), call.op->view, call.attributes));
+  Ref<ViewNode> node = step_from(source, storage, call, *view.impl());
+  Results results;
+  if (call.form == Form::View) {
+    results.push_back(std::move(view));
+  } else {
+    scope.storage_of(call.operands[0]);  // Refuses a tensor of another scope.
+    apply_view(call);
+  }
+  scope.attach(results.empty() ? call.operands[0] : results[0], storage, std::move(node));
+  return results;
+}
+
+Results run_view_copy(Scope& scope, const Call& call) {
+  Specs specs{view_copy_spec(call)};
+  Results values;
+  if (call.op->has(kAddressesStorage)) {
+    Call view = call;
+    view.form = Form::View;
+    values.push_back(scope.value_of(run_view(scope, view)[0]).clone());
+  } else {
+    values = compute(scope, call, specs, nullptr);
+  }
+  wrap_all(scope, specs, values);
+  return values;
+}
+
+// For a thread with no scope, which the key reaches only through a tensor.
+void require_free(const Tensor& tensor) {
+  if (!tensor.defined()) return;
+  if (tensor.impl()->is_wrapped()) refuse_foreign(tensor);
+  Claim(tensor.impl()->storage()).require_no_rival(tensor.spec());
+}
+
+Results run(const Call& call) {
+  Scope* scope = Scope::current();
+  if (scope == nullptr) {
+    const bool is_view = call.form == Form::View;  // It reads nothing.
+    for (const Tensor& operand : call.operands) {
+      if (!is_view || operand.impl()->is_wrapped()) require_free(operand);
+    }
+    if (call.form == Form::Out) require_free(*call.out);
+    return redispatch(call);
+  }
+  if (call.op->has(kView)) {
+    return copies_view(call) ? run_view_copy(*scope, call) : run_view(*scope, call);
+  }
+  Specs specs;
+  infer(call, specs);
+  if (call.writes()) return run_write(*scope, call, specs);
+  Results values = compute(*scope, call, specs, nullptr);
+  wrap_all(*scope, specs, values);
+  return values;
+}
+
+Tensor resolve(const Tensor& tensor) {
+  if (Scope* scope = Scope::current()) return scope->value_of(tensor);
+  require_free(tensor);
+  return tensor;
+}
+
+}  // namespace
+
+void install_handler() { set_handler(Key::Functionalize, {run, resolve}); }
+
+}  // namespace limpid::detail::functional

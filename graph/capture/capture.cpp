@@ -1,0 +1,65 @@
+// From a function to a program: traces it, and cuts any backward pass from the forward one.
+#include "core/check.h"
+#include "graph/capture/program_tracer.h"
+
+namespace limpid {
+
+using detail::Plan;
+using detail::Program;
+
+namespace {
+
+void take_partition(Program& program, const JointGraph& joint, Partition halves) {
+  const Plan& plan = program.plan;
+  const std::size_t saved = halves.forward.outputs().size() - joint.forward_outputs;
+  require(halves.forward.inputs().size() == joint.forward_inputs &&
+              halves.backward.inputs().size() == saved + plan.tangents.size() &&
+              halves.backward.outputs().size() == plan.targets.size(),
+          "expected the partitioner to keep the joint graph's inputs and outputs");
+  Signature& backward = program.backward_signature;
+  for (std::size_t i = 0; i < saved; ++i) {
+    program.signature.outputs.push_back({OutputKind::Saved, text("saved{}", i)});
+    backward.inputs.push_back({InputKind::Saved, text("saved{}", i)});
+  }
+  for (std::size_t i = 0; i < plan.tangents.size(); ++i) {
+    backward.inputs.push_back({InputKind::Tangent, text("tangent{}", i)});
+  }
+  for (const auto& [tensor, is_new_leaf] : plan.targets) {
+    backward.outputs.push_back({OutputKind::Gradient, is_new_leaf ? "" : plan.slots[tensor].name});
+  }
+  program.graph = std::move(halves.forward);
+  program.backward = std::move(halves.backward);
+}
+
+}  // namespace
+
+LabelGuard::LabelGuard(std::string_view name) : active_(detail::Tracer::current() != nullptr) {
+  if (!active_) return;
+  outer_ = detail::current_label;
+  detail::current_label = std::make_shared<const std::string>(outer_ ? text("{}/{}", *outer_, name)
+                                                                     : std::string(name));
+}
+
+LabelGuard::~LabelGuard() {
+  if (active_) detail::current_label = std::move(outer_);
+}
+
+Program detail::capture(const FlatFunction& function, const Leaves& arguments,
+                        const ExportOptions& options) {
+  if (!options.partitioner) throw Error("capture", "expected a partitioner, got an empty function");
+  JointGraph joint;
+  Program program = [&] {
+    ProgramTracer tracer(options);
+    const std::vector<Tensor> stand_ins =
+        blaming("capture", [&] { return tracer.begin(arguments); });
+    const std::vector<Tensor> returned = function(stand_ins);
+    return blaming("capture", [&] { return tracer.conclude(returned, joint); });
+  }();
+  if (!program.plan.tangents.empty()) {
+    run_pass("merge_common_subexpressions", merge_common_subexpressions, joint.graph);
+    blaming("capture", [&] { take_partition(program, joint, options.partitioner(joint)); });
+  }
+  return program;
+}
+
+}  // namespace limpid

@@ -1,0 +1,122 @@
+// Runs a function on stand-ins and records what reaches the backend. Internal to the library.
+//
+// While a Tracer lives its thread has a fresh state: Capture swaps each outside tensor for a
+// stand-in, Autograd and a scope of its own do as ever, and a mode beneath them builds the graph.
+// What a stand-in is, is left to the kind of capture: a whole program, or a body of control flow.
+#pragma once
+
+#include <limpid/dispatch/mode.h>
+#include <limpid/graph/graph.h>
+#include "autograd/history.h"
+#include "functionalize/scope.h"
+#include "graph/passes/storages.h"
+
+namespace limpid::detail {
+
+/// The label of the nodes that this thread captures, or null.
+extern thread_local std::shared_ptr<const std::string> current_label;
+
+/// For a backward pass that would have to leave the capture.
+[[noreturn]] void refuse_outside_history();
+
+class Tracer : protected functional::Outside {
+ public:
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  /// From here on, any use of a tensor from inside is refused.
+  ~Tracer() override;
+
+  /// The thread's innermost, or null.
+  static Tracer* current();
+  /// The tensor itself if it is from inside, else its stand-in.
+  Tensor lift(const Tensor& tensor);
+  /// Notes that what the function does depends on where this tensor lies in its storage.
+  virtual void note_addressed(const Tensor& tensor) = 0;
+  /// What messages call a stand-in; empty for any other tensor.
+  virtual std::string name_of(const Tensor& tensor) const = 0;
+  /// The Capture key.
+  Results handle(const Call& call);
+
+ protected:
+  explicit Tracer(bool reapply_views);
+
+  /// Makes the stand-in for a tensor as the code around the capture sees it.
+  virtual Tensor adopt(const Tensor& outside) = 0;
+  /// Runs a call whose tensors are all from inside.
+  virtual Results run(const Call& call) { return redispatch(call); }
+
+  /// The tensor as the code around the capture sees it, which may be another capture.
+  Tensor seen_outside(const Tensor& tensor) const;
+  /// Whether that is how the code around the capture sees the thread's random state.
+  bool is_generator(const Tensor& outside) const;
+  /// A storage on which stand-ins may be made.
+  Ref<Storage> make_storage(int64_t bytes);
+  /// The tensor that stands for a value beneath the scope.
+  const Tensor& beneath(ir::Value* value) { return recorder_.admit(value); }
+  /// A tensor in the scope, on a storage of its own, that holds the value.
+  Tensor wrap(const Spec& spec, ir::Value* value) { return scope_.wrap(spec, beneath(value)); }
+  /// What a tensor from inside now holds.
+  ir::Value* value_of(const Tensor& tensor);
+  /// What the root of a storage now holds.
+  ir::Value* value_of(functional::FunctionalStorage& storage);
+
+  /// Gives a stand-in a history that ends at once, in place of the one that it has outside.
+  static void give_history(const Tensor& stand_in);
+
+  /// Refuses what the function has hung on the history that a stand-in began with.
+  void require_no_new_taps(const Tensor& stand_in, const autograd::Edge& first) const;
+
+  struct Pullback {
+    /// For each output a new input of the graph, and why no pass can start there, if none can.
+    std::vector<ir::Value*> tangents;
+    std::vector<std::string> refusals;
+    /// Null for a target that no output depends on.
+    std::vector<ir::Value*> gradients;
+    /// The storages that the pass read, which are those that eager mode saves.
+    ir::StorageSet read;
+    /// The same, by the node that read them.
+    std::unordered_map<const autograd::Node*, ir::StorageSet> read_by;
+  };
+  /// Records the backward pass from `outputs` to `targets`.
+  Pullback differentiate(std::span<const autograd::Edge> outputs,
+                         std::span<const autograd::Edge> targets);
+
+  Tracer* parent() const { return parent_; }
+  Graph& graph() { return recorder_.graph; }
+  functional::Scope& scope() { return scope_; }
+
+ private:
+  class Recorder final : public Mode {
+   public:
+    Results intercept(const Call& call) override;
+    const Tensor& admit(ir::Value* value);
+    ir::Value* find(const Tensor& tensor) const;
+
+    Graph graph;
+
+   private:
+    std::unordered_map<const TensorImpl*, ir::Value*> values_;
+  };
+  struct Lifted {
+    Tensor outside, stand_in;
+  };
+
+  Tensor freeze(const Tensor& literal);
+  void check(const Call& call);
+
+  Tracer* const parent_;
+  Setting<Tracer*> as_current_;
+  Setting<ThreadState> fresh_state_;
+  Setting<std::function<Tensor(const Tensor&)>> plain_saving_{autograd::before_saving, nullptr};
+  Setting<autograd::PassObserver> unobserved_{autograd::pass_observer, nullptr};
+  Recorder recorder_;
+  functional::Scope scope_;
+  const std::uint64_t number_;
+  std::unordered_map<const TensorImpl*, Lifted> lifted_;
+
+  /// The stand-ins' storages for memory that was wrapped inside.
+  ir::StorageSet frozen_;
+  ir::StorageSet* read_ = nullptr;
+};
+
+}  // namespace limpid::detail

@@ -1,0 +1,196 @@
+// From a program's graphs to what runs them.
+#include <limpid/graph/compile.h>
+
+#include "core/check.h"
+#include "dispatch/handlers.h"
+#include "graph/compiler/executor/direct_call.h"
+#include "graph/passes/storages.h"
+#include "graph/program/program.h"
+#include "ops/creation/copies.h"
+#include "ops/views/views.h"
+
+namespace limpid::detail {
+namespace {
+
+// In a pure graph a copy is as good as its source. Reinplacing makes those that it needs, and the
+// epilogue those that the caller does. `contiguous` is left, as a wish for a layout.
+void drop_copies(Graph& graph) {
+  rewrite_subgraphs(graph, drop_copies);
+  const ir::StorageSet returned = ir::storages_of(graph.outputs());
+  for (ir::Node* node : graph.nodes()) {
+    if (node->form() != Form::Fresh || ir::any_lies_in(node->results(), returned)) continue;
+    if (node->as<ops::Clone>() != nullptr) {
+      graph.replace_uses(node->result(), node->operand(0));
+      graph.erase(node);
+    } else if (node->op().has(kView) &&
+               (node->as<ops::Alias>() == nullptr || node->operand(0)->meta().is_contiguous())) {
+      graph.set_call(node, node->bound(), Form::View);
+    }
+  }
+}
+
+// A write-back copies anyway.
+void drop_copies_before(Graph& graph, std::span<const ir::Destination> destinations) {
+  for (const ir::Destination& each : destinations) {
+    const ir::Node* last = graph.outputs()[each.output]->producer();
+    if (last != nullptr && last->as<ops::Clone>() != nullptr)
+      graph.set_output(each.output, last->operand(0));
+  }
+}
+
+// The write-backs that `keep_input_mutations` has left in the graph become outputs again.
+void move_writes_out(Graph& graph) {
+  for (ir::Node* node : graph.nodes()) {
+    if (!node->writes()) continue;
+    if (node->as<ops::Copy>() == nullptr)
+      throw Error("compile", text("expected a pure graph, got one with {}", node->name()));
+    graph.replace_uses(node->result(), node->operand(1));
+    graph.erase(node);
+  }
+}
+
+void copy_views(Graph& graph) {
+  rewrite_subgraphs(graph, copy_views);
+  for (ir::Node* node : graph.nodes()) {
+    if (node->form() == Form::View) graph.set_call(node, node->bound(), Form::Fresh);
+  }
+}
+
+// The partitioner's copies of inputs, which the epilogue or the caller may overwrite.
+void note_saved_copies(const Graph& graph, const Plan& plan, Explanation& explanation) {
+  const ir::StorageSet inputs = ir::storages_of(graph.inputs());
+  for (const ir::Value* saved : graph.outputs().subspan(plan.first_saved)) {
+    const ir::Node* node = saved->producer();
+    if (node == nullptr || node->as<ops::Clone>() == nullptr ||
+        !ir::any_lies_in(node->operands(), inputs))
+      continue;
+    explanation.copies.push_back(
+        {node->name(), saved->meta().nbytes(),
+         "the backward pass reads an input that may be overwritten by then"});
+  }
+}
+
+// A backend may use its buffers again, and a saved value or a gradient has to outlast that.
+Tensor unshared(Tensor result, Operands inputs) {
+  if (!result.defined()) return result;
+  const auto is_input = [&](const Tensor& input) {
+    return input.defined() && input.is_alias_of(result);
+  };
+  return is_sole_handle(result) || std::ranges::any_of(inputs, is_input) ? result : result.clone();
+}
+
+// A backward graph is compiled by the thread that first needs it.
+struct Compiled {
+  std::mutex mutex;
+  /// Null with a backend. It lives as long as the program, which a backward pass may outlive.
+  const exec::Executor* forward = nullptr;
+  Explanation forward_copies, backward_copies;
+
+  // Each set of wanted gradients has a graph, and most of their copies are the same ones.
+  void add_backward(const Explanation& more) {
+    const std::lock_guard lock(mutex);
+    const std::vector<Explanation::Copy> known = backward_copies.copies;
+    for (const Explanation::Copy& copy : more.copies) {
+      if (std::ranges::count(known, copy) == 0) backward_copies.copies.push_back(copy);
+    }
+  }
+
+  Explanation explain() {
+    Explanation all = forward_copies;
+    const std::lock_guard lock(mutex);
+    for (const auto& [op, bytes, reason] : backward_copies.copies) {
+      all.copies.push_back({op + " in the backward pass", bytes, reason});
+    }
+    return all;
+  }
+};
+
+struct Compiler {
+  Runner operator()(const Graph& source, const Plan* forward) const {
+    const auto graph = std::make_shared<Graph>(source);
+    std::vector<ir::Destination> destinations;
+    if (forward != nullptr) {
+      move_writes_out(*graph);
+      for (const auto& [output, input] : forward->write_backs) {
+        destinations.push_back({static_cast<std::size_t>(output), static_cast<std::size_t>(input)});
+      }
+    }
+    run_pass("inline_calls", inline_calls, *graph);
+    if (options.backend) return with_backend(graph);
+
+    for (const Plan::Index spare :
+         forward != nullptr ? spare_outputs(*forward) : std::vector<Plan::Index>()) {
+      graph->set_output(spare, nullptr);
+    }
+    if (options.simplify) {
+      drop_copies_before(*graph, destinations);
+      run_pass("drop_copies", drop_copies, *graph);
+    }
+    simplify(*graph);
+    const auto executor = std::make_shared<exec::Executor>(*graph, destinations, options);
+    if (forward != nullptr) {
+      compiled->forward = executor.get();
+      compiled->forward_copies = executor->explanation();
+      note_saved_copies(*graph, *forward, compiled->forward_copies);
+    } else {
+      compiled->add_backward(executor->explanation());
+    }
+    return [graph, executor](Operands inputs, Results& outputs) { (*executor)(inputs, outputs); };
+  }
+
+  void simplify(Graph& graph) const {
+    run_pass("remove_dead_code", remove_dead_code, graph);
+    if (!options.simplify) return;
+    run_pass("merge_common_subexpressions", merge_common_subexpressions, graph);
+    run_pass("fold_constants", fold_constants, graph);
+  }
+
+  Runner with_backend(const std::shared_ptr<Graph>& graph) const {
+    if (options.remove == Remove::MutationsAndViews) run_pass("copy_views", copy_views, *graph);
+    simplify(*graph);
+    const auto run = options.backend(*graph);
+    if (!run) throw Error("compile", "expected a function from the backend, got an empty one");
+    return [graph, run](Operands inputs, Results& outputs) {
+      const auto matches = [](const Tensor& given, const ir::Value* wanted) {
+        return wanted == nullptr ? !given.defined()
+                                 : given.defined() && given.dtype() == wanted->spec().dtype &&
+                                       given.sizes() == wanted->spec().sizes;
+      };
+      std::vector<Tensor> results = run({inputs.begin(), inputs.end()});
+      if (!std::ranges::equal(results, graph->outputs(), matches)) {
+        throw Error(
+            "compile",
+            text("expected the backend to give the graph's {} outputs with their sizes and dtypes",
+                 graph->outputs().size()));
+      }
+      for (Tensor& result : results) outputs.push_back(unshared(std::move(result), inputs));
+    };
+  }
+
+  CompileOptions options;
+  std::shared_ptr<Compiled> compiled = std::make_shared<Compiled>();
+};
+
+}  // namespace
+
+std::shared_ptr<const RunnableProgram> compile_program(const Program& program,
+                                                       const CompileOptions& options) {
+  const Compiler compiler{options};
+  const auto runnable = std::make_shared<RunnableProgram>(program, compiler);
+  runnable->explain = [compiled = compiler.compiled] { return compiled->explain(); };
+  runnable->compile_like = [options](const Program& other) {
+    return compile_program(other, options);
+  };
+  const exec::Executor* executor = compiler.compiled->forward;
+  if (executor != nullptr && exec::DirectCall::serves(program, *executor)) {
+    runnable->short_cut = exec::DirectCall(runnable->program(), *executor);
+  }
+  return runnable;
+}
+
+Explanation explain(const RunnableProgram& compiled) {
+  if (!compiled.explain) throw Error("explain", "expected a compiled program; compile it again");
+  return compiled.explain();
+}
+
+}  // namespace limpid::detail

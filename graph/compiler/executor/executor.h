@@ -1,0 +1,59 @@
+// Runs a pure graph as fast as the library can. Internal to the library.
+#pragma once
+
+#include <limpid/graph/compile.h>
+#include "graph/compiler/schedule.h"
+
+#include <atomic>
+#include <mutex>
+
+namespace limpid::exec {
+
+/// Whether a guard, a mode or Meta must see each operator that this thread calls on tensors with
+/// these keys.
+inline bool is_watched(KeySet keys) {
+  const detail::ThreadState& thread = detail::thread_state;
+  return thread.mode != nullptr ||
+         (keys | thread.included) - (Key::Track | Key::Autograd) != KeySet();
+}
+
+/// Threads may call it at once. In steady state a call allocates only its outputs.
+class Executor {
+ public:
+  /// `pure` must outlive this. The outputs with destinations are written there, or else returned.
+  Executor(const Graph& pure, std::span<const ir::Destination> destinations,
+           const CompileOptions& options);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor() { delete spare_.load(); }
+
+  /// Runs the pure graph operator by operator if the call is watched.
+  void operator()(Operands inputs, Results& outputs) const;
+
+  /// The storages of the outputs that lie in no input and no constant.
+  using Made = detail::SmallVector<detail::Ref<detail::Storage>, 8>;
+  /// Takes the first element of each input that is used, which must be laid out as the graph's is.
+  void run(std::byte* const* inputs, Made& made) const;
+  /// For an output that lies in one of those storages.
+  Tensor made_output(std::size_t position, const Made& made) const;
+
+  const Explanation& explanation() const { return explanation_; }
+  /// With its writes put back.
+  const Graph& graph() const { return imperative_.graph; }
+  const Schedule& schedule() const { return schedule_; }
+
+ private:
+  class Lease;
+
+  const Graph& pure_;
+  Explanation explanation_;
+  ir::Imperative imperative_;
+  Schedule schedule_;
+  std::vector<std::uint32_t> used_inputs_, output_buffers_;
+  /// Runs that no thread is using: one that takes no lock, and the rest.
+  mutable std::atomic<Run*> spare_{nullptr};
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Run>> idle_;
+};
+
+}  // namespace limpid::exec

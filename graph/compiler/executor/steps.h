@@ -1,0 +1,27 @@
+// The kinds of step. Internal to the library.
+#pragma once
+
+#include "graph/compiler/fusion.h"
+#include "graph/compiler/schedule.h"
+
+namespace limpid::exec {
+
+/// Calls the node's kernel on the run's tensors from `first` on: the operands, then the results.
+std::unique_ptr<Step> kernel_step(const ir::Node& node, std::size_t first, std::size_t results);
+
+std::unique_ptr<Step> copy_step(const Place& to, const Place& from);
+
+std::unique_ptr<Step> fused_step(FusedLoop loop);
+
+/// Whether `product_step` can compute the node.
+bool is_plain_product(const ir::Node& node);
+/// The places are the operands', then the result's. `follower` runs on each finished part.
+std::unique_ptr<Step> product_step(const ir::Node& node, std::vector<Place> places,
+                                   FusedLoop follower);
+
+/// The places are the operands', then those of the results that are no state. The bodies are the
+/// run's from `first_body` on.
+std::unique_ptr<Step> control_step(const ir::Node& node, std::vector<Place> places,
+                                   std::size_t first_body);
+
+}  // namespace limpid::exec

@@ -1,0 +1,66 @@
+// What a group of pointwise operators does to one tile of each of its operands. Internal to the
+// library.
+//
+// Neighbours that can be linked pass their results on in registers. Any other operator's own vector
+// loop runs over the tile, which stays in the cache.
+#pragma once
+
+#include "kernels/pointwise/chain.h"
+#include "kernels/pointwise/pointwise.h"
+
+namespace limpid::exec {
+
+class TileProgram {
+ public:
+  /// Tiles are numbered through those in memory, of which the written ones come first, and on
+  /// through the temporary ones.
+  struct Instruction {
+    /// Empty for a copy.
+    std::optional<kernels::PointwisePlan> plan;
+    /// Of the result's tile.
+    DType dtype;
+    std::uint32_t result;
+    std::array<std::uint32_t, kernels::InnerLoop::kMaxInputs> inputs;
+  };
+  struct Tiles {
+    std::size_t written, in_memory, temporary;
+  };
+
+  TileProgram(std::span<const Instruction> instructions, Tiles tiles);
+
+  /// `count` is at most `kernels::kTile`.
+  void run(void* const* memory, int64_t count) const {
+    if (is_bare_) {
+      const Stage& only = stages_[0];
+      return only.loop(memory[only.result], memory + only.inputs[0], count, only.parameters.data());
+    }
+    tiles_.temporary > 0 ? run_with_temporaries(memory, count) : run_on(memory, count);
+  }
+  /// The time that an element takes, counted in additions.
+  int64_t work() const { return work_; }
+
+ private:
+  /// An inner loop, or if there is none the links from `first_link` to before `end_link`.
+  struct Stage {
+    decltype(kernels::InnerLoop::run) loop;
+    std::array<kernels::Parameter, kernels::InnerLoop::kMaxParameters> parameters;
+    std::uint32_t result;
+    std::array<std::uint32_t, kernels::InnerLoop::kMaxInputs> inputs;
+    std::uint32_t first_link, end_link;
+  };
+
+  bool can_link(const Instruction& instruction) const;
+  void run_with_temporaries(void* const* memory, int64_t count) const;
+  void run_on(void* const* tiles, int64_t count) const;
+
+  const kernels::Chains* chains_ = &kernels::table<kernels::Chains>();
+  Tiles tiles_;
+  std::vector<Stage> stages_;
+  /// One for each instruction, whether or not it is in a chain.
+  std::vector<kernels::Link> links_;
+  int64_t work_ = 0;
+  /// One operator whose inputs' tiles are listed in its own order, so it runs as it does eagerly.
+  bool is_bare_ = false;
+};
+
+}  // namespace limpid::exec

@@ -1,0 +1,184 @@
+// The programs of a compiled function, each for the inputs that it was captured on.
+#include <limpid/graph/compile.h>
+#include "core/check.h"
+#include "core/log.h"
+#include "graph/program/program.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace limpid::detail {
+namespace {
+
+struct Entry {
+  const std::type_info* types;
+  ProgramCache::AnyMould mould;
+  std::shared_ptr<const RunnableProgram> runnable;
+};
+
+bool has_form(const Entry& entry, const std::type_info& types, const Leaves& arguments) {
+  return *entry.types == types && entry.runnable->program().plan.structure == arguments.structure();
+}
+
+bool holds_for(const Entry& entry, const std::type_info& types, const Leaves& arguments,
+               Frame& frame, std::string* why) {
+  const Program& program = entry.runnable->program();
+  if (has_form(entry, types, arguments)) {
+    return detail::bind(program, arguments.tensors, frame, why);
+  }
+  if (why != nullptr) {
+    *why = text("expected arguments of the form ( {}) and of the same types, got ( {})",
+                program.plan.structure, arguments.structure());
+  }
+  return false;
+}
+
+bool same_constants(const Graph& a, const Graph& b) {
+  const auto same_bytes = [](const ir::Value* x, const ir::Value* y) {
+    const Tensor &first = x->constant(), &second = y->constant();
+    return std::memcmp(data(first), data(second), first.nbytes()) == 0;
+  };
+  for (const ir::Node *x = a.first(), *y = b.first(); x != nullptr; x = x->next(), y = y->next()) {
+    if (!std::ranges::equal(x->subgraphs(), y->subgraphs(),
+                            [](auto& p, auto& q) { return same_constants(*p, *q); })) {
+      return false;
+    }
+  }
+  return std::ranges::equal(a.constants(), b.constants(), same_bytes);
+}
+
+// Empty if there is none.
+std::string difference(const Graph& before, const Graph& now) {
+  const std::string old_text = before.str(), new_text = now.str();
+  if (old_text == new_text) return same_constants(before, now) ? "" : "a literal has other values";
+  const auto at =
+      static_cast<std::size_t>(std::ranges::mismatch(old_text, new_text).in1 - old_text.begin());
+  const auto line = [&](const std::string& all) {
+    const std::size_t start = all.find_first_not_of(' ', at == 0 ? 0 : all.rfind('\n', at - 1) + 1);
+    return all.substr(start, all.find('\n', start) - start);
+  };
+  return text("`{}` is now `{}`", line(old_text), line(new_text));
+}
+
+// Offsets are left out, since they may have moved.
+std::string difference(const Program& before, const Program& now) {
+  std::string found = difference(before.graph, now.graph);
+  if (found.empty()) found = difference(before.backward, now.backward);
+  if (!found.empty()) return found;
+  if (before.signature != now.signature || before.plan.returns != now.plan.returns ||
+      before.plan.new_gradients != now.plan.new_gradients ||
+      !std::ranges::equal(before.plan.outcomes, now.plan.outcomes, [](auto& a, auto& b) {
+        return a.spec.sizes == b.spec.sizes && a.spec.strides == b.spec.strides &&
+               a.history == b.history;
+      })) {
+    return "it returns or changes other tensors";
+  }
+  for (std::size_t i = 0; i < before.held.size(); ++i) {
+    if (!before.held[i].tensor.is_same(now.held[i].tensor)) {
+      return text("it closes over another {} than it did", now.held[i].tensor.spec());
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+struct ProgramCache::State {
+  using Entries = std::vector<std::shared_ptr<const Entry>>;
+
+  std::shared_ptr<const Entries> current() const {
+    const std::lock_guard lock(mutex);
+    return entries;
+  }
+
+  void put_first(const std::shared_ptr<const Entry>& entry, bool is_new) {
+    Entries next{entry};
+    const std::lock_guard lock(mutex);
+    for (const auto& other : *entries) {
+      if (other != entry && next.size() < options.max_programs) next.push_back(other);
+    }
+    entries = std::make_shared<const Entries>(std::move(next));
+    captures += is_new ? 1 : 0;
+  }
+
+  Program capture(const Leaves& arguments, Capture function, AnyMould& mould) const {
+    Program program =
+        detail::capture([&](Operands tensors) { return function(tensors, mould); }, arguments,
+                        {.remove = options.backend ? options.remove : Remove::Mutations,
+                         .partitioner = options.partitioner});
+    program.plan.grad_mode_matters = true;
+    return program;
+  }
+
+  CompileOptions options;
+  mutable std::mutex mutex;
+  /// From the one that was used last. A call keeps the list that it began with.
+  std::shared_ptr<const Entries> entries = std::make_shared<const Entries>();
+  std::size_t captures = 0;
+};
+
+ProgramCache::ProgramCache(CompileOptions options) : state_(new State{std::move(options)}) {
+  if (state_->options.max_programs == 0)
+    throw Error("compile", "expected max_programs to be at least 1");
+}
+
+ProgramCache::~ProgramCache() = default;
+
+ProgramCache::AnyMould ProgramCache::call(const std::type_info& types, const Leaves& arguments,
+                                          Capture capture, Results& results) {
+  const auto entries = state_->current();
+  if (!entries->empty() && !state_->options.check_stale_state) {
+    const Entry& latest = *entries->front();
+    const auto& short_cut = latest.runnable->short_cut;
+    if (short_cut && has_form(latest, types, arguments) && short_cut(arguments.tensors, results))
+      return latest.mould;
+  }
+  Frame frame;
+  for (const auto& entry : *entries) {
+    if (!holds_for(*entry, types, arguments, frame, nullptr)) continue;
+    if (state_->options.check_stale_state) {
+      AnyMould mould;
+      std::string stale =
+          difference(entry->runnable->program(), state_->capture(arguments, capture, mould));
+      if (stale.empty() && mould->structure != entry->mould->structure)
+        stale = "it returns other plain values";
+      if (!stale.empty()) {
+        throw Error("compile", text("C++ state has changed the function since its capture: {}; "
+                                    "pass what changes as an argument, or keep it in a tensor",
+                                    stale));
+      }
+    }
+    if (entry != entries->front()) state_->put_first(entry, false);
+    entry->runnable->call(frame, results);
+    return entry->mould;
+  }
+
+  std::string why;
+  if (!entries->empty() && logs::enabled(logs::Topic::Recompiles)) {
+    holds_for(*entries->front(), types, arguments, frame, &why);
+    logs::print(logs::Topic::Recompiles, "capturing again: " + why);
+  }
+  const auto entry = std::make_shared<Entry>(Entry{&types});
+  entry->runnable =
+      compile_program(state_->capture(arguments, capture, entry->mould), state_->options);
+  if (!holds_for(*entry, types, arguments, frame, &why)) {
+    throw Error("compile", text("an input changed while the function was captured: {}", why));
+  }
+  state_->put_first(entry, true);
+  entry->runnable->call(frame, results);
+  return entry->mould;
+}
+
+Explanation ProgramCache::explain() const {
+  const auto entries = state_->current();
+  if (entries->empty())
+    throw Error("explain", "expected a function that has been called; call it first");
+  return entries->front()->runnable->explain();
+}
+
+std::size_t ProgramCache::captures() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->captures;
+}
+
+}  // namespace limpid::detail

@@ -1,0 +1,32 @@
+// Who has yet to read which memory, as a pass walks a graph in order. Internal to the library.
+#pragma once
+
+#include "graph/passes/storages.h"
+
+#include <unordered_map>
+
+namespace limpid::ir {
+
+/// For a scatter: the elements of operand 0 that its source replaces.
+std::optional<Spec> scattered_region(const Node& node);
+
+class Readers {
+ public:
+  struct Read {
+    Value* value;
+    /// Null for an output.
+    const Node* node;
+  };
+
+  /// Each value is to be added as the walk passes the place where it is made.
+  void add(Values values);
+
+  /// The reads after `writer` that need what `region` of `target` holds now.
+  std::vector<Read> needing(const Node& writer, const Value* target, const Spec& region);
+
+ private:
+  /// Values that nothing reads any more are dropped as they are met.
+  std::unordered_map<StorageId, std::vector<Value*>> live_;
+};
+
+}  // namespace limpid::ir

@@ -1,0 +1,242 @@
+// Gives each value a place, and turns the nodes into steps.
+#include "graph/compiler/schedule.h"
+
+#include "core/layouts.h"
+#include "graph/compiler/executor/steps.h"
+#include "graph/passes/storages.h"
+#include "ops/creation/copies.h"
+
+namespace limpid::exec {
+namespace {
+
+using ir::Node;
+using ir::Value;
+using Kind = Schedule::Buffer::Kind;
+
+class Scheduler {
+ public:
+  Scheduler(const ir::Imperative& program, bool fuses)
+      : program_(program), graph_(program.graph), fuses_(fuses), buffer_of_(graph_.id_limit()) {}
+
+  Schedule run() {
+    find_buffers();
+    for (const Node* node : graph_.nodes()) {
+      if (!is_free(*node)) add(*node);
+    }
+    close_group();
+    plan_arena(schedule_);
+    return std::move(schedule_);
+  }
+
+ private:
+  static bool is_free(const Node& node) {
+    return node.form() == Form::View && storage_of(node.result()) == storage_of(node.operand(0));
+  }
+  Place place_of(const Value* value) const { return {buffer_of_[value->id()], value->spec()}; }
+
+  void add_buffer(const Value* value, Kind kind) {
+    buffer_of_[value->id()] = schedule_.buffers.size();
+    memory_of_.push_back(first_on_.emplace(storage_of(value), memory_of_.size()).first->second);
+    last_reader_.push_back(nullptr);
+    schedule_.buffers.push_back(
+        {kind, storage_of(value)->size(), byte_offset(value->spec()), value->constant()});
+  }
+
+  void find_buffers() {
+    for (const Value* input : graph_.inputs()) add_buffer(input, Kind::Input);
+    for (const Value* constant : graph_.constants()) add_buffer(constant, Kind::Constant);
+    for (const Node* node : graph_.nodes()) {
+      for (const Value* operand : node->operands()) {
+        if (operand != nullptr && !is_free(*node)) last_reader_[buffer_of_[operand->id()]] = node;
+      }
+      for (const Value* result : node->results()) {
+        const auto source = std::ranges::find_if(node->operands(), [&](const Value* operand) {
+          return operand != nullptr && storage_of(operand) == storage_of(result);
+        });
+        if (source == node->operands().end()) {
+          add_buffer(result, Kind::Arena);
+        } else {
+          buffer_of_[result->id()] = buffer_of_[(*source)->id()];
+        }
+      }
+    }
+    for (const Value* output : graph_.outputs()) {
+      schedule_.outputs.push_back(output != nullptr ? std::optional(place_of(output))
+                                                    : std::nullopt);
+      if (output == nullptr) continue;
+      Kind& kind = schedule_.buffers[buffer_of_[output->id()]].kind;
+      if (kind == Kind::Arena) kind = Kind::Output;
+    }
+  }
+
+  // Nothing for a node that needs its kernel.
+  std::optional<Elementwise> as_elementwise(const Node& node) const {
+    if (node.op().has(kView)) return copied_view(node);
+    if (node.as<ops::Clone>() != nullptr || node.as<ops::ToCopy>() != nullptr ||
+        node.as<ops::Copy>() != nullptr) {
+      return Elementwise{std::nullopt, place_of(node.result()), {place_of(node.operands().back())}};
+    }
+    if (!node.op().has(kPointwise)) return std::nullopt;
+    Results metas;
+    for (const Value* operand : node.operands())
+      metas.push_back(operand != nullptr ? operand->meta() : Tensor());
+    const std::optional<kernels::PointwisePlan> plan = kernels::plan_pointwise(node.call(metas));
+    if (!plan || plan->divides_integers()) return std::nullopt;
+    Elementwise op{plan, place_of(node.result())};
+    for (const Value* operand : node.operands()) {
+      if (plan->rounds(op.inputs.size(), operand->spec())) return std::nullopt;
+      op.inputs.push_back(place_of(operand));
+    }
+    return op;
+  }
+
+  Elementwise copied_view(const Node& node) const {
+    Place from = place_of(node.operand(0)), to = place_of(node.result());
+    const void* attributes = node.bound().attributes();
+    if (node.op().fits == nullptr || node.op().fits(attributes, from.spec)) {
+      node.op().view(attributes, from.spec);
+    } else {  // Only a view that keeps the row-major order of the bytes can fail to fit.
+      to.spec = Spec(from.spec.sizes, from.spec.dtype);
+    }
+    return {std::nullopt, to, {from}};
+  }
+
+  void add(const Node& node) {
+    if (const std::optional<Elementwise> op = as_elementwise(node)) {
+      if (op->result.spec.numel() > 0) add_elementwise(node, *op);
+      return;
+    }
+    close_group();
+    if (fuses_ && is_plain_product(node)) {
+      product_ = &node;
+    } else if (const auto bodies = program_.bodies.find(&node); bodies != program_.bodies.end()) {
+      add_control(node, bodies->second);
+    } else {
+      add_kernel(node);
+    }
+  }
+
+  void add_elementwise(const Node& node, const Elementwise& op) {
+    if (!fuses_ || !group_.admits(op)) {
+      // Such as an optimiser's sums on its step count, between those on a parameter.
+      if (fuses_ && product_ == nullptr &&
+          op.result.spec.numel() < std::min(group_.numel(), kernels::kTile) &&
+          group_.is_independent(op)) {
+        Group alone(memory_of_);
+        alone.add(op);
+        return add_loop(alone.finish([](std::uint32_t) { return true; }), &op);
+      }
+      close_group();
+    }
+    only_member_ = group_.empty() ? std::optional(op) : std::nullopt;
+    group_.add(op);
+    last_member_ = &node;
+  }
+
+  void close_group() {
+    const Node* product = std::exchange(product_, nullptr);
+    if (group_.empty()) {
+      if (product != nullptr) add_kernel(*product);
+      return;
+    }
+    FusedLoop loop = std::exchange(group_, Group(memory_of_)).finish([&](std::uint32_t buffer) {
+      return schedule_.buffers[buffer].kind != Kind::Arena ||
+             (last_reader_[buffer] != nullptr && last_member_->precedes(*last_reader_[buffer]));
+    });
+    if (product != nullptr && rides_on(*product, loop)) {
+      std::vector<Place> places = places_of(product->operands());
+      places.push_back(place_of(product->result()));
+      std::vector<Place> all = loop.places();
+      all.insert(all.end(), places.begin(), places.end());
+      return push(product_step(*product, std::move(places), std::move(loop)), product, all);
+    }
+    if (product != nullptr) add_kernel(*product);
+    add_loop(std::move(loop), only_member_ ? &*only_member_ : nullptr);
+  }
+
+  // The product goes on reading its operands while the loop writes.
+  bool rides_on(const Node& product, FusedLoop& loop) const {
+    for (const Place& written : std::span(loop.places()).first(loop.written())) {
+      for (const Value* operand : product.operands()) {
+        if (memory_of_[written.buffer] == memory_of_[buffer_of_[operand->id()]]) return false;
+      }
+    }
+    return loop.prepare_parts(place_of(product.result()));
+  }
+
+  void add_loop(FusedLoop loop, const Elementwise* only) {
+    if (only != nullptr && !only->plan) return add_copy(only->result, only->inputs[0]);
+    const std::vector<Place> places = loop.places();
+    push(fused_step(std::move(loop)), nullptr, places);
+  }
+
+  void add_copy(const Place& to, const Place& from) {
+    push(copy_step(to, from), nullptr, {to, from});
+  }
+
+  void add_kernel(const Node& node) {
+    ir::Values results = node.results();
+    if (node.op().writes_operands) {
+      Results metas;
+      for (const Value* operand : node.operands())
+        metas.push_back(operand != nullptr ? operand->meta() : Tensor());
+      results = results.first(results.size() - node.call(metas).written().size());
+    } else if (node.op().has(kUpdate) && !node.writes()) {
+      add_copy(place_of(node.result()), place_of(node.operand(0)));
+    }
+    const std::size_t first = schedule_.tensors.size();
+    std::vector<Place> places;
+    for (const ir::Values values : {node.operands(), results}) {
+      for (const Value* value : values) {
+        schedule_.tensors.push_back(
+            value != nullptr ? std::optional(places.emplace_back(place_of(value))) : std::nullopt);
+      }
+    }
+    push(kernel_step(node, first, results.size()), &node, places);
+  }
+
+  void add_control(const Node& node, const ir::Imperative::Bodies& bodies) {
+    const std::size_t first = schedule_.bodies.size();
+    for (const ir::Imperative& body : bodies.graphs)
+      schedule_.bodies.push_back(make_schedule(body, fuses_));
+    std::vector<Place> places = places_of(node.operands());
+    for (const std::size_t i : bodies.results) places.push_back(place_of(node.result(i)));
+    push(control_step(node, places, first), &node, places);
+  }
+
+  std::vector<Place> places_of(ir::Values values) const {
+    std::vector<Place> places;
+    for (const Value* value : values) places.push_back(place_of(value));
+    return places;
+  }
+
+  void push(std::unique_ptr<Step> step, const Node* node, const std::vector<Place>& places) {
+    step->node = node;
+    for (const Place& place : places) step->buffers.push_back(place.buffer);
+    schedule_.steps.push_back(std::move(step));
+  }
+
+  const ir::Imperative& program_;
+  const Graph& graph_;
+  const bool fuses_;
+  Schedule schedule_;
+  std::vector<std::uint32_t> buffer_of_;
+  /// For each buffer, the first on its storage: inputs may share one.
+  std::vector<std::uint32_t> memory_of_;
+  std::unordered_map<ir::StorageId, std::uint32_t> first_on_;
+  std::vector<const Node*> last_reader_;
+
+  /// What is yet to become a step: perhaps a product, and the group after it.
+  const Node* product_ = nullptr;
+  Group group_{memory_of_};
+  const Node* last_member_ = nullptr;
+  std::optional<Elementwise> only_member_;
+};
+
+}  // namespace
+
+Schedule make_schedule(const ir::Imperative& program, bool fuses) {
+  return Scheduler(program, fuses).run();
+}
+
+}  // namespace limpid::exec

@@ -1,0 +1,62 @@
+// A graph as a list of steps on buffers, and the memory in which one thread runs it. Internal to
+// the library.
+#pragma once
+
+#include "graph/compiler/executor/step.h"
+#include "graph/compiler/reinplace.h"
+
+namespace limpid::exec {
+
+/// The graph's inputs are the first buffers.
+struct Schedule {
+  struct Buffer {
+    enum class Kind : std::uint8_t { Input, Constant, Output, Arena };
+    Kind kind;
+    int64_t bytes;
+    /// For an input, the bytes from the buffer's start to its first element. In the arena, those
+    /// from the arena's start to the buffer's.
+    int64_t offset = 0;
+    Tensor constant;
+  };
+
+  std::vector<Buffer> buffers;
+  std::vector<std::unique_ptr<const Step>> steps;
+  /// The operands and results of the steps that call a kernel, which takes tensors.
+  std::vector<std::optional<Place>> tensors;
+  std::vector<std::optional<Place>> outputs;
+  /// Those of the control-flow steps.
+  std::vector<Schedule> bodies;
+  int64_t arena_bytes = 0;
+};
+
+/// The graph must outlive the result.
+Schedule make_schedule(const ir::Imperative& program, bool fuses);
+
+/// Places each buffer of the arena where none lies that is in use at the same time.
+void plan_arena(Schedule& schedule);
+
+class Run {
+ public:
+  explicit Run(const Schedule& schedule);
+
+  /// Says where an input's first element is, or an output buffer's.
+  void point(std::size_t buffer, std::byte* first);
+  void execute();
+
+  Bases bases() const { return bases_.data(); }
+  Operands tensors(std::size_t first, std::size_t count) const {
+    return {tensors_.data() + first, count};
+  }
+  Run& body(std::size_t i) { return bodies_[i]; }
+
+ private:
+  const Schedule* schedule_;
+  detail::Ref<detail::Storage> arena_;
+  std::vector<std::byte*> bases_;
+  /// For the buffers that tensors lie on. They borrow the memory.
+  std::vector<detail::Ref<detail::Storage>> storages_;
+  std::vector<Tensor> tensors_;
+  std::vector<Run> bodies_;
+};
+
+}  // namespace limpid::exec

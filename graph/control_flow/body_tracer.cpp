@@ -1,0 +1,269 @@
+#include "graph/control_flow/body_tracer.h"
+
+#include <limpid/dispatch/functions.h>
+#include <limpid/graph/passes.h>
+#include "autograd/history.h"
+#include "autograd/reachability.h"
+#include "core/check.h"
+#include "graph/passes/extract.h"
+#include "ops/creation/copies.h"
+
+#include <set>
+
+namespace limpid::detail {
+namespace {
+
+using autograd::Edge;
+using Kind = Port::Kind;
+
+// The positions of the targets that the history leads to.
+std::vector<std::size_t> sources_of(
+    const Edge& edge, const std::unordered_map<const autograd::Node*, std::size_t>& targets) {
+  std::vector<std::size_t> sources;
+  std::set<std::pair<const autograd::Node*, std::uint32_t>> seen;
+  for (std::vector<const Edge*> waiting{&edge}; !waiting.empty();) {
+    const auto& [node, output] = *waiting.back();
+    waiting.pop_back();
+    if (!node || !seen.emplace(node.get(), output).second) continue;
+    if (const auto found = targets.find(node.get()); found != targets.end()) {
+      sources.push_back(found->second);
+    }
+    const auto* sparse = dynamic_cast<const SparseNode*>(node.get());
+    for (std::size_t i = 0; i < node->inputs().size(); ++i) {
+      const Edge& input = node->inputs()[i];
+      if (input && (sparse == nullptr || sparse->outputs_from(i)[output]))
+        waiting.push_back(&input);
+    }
+  }
+  return sources;
+}
+
+// What a subgraph gives is copied anyway.
+void remove_clones(Graph& graph) {
+  for (ir::Node* node : graph.nodes()) {
+    if (node->as<ops::Clone>() != nullptr) graph.replace_uses(node->result(), node->operand(0));
+  }
+  remove_dead_code(graph);
+}
+
+}  // namespace
+
+std::string describe(const Tensor& tensor, Operands operands, const Tracer* around) {
+  const std::string name = around != nullptr ? around->name_of(tensor) : "";
+  if (!name.empty()) return name;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].is_same(tensor)) return text("operand {} ({})", i, tensor.spec());
+  }
+  return text("the closed-over {}", tensor.spec());
+}
+
+BodyTracer::BodyTracer(std::string_view op, Repeats repeats, Operands operands)
+    : Tracer(thread_state.reapply_views),
+      op_(op),
+      repeats_(repeats),
+      operands_(operands.begin(), operands.end()),
+      differentiates_(GradMode::is_enabled()) {
+  // A loop saves more than a plain one, since more is taken to need a gradient. So that no write
+  // spoils it, what is saved is a copy.
+  autograd::before_saving = [this](const Tensor& tensor) {
+    if (const Inside* inside = port_on(lift(tensor)))
+      const_cast<Inside*>(inside)->port.saved = true;
+    return repeats_ == Repeats::Never ? tensor : tensor.clone();
+  };
+  autograd::pass_observer = [this](auto /*behind*/, auto targets) {
+    for (const Inside& inside : ports_) {
+      if (!inside.history || std::ranges::count(targets, inside.history.node.get()) == 0) continue;
+      require(inside.port.kind == Kind::Row || autograd::hooks_of(inside.port.outside).empty(),
+              "in {}, cannot take the gradient of {}, which has a hook; take that of a view", op_,
+              name_of(inside.stand_in));
+    }
+  };
+}
+
+BodyTracer::~BodyTracer() {
+  for (const Inside& inside : ports_) autograd::accumulator_of(inside.stand_in).fetch = nullptr;
+}
+
+Tensor BodyTracer::add_port(Kind kind, const Tensor& outside, const Spec& spec) {
+  const std::size_t position = ports_.size();
+  const Tensor stand_in = wrap(spec, inputs_.emplace_back(graph().add_input(spec)));
+  Inside& inside = ports_.emplace_back(Inside{{kind, outside}, stand_in});
+  ports_by_storage_.emplace(&stand_in.impl()->storage(), position);
+  const bool may_gain = differentiates_ && repeats_ != Repeats::Never && kind != Kind::Row;
+  if (is_floating(spec.dtype) && (may_gain || autograd::needs_gradient(outside))) {
+    give_history(stand_in);
+    inside.history = autograd::history(stand_in);
+  }
+  autograd::accumulator_of(stand_in).fetch = [this, &inside] {
+    const bool has_own = inside.port.kind == Kind::Outer;
+    return inside.gradient.emplace(has_own ? lift(autograd::gradient_of(inside.port.outside))
+                                           : Tensor());
+  };
+  return stand_in;
+}
+
+Tensor BodyTracer::add_carried(const Tensor& initial) {
+  return add_port(Kind::Carried, initial, {initial.sizes(), initial.dtype()});
+}
+
+// A view, whose geometry the body may change as it likes.
+Tensor BodyTracer::add_row(const Tensor& rows) {
+  const AutoGradMode as_select(differentiates_);
+  return add_port(Kind::Row, rows, {{rows.sizes().slice(1), rows.strides().slice(1)}, rows.dtype()})
+      .alias();
+}
+
+Tensor BodyTracer::adopt(const Tensor& outside) {
+  return add_port(Kind::Outer, outside, {{outside.sizes(), outside.strides()}, outside.dtype()});
+}
+
+const BodyTracer::Inside* BodyTracer::port_on(const Tensor& tensor) const {
+  const auto found = ports_by_storage_.find(&tensor.impl()->storage());
+  return found != ports_by_storage_.end() ? &ports_[found->second] : nullptr;
+}
+
+std::string BodyTracer::name_of(const Tensor& tensor) const {
+  const Inside* inside = port_on(tensor);
+  if (inside == nullptr || !inside->port.outside.defined()) return "";
+  return (inside->port.kind == Kind::Row ? "a row of " : "") +
+         describe(inside->port.outside, operands_, parent());
+}
+
+void BodyTracer::note_addressed(const Tensor& tensor) {
+  const Inside* inside = port_on(tensor);
+  if (inside == nullptr || inside->port.kind == Kind::Carried) return;
+  const Tensor& outside = inside->port.outside;
+  require(inside->port.kind == Kind::Outer && outside.storage_offset() == 0 &&
+              outside.impl()->storage().size() == outside.nbytes() && outside.is_contiguous(),
+          "in {}, cannot address the storage of {}, which it does not fill; clone it first", op_,
+          name_of(tensor));
+  if (parent() != nullptr) parent()->note_addressed(outside);
+}
+
+Results BodyTracer::run(const Call& call) {
+  const bool reshapes = call.form == Form::InPlace && call.op->has(kView);
+  for (const Tensor* written : call.written()) {
+    const Inside* on = reshapes ? nullptr : port_on(*written);
+    if (on == nullptr || !on->stand_in.spec().overlaps_itself()) continue;
+    fail("in {}, cannot write to {}, whose elements share memory; clone it first", op_,
+         name_of(*written));
+  }
+  if (!reshapes && call.form != Form::Out) return redispatch(call);
+  const Tensor& target = *call.written()[0];
+  const Inside* inside = port_on(target);
+  const Spec before = target.spec();
+  const auto require_kept = [&](bool kept) {
+    require(kept || inside == nullptr || !inside->stand_in.is_same(target),
+            "in {}, cannot change the sizes, strides or storage of {}; take a view of it instead",
+            op_, name_of(target));
+  };
+  require_kept(!reshapes);
+  if (reshapes || repeats_ == Repeats::Never || !GradMode::is_enabled()) {
+    redispatch(call);
+  } else {  // The operands may only be taken to need a gradient, so `out` cannot be refused.
+    const Tensor result = redispatch({call.op, call.attributes, call.operands})[0];
+    {
+      const NoGradGuard untracked;
+      redispatch(call);
+    }
+    if (target.requires_grad() || result.requires_grad()) target.copy_(result);
+  }
+  require_kept(target.spec() == before);
+  return {};
+}
+
+bool BodyTracer::is_written(std::size_t i) const {
+  const Storage& storage = ports_[i].stand_in.impl()->storage();
+  // A write of no elements leaves only a history.
+  return static_cast<functional::FunctionalStorage&>(*storage.functional).generation() > 0 ||
+         (storage.version() > 0 && is_tracked(i));
+}
+
+bool BodyTracer::is_tracked(std::size_t i) const {
+  return autograd::history(ports_[i].stand_in) != ports_[i].history;
+}
+
+void BodyTracer::pass_on_first_write(std::size_t i) {
+  const Tensor initial = ports_[i].port.outside, carried = ports_[i].stand_in;
+  const Tensor shadow = add_port(Kind::Shadow, initial, {initial.sizes(), initial.dtype()});
+  const Tensor is_first = add_port(Kind::Flag, {}, {Dims(), kBool});
+  const AutoGradMode as_the_write(is_tracked(i));
+  shadow.copy_(where(is_first, carried, shadow));
+  is_first.fill_(false);
+}
+
+Body BodyTracer::conclude(const std::vector<Tensor>& results) {
+  const AutoGradMode as_at_first(differentiates_);
+  autograd::pass_observer = nullptr;
+  std::vector<Tensor> outputs;
+  for (const Tensor& result : results) {
+    require(result.defined(), "expected a tensor as result {}, got an undefined one",
+            outputs.size());
+    outputs.push_back(lift(result));
+  }
+  for (std::size_t i = 0; i < ports_.size(); ++i) {
+    Inside& inside = ports_[i];
+    autograd::Accumulator& holder = autograd::accumulator_of(inside.stand_in);
+    require(holder.fetch || (inside.gradient && inside.gradient->is_same(holder.gradient())),
+            "cannot replace the grad of {}; write to it with copy_", name_of(inside.stand_in));
+    require_no_new_taps(inside.stand_in, inside.history);
+    inside.port.written = is_written(i);
+    inside.port.tracked = is_tracked(i);
+    require(inside.port.written || !inside.port.tracked,
+            "cannot change whether {} requires a gradient; use detach", name_of(inside.stand_in));
+    if (inside.port.written && !inside.port.is_parameter()) outputs.push_back(inside.stand_in);
+  }
+  Body body{.results = results.size()};
+  for (const Tensor& output : outputs) graph().add_output(value_of(output));
+  body.step.sources.resize(outputs.size());
+  body.step.refusals.resize(outputs.size());
+  if (differentiates_) add_pullback(body.step, outputs);
+  body.step.forward = extract(graph(), inputs_, graph().outputs());
+  remove_clones(body.step.forward);
+  for (const Inside& inside : ports_) body.ports.push_back(inside.port);
+  return body;
+}
+
+void BodyTracer::add_pullback(Step& step, const std::vector<Tensor>& outputs) {
+  std::vector<Edge> starts, ends;
+  std::vector<std::size_t> start_positions, end_positions;
+  std::unordered_map<const autograd::Node*, std::size_t> targets;
+  std::vector<bool> was_written;
+  for (std::size_t i = 0; i < ports_.size(); ++i) {
+    const Port& port = ports_[i].port;
+    was_written.push_back(port.written);
+    const bool stays_constant = repeats_ != Repeats::WithOthers && port.kind == Kind::Outer &&
+                                !port.written && !autograd::needs_gradient(port.outside);
+    if (!ports_[i].history || stays_constant) continue;
+    targets.emplace(ends.emplace_back(ports_[i].history).node.get(), i);
+    end_positions.push_back(i);
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    step.sources[i] = sources_of(autograd::history(outputs[i]), targets);
+    if (step.sources[i].empty()) continue;
+    starts.push_back(autograd::history(outputs[i]));
+    start_positions.push_back(i);
+  }
+  const Pullback pullback = differentiate(starts, ends);
+  was_written.resize(ports_.size());
+  for (std::size_t i = 0; i < ports_.size(); ++i) {
+    require(is_written(i) == was_written[i], "cannot write to {} in the backward pass",
+            name_of(ports_[i].stand_in));
+  }
+
+  std::vector<ir::Value*> tangents(outputs.size()), gradients(ports_.size());
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    tangents[start_positions[i]] = pullback.tangents[i];
+    step.refusals[start_positions[i]] = pullback.refusals[i];
+  }
+  for (std::size_t i = 0; i < ends.size(); ++i) gradients[end_positions[i]] = pullback.gradients[i];
+  std::vector<ir::Value*> inputs = inputs_;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Spec spec(outputs[i].sizes(), outputs[i].dtype());
+    inputs.push_back(tangents[i] != nullptr ? tangents[i] : graph().add_input(spec));
+  }
+  step.pullback = extract(graph(), inputs, gradients);
+  remove_clones(step.pullback);
+}
+
+}  // namespace limpid::detail

@@ -1,0 +1,110 @@
+// Dead code, common subexpressions and constants.
+#include <limpid/graph/passes.h>
+#include "dispatch/handlers.h"
+#include "graph/passes/storages.h"
+#include "ops/creation/factories.h"
+
+#include <unordered_map>
+
+namespace limpid {
+
+using namespace ir;
+
+namespace {
+
+/// A folded result may always be this large, and larger only if its operands were.
+constexpr int64_t kSmallConstant = 1 << 16;
+
+// Equal just for nodes that make the same call on the same values.
+std::string key_of(const Node& node) {
+  std::string key;
+  const auto add = [&](const void* address) {
+    key.append(reinterpret_cast<const char*>(&address), sizeof address);
+  };
+  add(&node.name());
+  key += node.grad_enabled ? '+' : '-';
+  for (const Value* operand : node.operands()) add(operand);
+  for (const Argument& attribute : node.op().encode(node.bound().attributes())) {
+    if (const auto* graph = std::get_if<Subgraph>(&attribute.value())) add(graph->get());
+    key.append(attribute.str()).push_back('\0');
+  }
+  return key;
+}
+
+bool is_worth_folding(const Node& node) {
+  int64_t read = 0, made = 0;
+  for (const Value* operand : node.operands()) {
+    if (operand == nullptr) continue;
+    if (!operand->constant().defined()) return false;
+    read += bytes_of(operand);
+  }
+  for (const Value* result : node.results()) made += bytes_of(result);
+  // A loop may never end.
+  return made <= std::max(read, kSmallConstant) && !node.op().has(kHigherOrder) &&
+         node.as<ops::Empty>() == nullptr;
+}
+
+// Nothing if the call is refused: that is left for when the graph runs.
+Results evaluate(const Node& node) {
+  Results operands;
+  for (const Value* operand : node.operands()) {
+    operands.push_back(operand != nullptr ? operand->constant() : Tensor());
+  }
+  const detail::BackendGuard backend;
+  try {
+    return redispatch(node.call(operands));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+void remove_dead_code(Graph& graph) {
+  for (Node *node = graph.last(), *previous = nullptr; node != nullptr; node = previous) {
+    previous = node->previous();
+    if (!node->writes() && is_unused(*node)) graph.erase(node);
+  }
+  graph.erase_unused_constants();
+  rewrite_subgraphs(graph, remove_dead_code);
+}
+
+void merge_common_subexpressions(Graph& graph) {
+  rewrite_subgraphs(graph, merge_common_subexpressions);
+  const StorageSet written = written_storages(graph);
+  StorageSet returned = storages_of(graph.outputs());
+  std::unordered_map<std::string, Node*> first_of;
+  for (Node* node : graph.nodes()) {
+    if (any_lies_in(node->results(), written) || any_lies_in(node->operands(), written)) continue;
+    Node* first = first_of.try_emplace(key_of(*node), node).first->second;
+    if (first == node) continue;
+    if (node->form() == Form::Fresh && any_lies_in(node->results(), returned)) {
+      if (any_lies_in(first->results(), returned)) continue;
+      returned.merge(storages_of(first->results()));
+    }
+    for (Value* result : node->results()) {
+      graph.replace_uses(result, first->result(result->index()));
+    }
+    graph.erase(node);
+  }
+  graph.update_meta();
+}
+
+void fold_constants(Graph& graph) {
+  rewrite_subgraphs(graph, fold_constants);
+  StorageSet must_be_fresh = written_storages(graph);
+  must_be_fresh.merge(storages_of(graph.outputs()));
+  for (Node* node : graph.nodes()) {
+    if (!is_worth_folding(*node) || any_lies_in(node->results(), must_be_fresh)) continue;
+    const Results results = evaluate(*node);
+    if (results.empty()) continue;
+    for (Value* result : node->results()) {
+      graph.replace_uses(result, graph.add_constant(results[result->index()]));
+    }
+    graph.erase(node);
+  }
+  graph.erase_unused_constants();
+  graph.update_meta();
+}
+
+}  // namespace limpid

@@ -1,0 +1,61 @@
+// The one node of autograd that a call of a program becomes. Internal to the library.
+#pragma once
+
+#include "autograd/node.h"
+#include "graph/program/program.h"
+
+#include <map>
+#include <mutex>
+
+namespace limpid::detail {
+
+/// What a program's histories share. A tensor that the program holds may gain one of them, so this
+/// holds neither the program nor its tensors.
+class BackwardPass {
+ public:
+  BackwardPass(const Program& program, RunnerFactory factory)
+      : graph(program.backward), tangents(program.plan.tangents), factory_(std::move(factory)) {}
+
+  /// The graph without what the absent tangents and unwanted gradients need.
+  struct Pruned {
+    Graph graph;
+    Runner run;
+  };
+  /// `pattern` says which tangents are present, then which gradients are wanted.
+  const Pruned& pruned_for(const std::vector<bool>& pattern) const;
+
+  const Graph graph;
+  const std::vector<Plan::Tangent> tangents;
+
+ private:
+  RunnerFactory factory_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::vector<bool>, Pruned> pruned_;
+};
+
+/// It has an output for each of the plan's tangents, and an input for each of its targets.
+class BackwardNode final : public autograd::Node {
+ public:
+  BackwardNode(std::shared_ptr<const BackwardPass> pass, autograd::Edges targets,
+               std::vector<autograd::SavedTensor> saved);
+
+  std::string name() const override { return "captured program"; }
+  void apply(Operands gradients, std::span<const bool> wanted,
+             autograd::Gradients& results) override;
+  void release_saved() override;
+
+  /// Takes a tensor on each of the plan's storages in turn, undefined if it is not `saved`. Once
+  /// one is written, a pass is refused as eager mode's would be.
+  void watch(const Tensor& tensor) { watched_.emplace_back(tensor); }
+
+ private:
+  std::shared_ptr<const BackwardPass> pass_;
+  std::vector<autograd::SavedTensor> saved_, watched_;
+};
+
+/// Gives gradients that were computed with no history one that refuses a further pass, so that a
+/// second derivative is never silently zero.
+void refuse_second_derivative(const std::string& name, const autograd::Edges& inputs,
+                              autograd::Gradients& gradients);
+
+}  // namespace limpid::detail

@@ -1,0 +1,52 @@
+// Adds nodes, constants and inner blocks to a model, and keeps their names apart. Internal to the
+// library.
+#pragma once
+
+#include <limpid/core/function_ref.h>
+#include "interop/onnx/model.h"
+
+#include <unordered_set>
+
+namespace limpid::to_onnx {
+
+class Builder {
+ public:
+  explicit Builder(Model& model) : model_(model), block_(&model.main) {}
+
+  /// Keeps a name for an input, an output or a weight. Refuses one that is empty or taken.
+  void reserve(const std::string& name);
+
+  // These three take names that were reserved.
+  Value add_input(const std::string& name, const Spec& spec);
+  Value add_weight(const std::string& name, const Tensor& tensor);
+  void add_output(const std::string& name, const Value& value);
+
+  Value constant(const Tensor& tensor);
+  /// With no dimensions.
+  Value number(const Scalar& number, DType dtype);
+  Value integers(const Dims& list);
+
+  /// Of `results`, only the dtypes and the sizes count.
+  Values node(const char* type, Values inputs, Values results, Attributes attributes = {});
+
+  /// An inner block, which `body` fills. Of `inputs`, only the dtypes and the sizes count.
+  std::shared_ptr<Block> block(Values inputs, detail::FunctionRef<Values(const Values&)> body);
+
+  /// What the names of new nodes and values start with.
+  std::string scope;
+
+ private:
+  std::string fresh_name(std::string_view stem);
+  Value shared_constant(const Tensor& tensor);
+
+  Model& model_;
+  Block* block_;
+  std::unordered_set<std::string> names_;
+  std::map<std::string, Value> by_contents_;
+  int64_t count_ = 0;
+};
+
+/// Stands for a value that is yet to be made.
+inline Value like(DType dtype, const Dims& sizes) { return {.dtype = dtype, .sizes = sizes}; }
+
+}  // namespace limpid::to_onnx

@@ -1,0 +1,203 @@
+// Gives a program's graph the inputs, weights and outputs of a model, under the signature's names.
+#include <limpid/interop/onnx.h>
+
+#include "core/layouts.h"
+#include "dispatch/handlers.h"
+#include "graph/program/program.h"
+#include "interop/io/file_errors.h"
+#include "interop/onnx/translate.h"
+
+namespace limpid {
+namespace to_onnx {
+namespace {
+
+using detail::Plan;
+
+// The elements that `wanted` names, from a value that lies on the same storage as `held` says.
+// Absent unless they are all in it.
+Value elements_of(const Value& value, const Spec& held, Spec wanted) {
+  if (wanted.numel() == 0) return filled(*value.builder, wanted.sizes, 0, wanted.dtype);
+  if (same_elements(held, wanted)) return value;
+  wanted.offset -= held.offset;
+  const bool is_dense = held.extent() == held.numel() && !held.overlaps_itself();
+  const bool is_within = wanted.offset >= 0 && wanted.offset + wanted.extent() <= held.numel();
+  if (held.dtype != wanted.dtype || !is_dense || !is_within) return {};
+  Dims order = axes_from(0, held.rank());
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return held.strides[d]; });
+  return take(flat(permute(value, order)), 0, positions(*value.builder, wanted));
+}
+
+// A program may take several stretches of one memory: "x.storage", "x.storage2" and so on.
+std::vector<std::string> input_names(const Signature& signature) {
+  std::vector<std::string> names;
+  std::map<std::string, int> stretches;
+  for (const auto& [kind, name] : signature.inputs) {
+    const int number = kind == InputKind::Storage ? ++stretches[name] : 1;
+    names.push_back(number > 1 ? name + std::to_string(number) : name);
+  }
+  return names;
+}
+
+class Exporter {
+ public:
+  explicit Exporter(const detail::Program& program)
+      : program_(program),
+        plan_(program.plan),
+        builder_(model_),
+        names_(input_names(program.signature)),
+        weights_(find_weights()) {}
+
+  Model run(const std::vector<std::string>& output_names) {
+    const detail::BackendGuard backend;
+    const Values inputs = add_inputs();
+    const std::vector<std::string> result_names = name_results(output_names);
+    const Values outputs = translate(builder_, program_.graph, inputs);
+    for (std::size_t i = 0; i < result_names.size(); ++i)
+      builder_.add_output(result_names[i], outputs[i]);
+    add_new_values(outputs);
+    add_new_gradients(outputs);
+    for (const auto& [name, value] : new_values_) {
+      builder_.reserve(name);
+      builder_.add_output(name, value);
+    }
+    require(!model_.main.outputs.empty(), "expected a program that returns or writes a tensor");
+    prune(model_);
+    return std::move(model_);
+  }
+
+ private:
+  const std::string& name_of(std::size_t input) const { return names_[input]; }
+  const Plan::Slot& slot_of(std::size_t input) const {
+    return plan_.slots[plan_.feeds[input].slot];
+  }
+  const Spec& spec_of(std::size_t input) const {
+    const std::optional<Spec>& window = plan_.feeds[input].window;
+    return window ? *window : slot_of(input).spec;
+  }
+
+  // For each input of the graph, its value if no call can give it another. That holds on a storage
+  // that is never written, and that only closed-over tensors lie on.
+  std::vector<Tensor> find_weights() const {
+    using Kind = Plan::Route::Kind;
+    std::vector<Tensor> held(plan_.slots.size()), weights;
+    std::vector<bool> varies;
+    for (const Plan::Storage& storage : plan_.storages) varies.push_back(storage.written);
+    for (const Plan::Route& route : plan_.routes) {
+      if (route.slot == Plan::kNone || route.kind == Kind::BaseOf) continue;
+      if (route.kind == Kind::Held) {
+        held[route.slot] = program_.held[route.from].tensor;
+      } else {
+        varies[plan_.slots[route.slot].storage] = true;
+      }
+    }
+    for (std::size_t i = 0; i < plan_.feeds.size(); ++i) {
+      weights.push_back(varies[slot_of(i).storage] ? Tensor()
+                                                   : weight(i, held[plan_.feeds[i].slot]));
+    }
+    return weights;
+  }
+
+  Tensor weight(std::size_t input, const Tensor& held) const {
+    const Plan::Slot& slot = slot_of(input);
+    require(!held.is_meta(), "`{}` is on the Meta device, and so has no values to save", slot.name);
+    require(held.dtype() == slot.spec.dtype && held.sizes() == slot.spec.sizes,
+            "expected `{}` to be a {} as when it was captured, got a {}", slot.name, slot.spec,
+            held.spec());
+    if (!plan_.feeds[input].window) return detail::readable(held);
+    Spec window = spec_of(input);
+    window.offset += (held.storage_offset() - slot.spec.offset) * element_size(held.dtype()) /
+                     element_size(window.dtype);
+    require(window.offset >= 0 && window.storage_bytes() <= held.impl()->storage().size(),
+            "the program reads beyond the memory of `{}`", slot.name);
+    return detail::readable(detail::restride(held, window));
+  }
+
+  Values add_inputs() {
+    Values inputs;
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      builder_.reserve(name_of(i));
+      inputs.push_back(weights_[i].defined() ? builder_.add_weight(name_of(i), weights_[i])
+                                             : builder_.add_input(name_of(i), spec_of(i)));
+      if (plan_.feeds[i].window && !weights_[i].defined()) describe_window(i);
+    }
+    return inputs;
+  }
+
+  // Says where a stretch of memory starts, in bytes from the first element of its tensor.
+  void describe_window(std::size_t input) {
+    const auto start = [](const Spec& spec) { return spec.offset * element_size(spec.dtype); };
+    model_.metadata[name_of(input) + ".byte_offset"] =
+        std::to_string(start(spec_of(input)) - start(slot_of(input).spec));
+  }
+
+  std::vector<std::string> name_results(std::vector<std::string> names) {
+    const std::vector<Signature::Output>& outputs = program_.signature.outputs;
+    const auto count = std::ranges::count(outputs, OutputKind::User, &Signature::Output::kind);
+    require(std::ssize(names) <= count, "expected at most {} output names, got {}", count,
+            names.size());
+    while (std::ssize(names) < count) names.push_back(outputs[names.size()].name);
+    for (const std::string& name : names) builder_.reserve(name);
+    return names;
+  }
+
+  // A gradient may be written and then replaced.
+  void set_new_value(const std::string& tensor, const Value& value) {
+    const std::string name = tensor + ".new";
+    std::erase_if(new_values_, [&](const auto& each) { return each.first == name; });
+    new_values_.emplace_back(name, value);
+  }
+
+  // Each input on a written storage has a new value, though the graph gives one for all of them.
+  void add_new_values(const Values& outputs) {
+    std::vector<const Plan::WriteBack*> write_backs(plan_.storages.size());
+    for (const Plan::WriteBack& each : plan_.write_backs)
+      write_backs[slot_of(each.input).storage] = &each;
+    for (std::size_t i = 0; i < plan_.feeds.size(); ++i) {
+      const Plan::WriteBack* written = write_backs[slot_of(i).storage];
+      if (written == nullptr) continue;
+      const Value value =
+          elements_of(outputs[written->output], spec_of(written->input), spec_of(i));
+      if (value) set_new_value(name_of(i), value);
+    }
+  }
+
+  // Those that the function's own backward pass leaves in new memory.
+  void add_new_gradients(const Values& outputs) {
+    const int64_t outside = std::ssize(plan_.storages);
+    for (const auto& [tensor, gradient] : plan_.new_gradients) {
+      if (tensor >= std::ssize(plan_.slots) || gradient == Plan::kNone) continue;
+      const std::string name = plan_.slots[tensor].name + ".grad";
+      const auto outcome = std::ranges::find(plan_.outcomes, gradient, &Plan::Outcome::tensor);
+      Value value;
+      if (outcome != plan_.outcomes.end() && outcome->storage >= outside) {
+        const Plan::NewStorage& storage = plan_.new_storages[outcome->storage - outside];
+        value = elements_of(outputs[storage.output], storage.spec, outcome->spec);
+      }
+      require(static_cast<bool>(value),
+              "ONNX cannot make `{}` an alias of another tensor; assign a clone", name);
+      set_new_value(name, value);
+    }
+  }
+
+  const detail::Program& program_;
+  const Plan& plan_;
+  Model model_;
+  Builder builder_;
+  std::vector<std::string> names_;
+  std::vector<Tensor> weights_;
+  std::vector<std::pair<std::string, Value>> new_values_;
+};
+
+}  // namespace
+}  // namespace to_onnx
+
+void save_onnx(const std::filesystem::path& path, const ExportedProgram& program,
+               const OnnxOptions& options) {
+  detail::naming_file("save_onnx", path, [&] {
+    const to_onnx::Model model = to_onnx::Exporter(program.program()).run(options.output_names);
+    const detail::BackendGuard backend;
+    to_onnx::write_model(path, model, options.external_data_from);
+  });
+}
+
+}  // namespace limpid

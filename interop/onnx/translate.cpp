@@ -1,0 +1,117 @@
+#include "interop/onnx/translate.h"
+
+#include "core/check.h"
+
+#include <algorithm>
+
+namespace limpid::to_onnx {
+namespace {
+
+using RuleTable = std::map<std::string_view, const Rule*>;
+
+RuleTable gather_rules() {
+  RuleTable table;
+  for (const Rules rules : {control_rules(), image_rules(), index_rules(), layer_rules(),
+                            layout_rules(), pointwise_rules(), reduction_rules()}) {
+    for (const Rule& rule : rules) {
+      for (std::size_t start = 0, end = 0; start < rule.names.size(); start = end + 1) {
+        end = std::min(rule.names.find(' ', start), rule.names.size());
+        table.emplace(rule.names.substr(start, end - start), &rule);
+      }
+    }
+  }
+  return table;
+}
+
+bool are_empty(ir::Values values) {
+  return std::ranges::all_of(values, [](auto* each) { return !each || each->spec().numel() == 0; });
+}
+
+Values precompute(const Site& site) {
+  Results operands;
+  for (const Value& x : site.in)
+    operands.push_back(x ? detail::allocate({x.sizes, x.dtype}) : Tensor());
+  Call call = site.node.call(operands);
+  call.form = Form::Fresh;
+  Values results;
+  for (const Tensor& result : dispatch(call)) results.push_back(site.builder.constant(result));
+  return results;
+}
+
+Values apply_rule(const Site& site) {
+  const ir::Node& node = site.node;
+  const Rule* rule = rule_for(node.op());
+  require(rule != nullptr, "ONNX has no such operator; write it in terms of the built-in ones");
+  if (rule->refusal != nullptr) throw Error(rule->refusal);
+  const bool calls_graphs = node.op().has(kHigherOrder);
+  if (!calls_graphs && !site.in.empty() && are_empty(node.operands())) return precompute(site);
+  return rule->one != nullptr ? Values{rule->one(site)} : rule->all(site);
+}
+
+Values translate_node(Builder& builder, const ir::Node& node, Values operands) {
+  const bool is_trivial = are_empty(node.results());
+  Values results = is_trivial
+                       ? Values(node.results().size())
+                       : apply_rule({builder, node, std::move(operands), node.result()->spec()});
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Spec& spec = node.result(i)->spec();
+    results[i] = spec.numel() == 0 ? filled(builder, spec.sizes, 0, spec.dtype)
+                                   : reshape(cast(results[i], spec.dtype), spec.sizes);
+  }
+  return results;
+}
+
+}  // namespace
+
+Argument Site::attribute(std::string_view name) const {
+  std::size_t position = 0;
+  for (const Schema::Parameter& parameter : node.op().schema.parameters) {
+    if (parameter.name == name) break;
+    position += !parameter.is_tensor;
+  }
+  return node.op().encode(node.bound().attributes()).at(position);
+}
+
+int64_t Site::axis() const { return wrap_dim(attribute("dim").to<int64_t>(), in[0].rank()); }
+
+Value precomputed(const Site& site) { return precompute(site)[0]; }
+
+const Rule* rule_for(const Operator& op) {
+  static const RuleTable table = gather_rules();
+  const auto found = table.find(op.schema.name);
+  return found != table.end() ? found->second : nullptr;
+}
+
+Values translate(Builder& builder, const Graph& graph, const Values& inputs) {
+  Values table(graph.id_limit());
+  const auto look_up = [&](ir::Values values) {
+    Values found;
+    for (const ir::Value* value : values) found.push_back(value ? table[value->id()] : Value());
+    return found;
+  };
+  for (const ir::Value* input : graph.inputs()) table[input->id()] = inputs[input->index()];
+  for (const ir::Value* each : graph.constants())
+    table[each->id()] = builder.constant(each->constant());
+
+  const std::string outer_scope = builder.scope;
+  int64_t position = 0;
+  for (const ir::Node* node : graph.nodes()) {
+    ++position;
+    builder.scope = node->label ? *node->label + "/" : outer_scope;
+    try {
+      const Values results = translate_node(builder, *node, look_up(node->operands()));
+      for (std::size_t i = 0; i < results.size(); ++i) table[node->result(i)->id()] = results[i];
+    } catch (Error& error) {
+      if (node->op().has(kHigherOrder)) throw;
+      error.blame(node->op().schema.name);
+      error.locate(node->label ? text("in `{}`", *node->label)
+                               : text("in node {} of {}; a LabelGuard would name it", position,
+                                      graph.size()));
+      throw;
+    }
+  }
+  builder.scope = outer_scope;
+  return look_up(graph.outputs());
+}
+
+}  // namespace limpid::to_onnx

@@ -1,0 +1,32 @@
+// Copies a two-dimensional block of elements, on one thread: the one place where they are gathered,
+// scattered, repeated, transposed and converted.
+//
+// Within one dtype, bits move unchanged. Between dtypes, values convert as they do in libtorch on
+// x86, also where C++ leaves that undefined: integers wrap, a float that does not fit an int32 or
+// int64 becomes its lowest value, and a float reaches uint8 by way of int64.
+#pragma once
+
+#include <limpid/core/dtype.h>
+#include "kernels/runtime/level.h"
+
+#include <cstddef>
+
+namespace limpid::kernels {
+
+struct Block {
+  std::byte* data;
+  DType dtype;
+  int64_t row_stride, column_stride;  // In bytes.
+};
+
+struct BlockCopy {
+  /// The two blocks are either disjoint or the same.
+  void (*copy)(const Block& to, const Block& from, int64_t rows, int64_t columns);
+  /// The same for adjacent elements.
+  void (*convert)(void* to, DType to_dtype, const void* from, DType from_dtype, int64_t count);
+
+  template <Level>
+  static const BlockCopy& at();
+};
+
+}  // namespace limpid::kernels

@@ -1,0 +1,229 @@
+#include "kernels/loops/indexed_loop.h"
+
+#include "core/check.h"
+#include "kernels/loops/copy.h"
+#include "kernels/runtime/parallel.h"
+
+#include <atomic>
+#include <cstring>
+
+namespace limpid::kernels {
+namespace {
+
+using detail::data;
+
+enum Operand : std::uint8_t { kPlain, kIndexed, kTable };
+
+// Threads that share rows take at least this many columns each.
+constexpr int64_t kShareOfRow = 128;
+// A dimension this long can be shared evenly enough.
+constexpr int64_t kLongEnough = 16;
+// Shorter runs are not worth a call of memcpy.
+constexpr int64_t kShortRun = 8;
+
+template <class T, Access kAccess>
+[[gnu::always_inline]] inline void move(T& plain, T& indexed) {
+  if constexpr (kAccess == Access::Read) {
+    plain = indexed;
+  } else if constexpr (kAccess == Access::Write) {
+    indexed = plain;
+  } else {
+    indexed = static_cast<T>(indexed + plain);
+  }
+}
+
+template <class T, Access kAccess>
+[[gnu::always_inline]] inline void move_adjacent(T* __restrict plain, T* __restrict indexed,
+                                                 int64_t count) {
+  if constexpr (kAccess == Access::Read) {
+    std::memcpy(plain, indexed, count * sizeof(T));
+  } else if constexpr (kAccess == Access::Write) {
+    std::memcpy(indexed, plain, count * sizeof(T));
+  } else {
+    for (int64_t i = 0; i < count; ++i) move<T, kAccess>(plain[i], indexed[i]);
+  }
+}
+
+template <class T, Access kAccess>
+void move_all(const LoopNest& nest, std::byte* const* starts, int64_t step) {
+  const int64_t columns = nest.size(0), rows = nest.size(1);
+  const int64_t down[]{nest.stride(1, kPlain), nest.stride(1, kIndexed), nest.stride(1, kTable)};
+  const int64_t plain_step = nest.stride(0, kPlain) / int64_t{sizeof(T)};
+  const int64_t indexed_step = nest.stride(0, kIndexed) / int64_t{sizeof(T)};
+  const int64_t table_step = nest.stride(0, kTable) / int64_t{sizeof(int64_t)};
+  const bool adjacent = table_step == 0 && plain_step == 1 && indexed_step == 1;
+  const bool reversed = table_step == 0 && plain_step == 1 && indexed_step == -1;
+  LoopNest::Cursor planes(nest, 2);
+  for (int64_t left = nest.count(); left > 0; left -= rows * columns, planes.advance()) {
+    const int64_t* offsets = planes.offsets();
+    std::byte* const plane[]{starts[0] + offsets[0], starts[1] + offsets[1],
+                             starts[2] + offsets[2]};
+    for (int64_t row = 0; row < rows; ++row) {
+      auto* plain = reinterpret_cast<T*>(plane[kPlain] + row * down[kPlain]);
+      auto* indexed = reinterpret_cast<T*>(plane[kIndexed] + row * down[kIndexed]);
+      const auto* table = reinterpret_cast<const int64_t*>(plane[kTable] + row * down[kTable]);
+      if (adjacent && columns >= kShortRun) {
+        move_adjacent<T, kAccess>(plain, indexed + *table * step, columns);
+      } else if (kAccess == Access::Read && reversed) {
+        indexed += *table * step;
+        std::reverse_copy(indexed + 1 - columns, indexed + 1, plain);
+      } else if (table_step == 0) {
+        indexed += *table * step;
+        for (int64_t i = 0; i < columns; ++i) {
+          move<T, kAccess>(plain[i * plain_step], indexed[i * indexed_step]);
+        }
+      } else {
+        for (int64_t i = 0; i < columns; ++i) {
+          move<T, kAccess>(plain[i * plain_step],
+                           indexed[i * indexed_step + table[i * table_step] * step]);
+        }
+      }
+    }
+  }
+}
+
+using Mover = void (*)(const LoopNest&, std::byte* const*, int64_t);
+
+template <Access kAccess>
+Mover mover_of_bytes(int64_t size) {
+  constexpr Mover kMovers[]{move_all<std::uint8_t, kAccess>, move_all<std::uint16_t, kAccess>,
+                            move_all<std::uint32_t, kAccess>, move_all<std::uint64_t, kAccess>};
+  return kMovers[std::countr_zero(static_cast<unsigned>(size))];
+}
+
+Mover mover_for(Access access, DType dtype) {
+  if (access == Access::Read) return mover_of_bytes<Access::Read>(element_size(dtype));
+  if (access == Access::Write) return mover_of_bytes<Access::Write>(element_size(dtype));
+  return visit_dtype(dtype, []<class T>(T) -> Mover {
+    if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {  // Sums wrap around.
+      return move_all<std::make_unsigned_t<T>, Access::Add>;
+    } else {
+      return move_all<T, Access::Add>;
+    }
+  });
+}
+
+// The dimension that threads can share: the outermost long one, else the longest. -1 if none.
+int64_t shared_dimension(const IndexedLoop& loop, Access access) {
+  int64_t best = -1;
+  for (int64_t d = 0; d < std::ssize(loop.sizes); ++d) {
+    if (access != Access::Read && loop.indexed.strides[d] == 0) continue;
+    if (loop.sizes[d] >= kLongEnough) return d;
+    if (best < 0 || loop.sizes[d] > loop.sizes[best]) best = d;
+  }
+  return best;
+}
+
+// Has its sign set if any of the indexes is outside [0, size).
+std::uint64_t outside(const std::uint64_t* index, int64_t count, int64_t stride, int64_t size) {
+  std::uint64_t signs = 0;
+  const auto look = [&](std::uint64_t entry) { signs |= entry | (size - 1 - entry); };
+  if (stride == 1) {
+    std::for_each(index, index + count, look);
+  } else {
+    for (int64_t i = 0; i < count; ++i) look(index[i * stride]);
+  }
+  return signs;
+}
+
+bool is_in_range(const Tensor& index, int64_t size) {
+  if (index.is_contiguous() && index.numel() < kGrain) {
+    return outside(data<std::uint64_t>(index), index.numel(), 1, size) >> 63 == 0;
+  }
+  Spec distinct = index.spec();  // An expanded index is checked just once.
+  for (int64_t d = 0; d < distinct.rank(); ++d) {
+    if (distinct.strides[d] == 0) distinct.sizes[d] = std::min<int64_t>(distinct.sizes[d], 1);
+  }
+  const Layout layout[]{{kInt64, distinct.sizes, distinct.strides}};
+  const LoopNest nest(distinct.sizes, layout);
+  std::atomic<std::uint64_t> signs = 0;
+  parallel_for(nest.count(), 2 * kGrain, [&](int64_t begin, int64_t end) {
+    std::uint64_t own = 0;
+    nest.for_each_run(begin, end, [&](const int64_t* offsets, int64_t count) {
+      own |= outside(reinterpret_cast<const std::uint64_t*>(data(index) + offsets[0]), count,
+                     nest.stride(0, 0) / int64_t{sizeof(int64_t)}, size);
+    });
+    signs |= own;
+  });
+  return signs >> 63 == 0;
+}
+
+}  // namespace
+
+void IndexedLoop::run(Access access) const {
+  if (std::ranges::find(sizes, 0) != sizes.end()) return;
+  const Mover mover = mover_for(access, dtype);
+  const auto run_part = [&](const Dims& part, std::byte* const* starts) {
+    const Layout layouts[]{{dtype, part, plain.strides},
+                           {dtype, part, indexed.strides},
+                           {kInt64, part, table.strides}};
+    mover(LoopNest(part, layouts, LoopNest::Order::Logical), starts, step);
+  };
+  const int64_t count = product(sizes);
+  const int64_t dim = count < 2 * kGrain ? -1 : shared_dimension(*this, access);
+  if (dim < 0) {
+    std::byte* const starts[]{plain.data, indexed.data, table.data};
+    return run_part(sizes, starts);
+  }
+  const int64_t inner = product(sizes.slice(dim + 1));
+  const int64_t grain = std::max(grain_for(count / sizes[dim]), kShareOfRow / inner);
+  parallel_for(sizes[dim], grain, [&](int64_t begin, int64_t end) {
+    Dims part = sizes;
+    part[dim] = end - begin;
+    std::byte* const starts[]{plain.data + begin * plain.strides[dim] * element_size(dtype),
+                              indexed.data + begin * indexed.strides[dim] * element_size(dtype),
+                              table.data + begin * table.strides[dim] * element_size(kInt64)};
+    run_part(part, starts);
+  });
+}
+
+Tensor checked_index(const Tensor& index, int64_t size, int64_t dim, Negatives negatives) {
+  if (index.dtype() == kInt64 && is_in_range(index, size)) return index;
+  Tensor own = duplicate(index, kInt64);
+  const int64_t lowest = negatives == Negatives::Wrapped ? -size : 0;
+  for (int64_t& entry : std::span(data<int64_t>(own), own.numel())) {
+    require(entry >= lowest && entry < size, "index {} is out of range for dimension {} of size {}",
+            entry, dim, size);
+    entry += entry < 0 ? size : 0;
+  }
+  return own;
+}
+
+Tensor true_offsets(const Tensor& mask, const Dims& strides) {
+  const Tensor flat = packed(mask, mask.dtype());
+  const auto* flags = data<const std::uint8_t>(flat);
+  const int64_t count = flat.numel(), blocks = (count + kGrain - 1) / kGrain;
+  const auto block_end = [&](int64_t block) { return std::min(count, (block + 1) * kGrain); };
+
+  Dims starts = Dims::filled(blocks + 1, 0);  // Where each block's offsets go.
+  parallel_for(blocks, 4, [&](int64_t begin, int64_t end) {
+    for (int64_t block = begin; block < end; ++block) {
+      std::uint16_t found = 0;  // Narrow, for more to a vector.
+      static_assert(kGrain <= UINT16_MAX);
+      for (int64_t i = block * kGrain, stop = block_end(block); i < stop; ++i)
+        found += flags[i] != 0;
+      starts[block + 1] = found;
+    }
+  });
+  for (int64_t block = 0; block < blocks; ++block) starts[block + 1] += starts[block];
+
+  Tensor result = detail::allocate({starts.back(), kInt64});
+  const Layout layout[]{{kUInt8, mask.sizes(), strides}};
+  const LoopNest nest(mask.sizes(), layout, LoopNest::Order::Logical);
+  parallel_for(blocks, 1, [&](int64_t begin, int64_t end) {
+    const std::uint8_t* run = flags + begin * kGrain;
+    int64_t* next = data<int64_t>(result) + starts[begin];
+    const int64_t *stop = data<int64_t>(result) + starts[end], stride = nest.stride(0, 0);
+    nest.for_each_run(begin * kGrain, block_end(end - 1), [&](const int64_t* at, int64_t length) {
+      // Every offset is stored and only a true one kept, which needs no branch on the mask.
+      for (int64_t i = 0, offset = at[0]; i < length && next != stop; ++i, offset += stride) {
+        *next = offset;
+        next += run[i] != 0;
+      }
+      run += length;
+    });
+  });
+  return result;
+}
+
+}  // namespace limpid::kernels

@@ -1,0 +1,125 @@
+// Further spellings that libtorch has for what other functions do.
+#include <limpid/dispatch/functions.h>
+#include <limpid/dispatch/keys.h>
+#include "core/check.h"
+#include "ops/pointwise/pointwise.h"
+#include "ops/views/views.h"
+
+#include <algorithm>
+
+namespace limpid {
+namespace {
+
+TensorOptions beside(const Tensor& self, const TensorOptions& options) {
+  const TensorOptions typed = options.dtype(options.dtype_opt().value_or(self.dtype()));
+  return self.device() == kMeta ? typed.device(kMeta) : typed;
+}
+
+Tensor filled_where(const Tensor& self, const Tensor& mask, const Tensor& value) {
+  require(value.dim() == 0, "expected a value with no dimensions, got sizes {}; use where",
+          value.sizes());
+  return where(mask, value.to(self.dtype()), self);
+}
+
+}  // namespace
+
+Tensor Tensor::to(const TensorOptions& options) const {
+  const TensorOptions wanted = beside(*this, options);
+  return to(wanted.device(), wanted.dtype());
+}
+Tensor Tensor::to(Device device, DType dtype) const { return to(device).to(dtype); }
+Tensor Tensor::to(const Tensor& other) const { return to(other.device(), other.dtype()); }
+Tensor Tensor::type_as(const Tensor& other) const { return to(other); }
+Tensor Tensor::toType(DType dtype) const { return to(dtype); }
+Tensor Tensor::cpu() const { return to(kCPU); }
+
+Tensor Tensor::new_empty(const Dims& size, const TensorOptions& options) const {
+  return empty(size, beside(*this, options));
+}
+Tensor Tensor::new_zeros(const Dims& size, const TensorOptions& options) const {
+  return zeros(size, beside(*this, options));
+}
+Tensor Tensor::new_ones(const Dims& size, const TensorOptions& options) const {
+  return ones(size, beside(*this, options));
+}
+Tensor Tensor::new_full(const Dims& size, const Scalar& value, const TensorOptions& options) const {
+  return full(size, value, beside(*this, options));
+}
+
+// As in libtorch this is a view, which can be assigned to, so the index has to be read.
+Tensor Tensor::operator[](const Tensor& index) const {
+  return blaming("operator[]", [&] {
+    require(index.dim() == 0 && detail::category(index.dtype()) == 1,
+            "expected a 0-dim integer tensor, got a {}; use index", index.spec());
+    require(!index.is_meta() && !detail::thread_state.is_active(Key::Capture),
+            "a view needs the index's value, which is not known in a capture or on Meta; use "
+            "index, index_put_ or index_select");
+    return select(0, index.item<int64_t>());
+  });
+}
+
+Tensor Tensor::mT() const {
+  return blaming("mT", [&] { return transpose(-2, -1); });
+}
+
+Tensor Tensor::squeeze(const Dims& dims) const {
+  return blaming("squeeze", [&] {
+    Dims wrapped;
+    for (const int64_t each : dims) wrapped.push_back(wrap_dim(each, dim()));
+    std::ranges::sort(wrapped, std::greater());
+    require(std::ranges::adjacent_find(wrapped) == wrapped.end(),
+            "expected each dimension once, got {}", dims);
+    Tensor view = dims.empty() ? alias() : *this;
+    for (const int64_t each : wrapped) view = view.squeeze(each);
+    return view;
+  });
+}
+
+Tensor Tensor::unflatten(int64_t dim, const Dims& sizes) const {
+  return blaming("unflatten", [&] {
+    const int64_t at = wrap_dim(dim, this->dim());
+    Dims all = this->sizes().slice(0, at);
+    all.append(ops::resolve_sizes(sizes, size(at)));
+    all.append(this->sizes().slice(at + 1));
+    return view(all);
+  });
+}
+
+std::vector<Tensor> Tensor::split(const Dims& split_sizes, int64_t dim) const {
+  return split_with_sizes(split_sizes, dim);
+}
+
+const Tensor& Tensor::square_() const {
+  return blaming("square_", [&]() -> const Tensor& { return pow_(2); });
+}
+
+Tensor Tensor::masked_fill(const Tensor& mask, const Tensor& value) const {
+  return blaming("masked_fill", [&] { return filled_where(*this, mask, value); });
+}
+const Tensor& Tensor::masked_fill_(const Tensor& mask, const Tensor& value) const {
+  return blaming("masked_fill_",
+                 [&]() -> const Tensor& { return copy_(filled_where(*this, mask, value)); });
+}
+
+Tensor Tensor::max(const Tensor& other) const { return maximum(other); }
+Tensor Tensor::min(const Tensor& other) const { return minimum(other); }
+Tensor Tensor::where(const Tensor& condition, const Tensor& other) const {
+  return limpid::where(condition, *this, other);
+}
+
+const Tensor& relu_(const Tensor& self) { return self.relu_(); }
+Tensor max(const Tensor& self, const Tensor& other) { return self.max(other); }
+Tensor min(const Tensor& self, const Tensor& other) { return self.min(other); }
+Tensor div(const Tensor& self, const Scalar& other, std::optional<std::string_view> rounding_mode) {
+  return self.div(other, rounding_mode);
+}
+
+Tensor outer(const Tensor& self, const Tensor& vec2) {
+  return blaming("outer", [&] {
+    require(self.dim() == 1 && vec2.dim() == 1, "expected two vectors, got sizes {} and {}",
+            self.sizes(), vec2.sizes());
+    return self.unsqueeze(1) * vec2;
+  });
+}
+
+}  // namespace limpid

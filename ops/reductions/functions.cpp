@@ -1,0 +1,212 @@
+// The functions and methods through which reductions are called, and the composites among them.
+#include <limpid/dispatch/functions.h>
+#include "core/check.h"
+#include "dispatch/declare.h"
+#include "ops/creation/copies.h"
+#include "ops/reductions/reductions.h"
+
+namespace limpid {
+
+using namespace ops;
+
+namespace {
+
+using MaybeDType = std::optional<DType>;
+using MaybeDim = std::optional<int64_t>;
+using TensorPair = std::tuple<Tensor, Tensor>;
+
+template <class Op>
+Tensor call_as(std::string_view name, const Op& op, const Tensor& self) {
+  return blaming(name, [&] { return call(op, self); });
+}
+
+template <bool kAny>
+Tensor quantify(const Tensor& self, const Dims& dim, bool keepdim) {
+  return blaming(kAny ? "any" : "all", [&] {
+    const DType dtype = self.dtype() == kUInt8 ? kUInt8 : kBool;
+    if (self.numel() > 0) return call(Extreme<kAny>{dim, keepdim}, self.to(kBool)).to(dtype);
+    return full(Reduced(dim, self.dim()).result_sizes(self.sizes(), keepdim), !kAny,
+                self.options().dtype(dtype));
+  });
+}
+
+template <bool kLargest>
+TensorPair extremes(const Tensor& self, int64_t dim, bool keepdim) {
+  return blaming(kLargest ? "max.dim" : "min.dim", [&]() -> TensorPair {
+    const Tensor indices = call(ArgExtreme<kLargest>{dim, keepdim}, self);
+    if (keepdim || self.dim() == 0) return {self.gather(dim, indices), indices};
+    return {squeeze_copy(self.gather(dim, indices.unsqueeze(dim)), dim), indices};
+  });
+}
+
+Tensor sorting_indices(const Tensor& self, int64_t dim, bool descending) {
+  const int64_t along = wrap_dim(dim, self.dim());
+  return call(Argtopk{self.dim() > 0 ? self.size(along) : 1, dim, descending}, self);
+}
+
+// Where the variance is 0, the fill keeps the square root's infinite slope from the gradient.
+Tensor deviation(const Tensor& self, const Dims& dim, const Scalar& correction, bool keepdim) {
+  return blaming("std", [&] {
+    const Tensor wide = detail::is_half(self.dtype()) ? self.to(kFloat32) : self;
+    const Tensor variance = var(wide, dim, correction, keepdim);
+    return variance.masked_fill(variance == 0, 0).sqrt().to(self.dtype());
+  });
+}
+
+}  // namespace
+
+// No template can define a function of a given name. `parameters` follow `self`; they and
+// `arguments` come in parentheses.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+// clang-format off
+#define LIMPID_THEN(...) __VA_OPT__(,) __VA_ARGS__
+#define LIMPID_FUNCTION(Result, name, parameters, ...)                                         \
+  Result name(const Tensor& self LIMPID_THEN parameters) { return __VA_ARGS__; }               \
+  Result Tensor::name parameters const { const Tensor& self = *this; return __VA_ARGS__; }
+#define LIMPID_PRIMITIVE(name, parameters, ...)                                                \
+  LIMPID_FUNCTION(Tensor, name, parameters, call(__VA_ARGS__, self))                           \
+  const Tensor& name##_out(const Tensor& out, const Tensor& self LIMPID_THEN parameters) {     \
+    return call_out(out, __VA_ARGS__, self);                                                   \
+  }
+#define LIMPID_COMPOSITE(name, parameters, ...)                                                \
+  LIMPID_FUNCTION(Tensor, name, parameters, __VA_ARGS__)                                       \
+  const Tensor& name##_out(const Tensor& out, const Tensor& self LIMPID_THEN parameters) {     \
+    blaming(#name ".out", [&] { assign_out(out, __VA_ARGS__); });                              \
+    return out;                                                                                \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+LIMPID_PRIMITIVE(sum, (const Dims& dim, bool keepdim, MaybeDType dtype), Sum{dim, keepdim, dtype})
+LIMPID_PRIMITIVE(mean, (const Dims& dim, bool keepdim, MaybeDType dtype), Mean{dim, keepdim, dtype})
+LIMPID_PRIMITIVE(var, (), Var{})
+LIMPID_PRIMITIVE(var, (const Dims& dim, const Scalar& correction, bool keepdim),
+                 Var{dim, correction, keepdim})
+LIMPID_PRIMITIVE(amax, (const Dims& dim, bool keepdim), Amax{dim, keepdim})
+LIMPID_PRIMITIVE(amin, (const Dims& dim, bool keepdim), Amin{dim, keepdim})
+LIMPID_PRIMITIVE(argmax, (MaybeDim dim, bool keepdim), Argmax{dim, keepdim})
+LIMPID_PRIMITIVE(argmin, (MaybeDim dim, bool keepdim), Argmin{dim, keepdim})
+LIMPID_PRIMITIVE(logsumexp, (const Dims& dim, bool keepdim), Logsumexp{dim, keepdim})
+LIMPID_PRIMITIVE(cumsum, (int64_t dim, MaybeDType dtype), Cumsum{dim, dtype})
+LIMPID_PRIMITIVE(softmax, (int64_t dim, MaybeDType dtype), Softmax{dim, dtype})
+LIMPID_PRIMITIVE(log_softmax, (int64_t dim, MaybeDType dtype), LogSoftmax{dim, dtype})
+
+LIMPID_COMPOSITE(sum, (MaybeDType dtype), call_as("sum", Sum{{}, false, dtype}, self))
+LIMPID_COMPOSITE(mean, (MaybeDType dtype), call_as("mean", Mean{{}, false, dtype}, self))
+LIMPID_COMPOSITE(max, (), call_as("max", Amax{}, self))
+LIMPID_COMPOSITE(min, (), call_as("min", Amin{}, self))
+LIMPID_COMPOSITE(any, (), quantify<true>(self, {}, false))
+LIMPID_COMPOSITE(all, (), quantify<false>(self, {}, false))
+LIMPID_COMPOSITE(any, (int64_t dim, bool keepdim), quantify<true>(self, dim, keepdim))
+LIMPID_COMPOSITE(all, (int64_t dim, bool keepdim), quantify<false>(self, dim, keepdim))
+
+LIMPID_FUNCTION(TensorPair, max, (int64_t dim, bool keepdim), extremes<true>(self, dim, keepdim))
+LIMPID_FUNCTION(TensorPair, min, (int64_t dim, bool keepdim), extremes<false>(self, dim, keepdim))
+// clang-format on
+
+// Every sort is stable.
+TensorPair sort(const Tensor& self, std::optional<bool> /*stable*/, int64_t dim, bool descending) {
+  return sort(self, dim, descending);
+}
+
+TensorPair sort(const Tensor& self, int64_t dim, bool descending) {
+  return blaming("sort", [&]() -> TensorPair {
+    const Tensor indices = sorting_indices(self, dim, descending);
+    return {self.gather(dim, indices), indices};
+  });
+}
+
+Tensor argsort(const Tensor& self, int64_t dim, bool descending) {
+  return blaming("argsort", [&] { return sorting_indices(self, dim, descending); });
+}
+
+TensorPair topk(const Tensor& self, int64_t k, int64_t dim, bool largest, bool /*sorted*/) {
+  return blaming("topk", [&]() -> TensorPair {
+    const Tensor indices = call(Argtopk{k, dim, largest}, self);
+    return {self.gather(dim, indices), indices};
+  });
+}
+
+bool equal(const Tensor& self, const Tensor& other) {
+  return blaming(
+      "equal", [&] { return self.sizes() == other.sizes() && (self == other).all().item<bool>(); });
+}
+
+bool allclose(const Tensor& self, const Tensor& other, double rtol, double atol, bool equal_nan) {
+  return blaming("allclose", [&] {
+    require(self.dtype() == other.dtype(), "expected tensors of one dtype, got {} and {}",
+            self.dtype(), other.dtype());
+    require(rtol >= 0 && atol >= 0, "expected tolerances of at least 0, got rtol {} and atol {}",
+            rtol, atol);
+    const NoGradGuard no_grad;
+    const DType dtype = self.is_floating_point() ? promote_types(self.dtype(), kFloat32) : kFloat64;
+    const Tensor a = self.to(dtype), b = other.to(dtype), error = (a - b).abs();
+    const Tensor within = error.isfinite().logical_and(error <= b.abs() * rtol + atol);
+    Tensor close = within.logical_or(self == other);
+    if (equal_nan) close = close.logical_or(a.isnan().logical_and(b.isnan()));
+    return close.all().item<bool>();
+  });
+}
+
+Tensor Tensor::std() const { return deviation(*this, {}, 1, false); }
+Tensor Tensor::std(const Dims& dim, const Scalar& correction, bool keepdim) const {
+  return deviation(*this, dim, correction, keepdim);
+}
+const Tensor& Tensor::cumsum_(int64_t dim, MaybeDType dtype) const {
+  if (dtype && dtype != this->dtype()) {
+    throw Error("cumsum_", text("expected the tensor's own {}, got {}", this->dtype(), *dtype));
+  }
+  return call_in_place(Cumsum{dim, dtype}, *this);
+}
+TensorPair Tensor::sort(int64_t dim, bool descending) const {
+  return limpid::sort(*this, dim, descending);
+}
+TensorPair Tensor::sort(std::optional<bool> stable, int64_t dim, bool descending) const {
+  return limpid::sort(*this, stable, dim, descending);
+}
+Tensor Tensor::argsort(int64_t dim, bool descending) const {
+  return limpid::argsort(*this, dim, descending);
+}
+TensorPair Tensor::topk(int64_t k, int64_t dim, bool largest, bool sorted) const {
+  return limpid::topk(*this, k, dim, largest, sorted);
+}
+bool Tensor::equal(const Tensor& other) const { return limpid::equal(*this, other); }
+bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_nan) const {
+  return limpid::allclose(*this, other, rtol, atol, equal_nan);
+}
+
+void declare_reduction_composites() {
+  // Each of these picks one function from among its overloads.
+  using Whole = Tensor (*)(const Tensor&);
+  using WholeAs = Tensor (*)(const Tensor&, MaybeDType);
+  using Along = Tensor (*)(const Tensor&, int64_t, bool);
+  using Sort = TensorPair (*)(const Tensor&, std::optional<bool>, int64_t, bool);
+  declare_composite("sum(Tensor self, dtype? dtype=None) -> Tensor | out", WholeAs{sum});
+  declare_composite("mean(Tensor self, dtype? dtype=None) -> Tensor | out", WholeAs{mean});
+  declare_composite("max(Tensor self) -> Tensor | out", Whole{max});
+  declare_composite("min(Tensor self) -> Tensor | out", Whole{min});
+  declare_composite("any(Tensor self) -> Tensor | out", Whole{any});
+  declare_composite("all(Tensor self) -> Tensor | out", Whole{all});
+  declare_composite("any.dim(Tensor self, int dim, bool keepdim=False) -> Tensor | out",
+                    Along{any});
+  declare_composite("all.dim(Tensor self, int dim, bool keepdim=False) -> Tensor | out",
+                    Along{all});
+  declare_composite("max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)",
+                    extremes<true>);
+  declare_composite("min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)",
+                    extremes<false>);
+  declare_composite(
+      "std.correction(Tensor self, int[] dim=[], Scalar correction=1, bool keepdim=False) -> "
+      "Tensor",
+      deviation);
+  declare_composite(
+      "sort.stable(Tensor self, bool? stable, int dim=-1, bool descending=False)"
+      " -> (Tensor, Tensor)",
+      Sort{sort});
+  declare_composite("argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor", argsort);
+  declare_composite(
+      "topk(Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True)"
+      " -> (Tensor, Tensor)",
+      topk);
+}
+
+}  // namespace limpid

@@ -1,0 +1,53 @@
+// Tensor's ways to its elements, which must mind the keys that stand between it and its memory.
+#include <limpid/dispatch/functions.h>
+#include <limpid/dispatch/ops/literals.h>
+#include "core/check.h"
+#include "dispatch/handlers.h"
+
+#include <cstring>
+
+namespace limpid {
+
+bool Tensor::is_meta() const { return KeySet(checked().keys()).has(Key::Meta); }
+
+Device Tensor::device() const {
+  // A function that is being captured is not to tell.
+  return is_meta() && !detail::thread_state.included.has(Key::Capture) ? kMeta : kCPU;
+}
+
+Scalar Tensor::item() const {
+  return blaming("item", [&] {
+    require(numel() == 1, "expected one element, got sizes {}", sizes());
+    const Tensor value = detail::readable(*this);
+    if (dtype() == kBool) return Scalar(*detail::data<std::uint8_t>(value) != 0);
+    return visit_dtype(dtype(), [&](auto element) {
+      std::memcpy(&element, detail::data(value), sizeof element);
+      return Scalar(element);
+    });
+  });
+}
+
+void Tensor::copy_out(void* destination, DType as) const {
+  blaming("to_vector", [&] {
+    const Tensor value = detail::readable(*this);
+    const detail::BackendGuard backend;
+    if (numel() > 0) from_blob(destination, sizes(), as).copy_(value);
+  });
+}
+
+void* Tensor::pointer(DType wanted, bool to_write) const {
+  return blaming("data_ptr", [&] {
+    require(wanted == dtype(), "expected a tensor of {}, got one of {}", wanted, dtype());
+    const detail::ThreadState& state = detail::thread_state;
+    const bool held = KeySet(impl_->storage().keys.load()).has(Key::Functionalize) &&
+                      (impl_->is_wrapped() || !state.excluded.has(Key::Functionalize));
+    if (is_meta() || state.is_active(Key::Capture)) detail::readable(*this);
+    require(
+        !held && !(to_write && state.is_active(Key::Functionalize)),
+        "a FunctionalizeGuard cannot follow a pointer to this tensor's memory; read it with item "
+        "or to_vector, or suspend the guard with NoFunctionalizeGuard");
+    return impl_->data();
+  });
+}
+
+}  // namespace limpid

@@ -1,0 +1,41 @@
+#include <limpid/interop/onnx.h>
+#include <limpid/interop/program_file.h>
+#include "tools/cli/subcommands.h"
+
+namespace limpid::command {
+namespace {
+
+struct Options {
+  std::string file, out;
+  OnnxOptions onnx;
+};
+
+void convert(const Options& options) {
+  const ExportedProgram program = load_program(options.file);
+  for (const std::string& written : {options.out, options.out + ".data"}) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(options.file, written, absent)) {
+      throw Error("onnx", written + " is the program's own file; name another OUT");
+    }
+  }
+  save_onnx(options.out, program, options.onnx);
+}
+
+}  // namespace
+
+void add_onnx(CLI::App& app) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand("onnx", "Write the program as an ONNX model");
+  command->add_option("FILE", options->file, "A saved program")->required();
+  command->add_option("OUT", options->out, "The model's file")->required();
+  command->add_option("--output-name", options->onnx.output_names, "A name for the next result")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--external-data-from", options->onnx.external_data_from,
+                   "Weights of this many bytes or more go to OUT.data")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  command->callback([options] { convert(*options); });
+}
+
+}  // namespace limpid::command
