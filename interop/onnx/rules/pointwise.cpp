@@ -138,6 +138,12 @@ Value log1p(V x) {
   return where(equal(u, 1) | equal(u, kInfinity), x, unary("Log", u) * (x / (u - 1)));
 }
 
+// ONNX Runtime's Sigmoid has a small absolute error, but no correct digit from -17 down.
+Value sigmoid(V x) {
+  const Value small = unary("Exp", unary("Neg", unary("Abs", x)));
+  return where(x < 0, small, 1) / (small + 1);
+}
+
 // Runtimes have Erf for float32 alone. For float64 this is the trapezoid rule, with steps of 1/4,
 // on 2/pi * the integral of exp(-t^2) sin(2 x t) / t. It is exact to rounding up to |x| = 6, where
 // erf has reached 1.
@@ -165,8 +171,8 @@ Value gelu_slope(S s, V x) {
 }
 
 Value silu_slope(V x) {
-  const Value sigmoid = unary("Sigmoid", x);
-  return sigmoid * (1 + x * (1 - sigmoid));
+  const Value gate = sigmoid(x);
+  return gate * (1 + x * (1 - gate));
 }
 
 Value leaky(S s, V x, V passed) {
@@ -192,9 +198,9 @@ constexpr Rule kRules[]{
     {"sin", [](S s) { return unary("Sin", s[0]); }},
     {"cos", [](S s) { return unary("Cos", s[0]); }},
     {"tanh", [](S s) { return unary("Tanh", s[0]); }},
-    {"sigmoid", [](S s) { return unary("Sigmoid", s[0]); }},
+    {"sigmoid", [](S s) { return sigmoid(s[0]); }},
     {"erf", [](S s) { return erf(s[0]); }},
-    {"silu", [](S s) { return s[0] * unary("Sigmoid", s[0]); }},
+    {"silu", [](S s) { return s[0] * sigmoid(s[0]); }},
     {"gelu", gelu},
     {"leaky_relu", [](S s) { return leaky(s, s[0], s[0]); }},
     {"isnan", [](S s) { return is_nan(widened(s.in[0])); }},
