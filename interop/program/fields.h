@@ -8,14 +8,19 @@
 
 namespace limpid::detail::record {
 
+/// A field that version 1 lacks is Optional: `Field{"name", &Struct::name, Presence::Optional}`.
+/// Where a file leaves it out, the member keeps its default value.
+enum class Presence : std::uint8_t { Required, Optional };
+
 template <class Struct, class T>
 struct Field {
   const char* name;
   T Struct::*member;
+  Presence presence = Presence::Required;
 };
 
-template <class Struct, class T>
-Field(const char*, T Struct::*) -> Field<Struct, T>;
+template <class Struct, class T, class... Rest>
+Field(const char*, T Struct::*, Rest...) -> Field<Struct, T>;
 
 /// A tuple of Fields for a struct, and for an enum its names in order.
 template <class T>

@@ -127,8 +127,11 @@ void read(const Place& place, T& value) {
       value.push_back(std::move(next));
     }
   } else {
-    std::apply([&](auto... field) { (read(place.field(field.name), value.*field.member), ...); },
-               kFormat<T>);
+    const auto read_field = [&](const auto& field) {
+      if (field.presence == Presence::Optional && !json.contains(field.name)) return;
+      read(place.field(field.name), value.*field.member);
+    };
+    std::apply([&](auto... field) { (read_field(field), ...); }, kFormat<T>);
     if constexpr (std::is_same_v<T, Spec>) require_possible(place, value);
   }
 }
