@@ -5,6 +5,8 @@
 
 namespace limpid {
 
+constinit thread_local detail::VariableObserver detail::variable_observer = nullptr;
+
 void Tensor::refuse_undefined() {
   throw Error("Tensor", "expected a tensor, got an undefined one; test it with defined()");
 }

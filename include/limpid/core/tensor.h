@@ -25,6 +25,16 @@ namespace indexing {
 class TensorIndex;
 }
 
+class Tensor;
+
+namespace detail {
+enum class VariableEvent : std::uint8_t { Assigned, MovedFrom, Destroyed };
+/// Set while this thread captures a graph, which must leave each variable with the tensor it had.
+/// It is called before the event.
+using VariableObserver = void (*)(Tensor& variable, VariableEvent event) noexcept;
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local VariableObserver variable_observer;
+}  // namespace detail
+
 class Tensor {
  public:
   /// An undefined tensor, which stands for an absent optional operand.
@@ -32,9 +42,18 @@ class Tensor {
   Tensor(std::nullopt_t) {}
   explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
   Tensor(const Tensor&) = default;
-  Tensor(Tensor&&) noexcept = default;
-  Tensor& operator=(const Tensor&) & = default;
-  Tensor& operator=(Tensor&&) & noexcept = default;
+  Tensor(Tensor&& other) noexcept
+      : impl_(std::move(other.observed(detail::VariableEvent::MovedFrom))) {}
+  ~Tensor() { observed(detail::VariableEvent::Destroyed); }
+  Tensor& operator=(const Tensor& other) & {  // NOLINT(bugprone-unhandled-self-assignment)
+    observed(detail::VariableEvent::Assigned) = other.impl_;
+    return *this;
+  }
+  Tensor& operator=(Tensor&& other) & noexcept {
+    auto& taken = other.observed(detail::VariableEvent::MovedFrom);
+    observed(detail::VariableEvent::Assigned) = std::move(taken);
+    return *this;
+  }
   /// Assigning to a temporary, as in `x[0] = 1`, writes its elements.
   void operator=(const Tensor& src) && { copy_(src); }
   void operator=(Tensor&& src) && { copy_(src); }  // NOLINT(performance-noexcept-move-constructor)
@@ -469,6 +488,12 @@ class Tensor {
   void* pointer(DType wanted, bool to_write) const;
   void copy_out(void* destination, DType as) const;
   unsigned add_hook(std::function<Tensor(const Tensor&)> hook) const;
+  [[gnu::always_inline]] detail::Ref<detail::TensorImpl>& observed(detail::VariableEvent event) {
+    if (detail::variable_observer != nullptr) [[unlikely]] {
+      detail::variable_observer(*this, event);
+    }
+    return impl_;
+  }
 
   detail::Ref<detail::TensorImpl> impl_;
 };
