@@ -4,11 +4,7 @@
 
 namespace limpid {
 
-std::string_view name(DType dtype) {
-  constexpr std::string_view kNames[]{"bool",    "uint8",    "int32",   "int64",
-                                      "float16", "bfloat16", "float32", "float64"};
-  return kNames[static_cast<int>(dtype)];
-}
+std::string_view name(DType dtype) { return detail::info(dtype).name; }
 
 std::optional<DType> dtype_named(std::string_view text) {
   for (const DType dtype : kAllDTypes) {

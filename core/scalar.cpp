@@ -3,28 +3,28 @@
 #include "core/check.h"
 
 #include <bit>
-#include <cfloat>
 #include <cmath>
 
 namespace limpid {
 
+namespace {
+
+bool fits(const Scalar& number, DType dtype) {
+  const auto value = number.to<double>();
+  const double largest = detail::info(dtype).largest;
+  if (dtype == kBool) return true;
+  if (is_floating(dtype)) return !std::isfinite(value) || std::abs(value) <= largest;
+  // A double cannot tell the largest int64 from the first number beyond it.
+  if (dtype == kInt64) return !number.is_floating() || (value >= -largest && value < largest);
+  // As in PyTorch, a negative integer may wrap around into an unsigned dtype.
+  const double lowest = is_signed(dtype) ? -largest - 1 : number.is_floating() ? 0 : -largest;
+  return value >= lowest && value <= largest;
+}
+
+}  // namespace
+
 void Scalar::require_fits(DType dtype) const {
-  const auto value = to<double>();
-  const auto within = [&](double limit) {
-    return !std::isfinite(value) || std::abs(value) <= limit;
-  };
-  bool fits = true;
-  switch (dtype) {
-    // As in PyTorch, a negative integer may wrap around into uint8.
-    case kUInt8: fits = value >= (is_floating() ? 0 : -255) && value <= 255; break;
-    case kInt32: fits = value >= INT32_MIN && value <= INT32_MAX; break;
-    case kInt64: fits = !is_floating() || (value >= -0x1p63 && value < 0x1p63); break;
-    case kFloat16: fits = within(65504); break;
-    case kBFloat16: fits = within(0x1.FEp127); break;
-    case kFloat32: fits = within(FLT_MAX); break;
-    default: break;
-  }
-  require(fits, "{} lies outside the range of {}", *this, dtype);
+  require(fits(*this, dtype), "{} lies outside the range of {}", *this, dtype);
 }
 
 void Scalar::refuse_conversion(std::size_t bytes) const {

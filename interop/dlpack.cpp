@@ -12,14 +12,17 @@ namespace limpid {
 namespace {
 
 constexpr std::uint8_t kBoolCode = 6;  // DLPack names it kDLBool from version 0.8 on.
-// In the order of DType.
-constexpr std::uint8_t kCodes[]{kBoolCode, kDLUInt,   kDLInt,   kDLInt,
-                                kDLFloat,  kDLBfloat, kDLFloat, kDLFloat};
 // In the order of DLPack's codes.
 constexpr const char* kCodeNames[]{"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
 
+std::uint8_t code_of(DType dtype) {
+  if (is_floating(dtype)) return dtype == kBFloat16 ? kDLBfloat : kDLFloat;
+  if (is_integer(dtype)) return is_signed(dtype) ? kDLInt : kDLUInt;
+  return kBoolCode;
+}
+
 DLDataType described(DType dtype) {
-  return {kCodes[static_cast<int>(dtype)], static_cast<std::uint8_t>(8 * element_size(dtype)), 1};
+  return {code_of(dtype), static_cast<std::uint8_t>(8 * element_size(dtype)), 1};
 }
 
 DType dtype_described(DLDataType type) {

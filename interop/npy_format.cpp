@@ -16,8 +16,22 @@ using namespace std::string_view_literals;
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kMaxHeader = 1 << 20;
 
-// In the order of DType; bfloat16 has no code.
-constexpr std::string_view kCodes[]{"b1", "u1", "i4", "i8", "f2", "", "f4", "f8"};
+// Empty where NumPy has no such dtype.
+std::string_view code_of(DType dtype) {
+  switch (dtype) {
+    case kBool: return "b1";
+    case kUInt8: return "u1";
+    case kInt8: return "i1";
+    case kInt16: return "i2";
+    case kInt32: return "i4";
+    case kInt64: return "i8";
+    case kFloat16: return "f2";
+    case kBFloat16: return "";
+    case kFloat32: return "f4";
+    case kFloat64: return "f8";
+  }
+  __builtin_unreachable();
+}
 
 struct Kind {
   char letter;
@@ -44,12 +58,13 @@ std::string dtype_name(std::string_view code) {
 DType dtype_described(std::string_view descr) {
   const bool has_order = descr.find_first_of("<>|=") == 0;
   const std::string_view code = descr.substr(has_order ? 1 : 0);
-  const auto* known = std::ranges::find(kCodes, code);
-  require(!code.empty() && known != std::end(kCodes),
-          "expected bool, uint8, int32, int64, float16, float32 or float64, got {} ('{}'); convert "
+  const auto* known = std::ranges::find(kAllDTypes, code, code_of);
+  require(!code.empty() && known != std::end(kAllDTypes),
+          "expected bool, uint8, int8, int16, int32, int64, float16, float32 or float64, got {} "
+          "('{}'); convert "
           "the array with astype",
           dtype_name(code), excerpt(descr));
-  return kAllDTypes[known - kCodes];
+  return *known;
 }
 
 // The part of Python's syntax that headers use.
@@ -163,7 +178,7 @@ FileBytes take(FileBytes& file, std::size_t count, const char* what) {
 }
 
 std::string header_for(const Spec& spec, bool fortran_order) {
-  const std::string_view code = kCodes[static_cast<int>(spec.dtype)];
+  const std::string_view code = code_of(spec.dtype);
   require(!code.empty(), "NumPy has no {}; convert the tensor with to(kFloat32)", spec.dtype);
   std::string shape;
   for (const int64_t size : spec.sizes) shape += text("{}, ", size);

@@ -14,8 +14,22 @@ namespace {
 
 constexpr std::size_t kLengthBytes = 8;
 constexpr const char* kMetadataKey = "__metadata__";
-// In the order of DType.
-constexpr std::string_view kDTypeNames[]{"BOOL", "U8", "I32", "I64", "F16", "BF16", "F32", "F64"};
+
+std::string_view code_of(DType dtype) {
+  switch (dtype) {
+    case kBool: return "BOOL";
+    case kUInt8: return "U8";
+    case kInt8: return "I8";
+    case kInt16: return "I16";
+    case kInt32: return "I32";
+    case kInt64: return "I64";
+    case kFloat16: return "F16";
+    case kBFloat16: return "BF16";
+    case kFloat32: return "F32";
+    case kFloat64: return "F64";
+  }
+  __builtin_unreachable();
+}
 
 // What the header says of one tensor.
 struct Entry {
@@ -143,7 +157,7 @@ std::string header_for(const std::vector<const Named*>& tensors,
   for (const Named* named : tensors) {
     const auto& [name, tensor] = *named;
     const int64_t end = checked_sum(offset, checked_product(tensor.numel(), tensor.element_size()));
-    header[name] = {{"dtype", kDTypeNames[static_cast<int>(tensor.dtype())]},
+    header[name] = {{"dtype", code_of(tensor.dtype())},
                     {"shape", tensor.sizes().vec()},
                     {"data_offsets", {offset, end}}};
     offset = end;
@@ -179,11 +193,11 @@ Safetensors read_safetensors(const FileBytes& file) {
     entry.expect(
         !contents.tensors.contains(entry.name) && !contents.unsupported.contains(entry.name),
         "a name of its own");
-    const auto* known = std::ranges::find(kDTypeNames, *entry.dtype);
-    if (known == std::end(kDTypeNames)) {
+    const auto* known = std::ranges::find(kAllDTypes, *entry.dtype, code_of);
+    if (known == std::end(kAllDTypes)) {
       contents.unsupported[entry.name] = *entry.dtype;
     } else {
-      contents.tensors[entry.name] = read_tensor(entry, kAllDTypes[known - kDTypeNames], data);
+      contents.tensors[entry.name] = read_tensor(entry, *known, data);
     }
   }
   return contents;

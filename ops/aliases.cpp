@@ -49,7 +49,7 @@ Tensor Tensor::new_full(const Dims& size, const Scalar& value, const TensorOptio
 // As in libtorch this is a view, which can be assigned to, so the index has to be read.
 Tensor Tensor::operator[](const Tensor& index) const {
   return blaming("operator[]", [&] {
-    require(index.dim() == 0 && detail::category(index.dtype()) == 1,
+    require(index.dim() == 0 && is_integer(index.dtype()),
             "expected a 0-dim integer tensor, got a {}; use index", index.spec());
     require(!index.is_meta() && !detail::thread_state.is_active(Key::Capture),
             "a view needs the index's value, which is not known in a capture or on Meta; use "

@@ -50,8 +50,9 @@ Value emit(const char* type, const Values& inputs, const Dims& sizes, Attributes
 
 Value cast(const Value& x, DType dtype) {
   if (!x || x.dtype == dtype) return x;
-  // A float outside uint8 wraps around, as an integer does.
-  const Value from = dtype == kUInt8 && is_floating(x.dtype) ? cast(x, kInt64) : x;
+  // A float outside a narrow integer's range wraps around, as an integer does.
+  const bool wraps = is_floating(x.dtype) && is_integer(dtype) && element_size(dtype) < 4;
+  const Value from = wraps ? cast(x, kInt64) : x;
   return emit_as(dtype, "Cast", {from}, x.sizes, {{"to", dtype}});
 }
 

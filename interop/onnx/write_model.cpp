@@ -21,10 +21,19 @@ constexpr int64_t kPage = 4096;
 constexpr int64_t kLongestList = kMaxRank * 2 * sizeof(int64_t);
 
 TensorProto::DataType element_type(DType dtype) {
-  constexpr TensorProto::DataType kTypes[]{
-      TensorProto::BOOL,    TensorProto::UINT8,    TensorProto::INT32, TensorProto::INT64,
-      TensorProto::FLOAT16, TensorProto::BFLOAT16, TensorProto::FLOAT, TensorProto::DOUBLE};
-  return kTypes[static_cast<int>(dtype)];
+  switch (dtype) {
+    case kBool: return TensorProto::BOOL;
+    case kUInt8: return TensorProto::UINT8;
+    case kInt8: return TensorProto::INT8;
+    case kInt16: return TensorProto::INT16;
+    case kInt32: return TensorProto::INT32;
+    case kInt64: return TensorProto::INT64;
+    case kFloat16: return TensorProto::FLOAT16;
+    case kBFloat16: return TensorProto::BFLOAT16;
+    case kFloat32: return TensorProto::FLOAT;
+    case kFloat64: return TensorProto::DOUBLE;
+  }
+  __builtin_unreachable();
 }
 
 void set_entry(onnx::StringStringEntryProto& entry, const std::string& key,

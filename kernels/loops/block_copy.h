@@ -3,7 +3,8 @@
 //
 // Within one dtype, bits move unchanged. Between dtypes, values convert as they do in libtorch on
 // x86, also where C++ leaves that undefined: integers wrap, a float that does not fit an int32 or
-// int64 becomes its lowest value, and a float reaches uint8 by way of int64.
+// int64 becomes its lowest value, and a float reaches uint8 by way of int64, and int8 or int16 by
+// way of int32.
 #pragma once
 
 #include <limpid/core/dtype.h>

@@ -6,7 +6,7 @@ const InnerLoop& inner_loop(Pointwise function, DType dtype) {
   // Only floating point is built for every level.
   const PointwiseLoops& loops =
       is_floating(dtype) ? table<PointwiseLoops>() : PointwiseLoops::at<Level::Baseline>();
-  return (*loops.by_dtype[static_cast<int>(dtype)])[static_cast<int>(function)];
+  return loops.for_dtype(dtype)[static_cast<int>(function)];
 }
 
 }  // namespace limpid::kernels

@@ -1,7 +1,7 @@
 // The arithmetic of pointwise operators: for each function and dtype, one loop over adjacent
 // elements.
 //
-// Loops exist for float64, float32, int64, int32 and uint8, as far as the function makes sense.
+// Loops exist for float64, float32 and the integers, as far as the function makes sense.
 // The 16-bit floats are computed in float32 and bools in uint8. Integers wrap around. An element's
 // result does not depend on its place in the run, and the result may overwrite an input exactly.
 #pragma once
@@ -61,7 +61,7 @@ struct InnerLoop {
 
 struct PointwiseLoops {
   using ForDType = std::array<InnerLoop, static_cast<int>(Pointwise::Count)>;
-  std::array<const ForDType*, std::size(kAllDTypes)> by_dtype;
+  const ForDType& (*for_dtype)(DType dtype);
 
   template <Level>
   static const PointwiseLoops& at();

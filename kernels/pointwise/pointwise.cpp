@@ -244,7 +244,9 @@ void gelu() {
 }  // namespace
 
 bool PointwisePlan::rounds(std::size_t k, const Spec& input) const {
-  if (!detail::is_half(dtype) || input.dtype == dtype || input.dtype <= kUInt8) return false;
+  if (!detail::is_half(dtype) || input.dtype == dtype) return false;
+  if (!is_floating(input.dtype) && detail::info(input.dtype).digits <= detail::info(dtype).digits)
+    return false;
   const bool is_factor = (function == P::Mul || function == P::Div) && k == 1 && input.rank() == 0;
   return !is_factor;
 }

@@ -159,12 +159,8 @@ void move(const Block& to, const Block& from, int64_t rows, int64_t columns) {
 }
 
 void move(const Block& to, const Block& from, int64_t rows, int64_t columns) {
-  switch (element_size(to.dtype)) {
-    case 1: return move<std::uint8_t>(to, from, rows, columns);
-    case 2: return move<std::uint16_t>(to, from, rows, columns);
-    case 4: return move<std::uint32_t>(to, from, rows, columns);
-    default: return move<std::uint64_t>(to, from, rows, columns);
-  }
+  visit_dtype(to.dtype,
+              [&]<class T>(T) { move<hwy::UnsignedFromSize<sizeof(T)>>(to, from, rows, columns); });
 }
 
 // ---- Converting values -------------------------------------------------------------------------
@@ -177,7 +173,10 @@ HWY_INLINE To converted(From value) {
     return To(static_cast<float>(value));
   } else if constexpr (std::is_floating_point_v<From> && dtype_of<To> == kUInt8) {
     return static_cast<To>(converted<int64_t>(value));
-  } else if constexpr (std::is_floating_point_v<From> && detail::category(dtype_of<To>) == 1) {
+  } else if constexpr (std::is_floating_point_v<From> && is_integer(dtype_of<To>) &&
+                       sizeof(To) < 4) {
+    return static_cast<To>(converted<std::int32_t>(value));
+  } else if constexpr (std::is_floating_point_v<From> && is_integer(dtype_of<To>)) {
     constexpr auto kLowest = static_cast<From>(std::numeric_limits<To>::min());
     return static_cast<To>(value > kLowest && value < -kLowest ? value : kLowest);
   } else {

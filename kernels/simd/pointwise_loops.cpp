@@ -18,10 +18,11 @@ constexpr std::uint8_t kSlow = 32;
 
 // ---- Arithmetic in which integers wrap around --------------------------------------------------
 
+// At least as wide as an int, to which C++ would otherwise promote it.
 template <class T>
 auto wrapping(T x) {
   if constexpr (std::is_integral_v<T>) {
-    return static_cast<std::make_unsigned_t<T>>(x);
+    return static_cast<std::make_unsigned_t<decltype(+x)>>(x);
   } else {
     return x;
   }
@@ -233,15 +234,18 @@ constexpr PointwiseLoops::ForDType loops_for() {
 template <class T>
 constexpr PointwiseLoops::ForDType kLoops = loops_for<T>();
 
+const PointwiseLoops::ForDType& for_dtype(DType dtype) {
+  return *visit_dtype(dtype, []<class T>(T) {
+    return &kLoops<std::conditional_t<detail::is_half(dtype_of<T>), float, Stored<T>>>;
+  });
+}
+
 }  // namespace
 }  // namespace simd
 
 template <Level>
 const PointwiseLoops& PointwiseLoops::at() {
-  using simd::kLoops;
-  static constexpr PointwiseLoops kTable{{&kLoops<std::uint8_t>, &kLoops<std::uint8_t>,
-                                          &kLoops<std::int32_t>, &kLoops<int64_t>, &kLoops<float>,
-                                          &kLoops<float>, &kLoops<float>, &kLoops<double>}};
+  static constexpr PointwiseLoops kTable{simd::for_dtype};
   return kTable;
 }
 template const PointwiseLoops& PointwiseLoops::at<Level::LIMPID_LEVEL>();

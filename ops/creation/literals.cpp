@@ -26,6 +26,7 @@ Literal::Literal(std::initializer_list<Literal> rows) : sizes_(rows.size()) {
       throw Error("tensor", text("expected rows of the same sizes, got {} and {}",
                                  rows.begin()->sizes_, row.sizes_));
     }
+    dtype_ = promote_types(dtype_.value_or(kBool), row.dtype());
     numbers_.insert(numbers_.end(), row.numbers_.begin(), row.numbers_.end());
   }
   if (rows.size() > 0) sizes_.append(rows.begin()->sizes_);

@@ -34,9 +34,8 @@ void require_probability(double p) {
 
 // The dtype holds every integer from `low` to `high` inclusive. Rounding would favour some.
 void require_holds(DType dtype, int64_t low, int64_t high) {
-  constexpr int kDigits[]{1, 8, 31, 63, 11, 8, 24, 53};
-  const int64_t most = (INT64_MAX >> (63 - kDigits[static_cast<int>(dtype)])) + is_floating(dtype);
-  const int64_t least = dtype <= kUInt8 ? 0 : -most - !is_floating(dtype);
+  const int64_t most = (INT64_MAX >> (63 - detail::info(dtype).digits)) + is_floating(dtype);
+  const int64_t least = is_signed(dtype) ? -most - !is_floating(dtype) : 0;
   require(low >= least && high <= most,
           "{} does not hold every integer from {} to {}; use a wider dtype", dtype, low, high);
 }

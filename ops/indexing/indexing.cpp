@@ -17,8 +17,8 @@ namespace {
 using OperandList = detail::SmallVector<Tensor, 8>;
 
 void check_index(const Tensor& index, const Dims& self, std::size_t dim) {
-  require(!index.is_floating_point(), "expected indices of int64, int32 or bool, got {}",
-          index.dtype());
+  require(index.dtype() == kInt64 || index.dtype() == kInt32 || is_mask(index),
+          "expected indices of int64, int32 or bool, got {}", index.dtype());
   if (!is_mask(index)) return;
   require(index.dim() > 0, "expected a mask with at least one dimension; unsqueeze it");
   require(index.sizes() == self.slice(dim, index.dim()),

@@ -39,7 +39,8 @@ struct Nonzero {
   Spec shape(Operands in) const { return {Dims{0, in[0].dim()}, kInt64}; }
 };
 
-inline bool is_mask(const Tensor& index) { return index.defined() && index.dtype() <= kUInt8; }
+constexpr bool is_mask_dtype(DType dtype) { return dtype == kBool || dtype == kUInt8; }
+inline bool is_mask(const Tensor& index) { return index.defined() && is_mask_dtype(index.dtype()); }
 inline int64_t dimensions_taken(const Tensor& index) { return is_mask(index) ? index.dim() : 1; }
 
 /// The sizes of `self[indices]`, and where they come from. Refuses indices that do not fit.

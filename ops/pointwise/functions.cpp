@@ -2,6 +2,7 @@
 #include <limpid/dispatch/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
+#include "ops/creation/factories.h"
 #include "ops/pointwise/pointwise.h"
 
 #include <cmath>
@@ -153,7 +154,7 @@ Tensor where(const Tensor& condition, const Scalar& self, const Tensor& other) {
 }
 
 Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other) {
-  const DType dtype = std::min(promote_types(self.dtype(), other.dtype()), kFloat32);
+  const DType dtype = promote_types(default_dtype(self), default_dtype(other));
   return blaming("where", [&] {
     return where(condition, scalar_tensor(self, dtype), scalar_tensor(other, dtype));
   });

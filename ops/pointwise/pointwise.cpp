@@ -121,7 +121,7 @@ DType gives::power(const Tensor& self, const Scalar& exponent) {
   require(is_floating(dtype) || exponent.to<int64_t>() >= 0,
           "cannot raise integers to the negative power {}; convert them to floating point",
           exponent);
-  if (dtype < kFloat32) exponent.require_fits(dtype);
+  if (!is_floating(dtype) || detail::is_half(dtype)) exponent.require_fits(dtype);
   return dtype;
 }
 
@@ -134,12 +134,13 @@ Spec AddScalar::shape(Operands in) const {
 }
 
 Spec Sub::shape(Operands in) const {
-  not_bool(std::min(in[0].dtype(), in[1].dtype()));
+  for (const Tensor& operand : in) not_bool(operand.dtype());
   return Add{alpha}.shape(in);
 }
 
 Spec SubScalar::shape(Operands in) const {
-  not_bool(std::min(in[0].dtype(), other.dtype()));
+  not_bool(in[0].dtype());
+  not_bool(other.dtype());
   return AddScalar{other, alpha}.shape(in);
 }
 

@@ -225,17 +225,26 @@ TEST(Printing, WrapsLongRows) {
 }
 
 TEST(Promotion, TwoTensorsMeetInTheNarrowestDTypeThatHoldsBoth) {
-  constexpr DType u8 = kUInt8, i32 = kInt32, i64 = kInt64, f16 = kFloat16, b16 = kBFloat16,
-                  f32 = kFloat32, f64 = kFloat64;
-  constexpr DType kExpected[8][8]{
-      {kBool, u8, i32, i64, f16, b16, f32, f64}, {u8, u8, i32, i64, f16, b16, f32, f64},
-      {i32, i32, i32, i64, f16, b16, f32, f64},  {i64, i64, i64, i64, f16, b16, f32, f64},
-      {f16, f16, f16, f16, f16, f32, f32, f64},  {b16, b16, b16, b16, f32, b16, f32, f64},
-      {f32, f32, f32, f32, f32, f32, f32, f64},  {f64, f64, f64, f64, f64, f64, f64, f64}};
-  for (int a = 0; a < 8; ++a) {
-    for (int b = 0; b < 8; ++b) {
-      const Tensor product = ones({1}, kAllDTypes[a]) * ones({1}, kAllDTypes[b]);
-      EXPECT_EQ(product.dtype(), kExpected[a][b]) << kAllDTypes[a] << " * " << kAllDTypes[b];
+  constexpr DType b = kBool, u8 = kUInt8, i8 = kInt8, i16 = kInt16, i32 = kInt32, i64 = kInt64,
+                  f16 = kFloat16, b16 = kBFloat16, f32 = kFloat32, f64 = kFloat64;
+  // The first row and column also name the operands.
+  // clang-format off
+  constexpr DType kExpected[][std::size(kAllDTypes)]{
+      {b,   u8,  i8,  i16, i32, i64, f16, b16, f32, f64},
+      {u8,  u8,  i16, i16, i32, i64, f16, b16, f32, f64},
+      {i8,  i16, i8,  i16, i32, i64, f16, b16, f32, f64},
+      {i16, i16, i16, i16, i32, i64, f16, b16, f32, f64},
+      {i32, i32, i32, i32, i32, i64, f16, b16, f32, f64},
+      {i64, i64, i64, i64, i64, i64, f16, b16, f32, f64},
+      {f16, f16, f16, f16, f16, f16, f16, f32, f32, f64},
+      {b16, b16, b16, b16, b16, b16, f32, b16, f32, f64},
+      {f32, f32, f32, f32, f32, f32, f32, f32, f32, f64},
+      {f64, f64, f64, f64, f64, f64, f64, f64, f64, f64}};
+  // clang-format on
+  for (const auto& row : kExpected) {
+    for (std::size_t column = 0; column < std::size(row); ++column) {
+      const Tensor product = ones({1}, row[0]) * ones({1}, kExpected[0][column]);
+      EXPECT_EQ(product.dtype(), row[column]) << row[0] << " * " << kExpected[0][column];
       EXPECT_THAT(product, HasValues({1}));
     }
   }

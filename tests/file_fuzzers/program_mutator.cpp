@@ -16,8 +16,8 @@ constexpr std::int64_t kNumbers[]{
     -65,       -3,        -2,        -1,        0,         1,         2,         3,
     4,         7,         8,         64,        65,        255,       1000,      INT32_MAX,
     INT32_MIN, 1LL << 32, 1LL << 56, 1LL << 61, 1LL << 62, INT64_MAX, INT64_MIN, -INT64_MAX};
-constexpr const char* kDTypes[]{"bool",    "uint8",    "int32",   "int64",
-                                "float16", "bfloat16", "float32", "float64"};
+constexpr const char* kDTypes[]{"bool",  "uint8",   "int8",     "int16",   "int32",
+                                "int64", "float16", "bfloat16", "float32", "float64"};
 
 class Mutator {
  public:

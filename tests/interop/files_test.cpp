@@ -219,7 +219,7 @@ TEST_F(SafetensorsFile, WhatIsNoRegularFileIsRefused) {
 TEST_F(ShardedCheckpoint, LoadsFromItsIndexOrItsFolder) {
   save_safetensors(folder / "1.safetensors", {{"a", ones({1})}}, {{"format", "pt"}});
   folder.write("2.safetensors", safetensors_file("{" + entry("b", "F32", "1", "0,4") + "," +
-                                                     entry("c", "I8", "1", "4,5") + "}",
+                                                     entry("c", "F4", "2", "4,5") + "}",
                                                  bytes_of({2}) + "c"));
   const fs::path index = folder.write("model.safetensors.index.json", R"({
     "metadata": {"total_size": 9},
@@ -346,7 +346,7 @@ TEST_F(NpyFile, BadFileIsRefusedWithItsNameAndTheCause) {
       {npy_file("{}"), "expected descr, fortran_order and shape"},
       {npy_file("{'other': 1}"), "unknown key 'other'"},
       {npy_file(repeated(" ", 2000000), "", 2), "at most 1048576 bytes"},
-      {with("'<i2'", "(2,)"), "got int16 ('<i2')"},
+      {with("'<u8'", "(2,)"), "got uint64 ('<u8')"},
       {with("'<c8'", "()"), "got complex64"},
       {with("'|O'", "()"), "got object"},
       {with("''", "()"), "unknown dtype"},

@@ -44,7 +44,7 @@ Value index_add(S s) {
 
 // ---- With a list of indices --------------------------------------------------------------------
 
-bool is_mask(const Value& index) { return index && index.dtype <= kUInt8; }
+bool is_mask(const Value& index) { return index && ops::is_mask_dtype(index.dtype); }
 
 // What the first operand's `indices` select.
 class Selected {

@@ -11,16 +11,10 @@ class Literal {
   Literal() : sizes_{0} {}
   Literal(std::initializer_list<Literal> rows);
   template <std::convertible_to<Scalar> T>
-  Literal(T number) : numbers_{Scalar(number)} {}
+  Literal(T number) : dtype_(dtype_for<T>()), numbers_{Scalar(number)} {}
   template <std::convertible_to<Scalar> T>
   Literal(const std::vector<T>& numbers)
-      : sizes_(numbers.size()), numbers_(numbers.begin(), numbers.end()) {
-    if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, std::uint8_t>) {
-      dtype_ = dtype_of<T>;
-    } else if constexpr (std::is_integral_v<T>) {
-      dtype_ = kInt64;
-    }
-  }
+      : dtype_(dtype_for<T>()), sizes_(numbers.size()), numbers_(numbers.begin(), numbers.end()) {}
 
   const Dims& sizes() const { return sizes_; }
   const std::vector<Scalar>& numbers() const { return numbers_; }
@@ -28,12 +22,27 @@ class Literal {
   DType dtype() const;
 
  private:
-  std::optional<DType> dtype_;
+  // As in libtorch, only `int` and `double` give way to the default dtype of their category.
+  template <class T>
+  static constexpr std::optional<DType> dtype_for() {
+    if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, std::uint8_t> ||
+                  std::is_same_v<T, std::int8_t> || std::is_same_v<T, std::int16_t> ||
+                  std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>) {
+      return dtype_of<T>;
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      return std::is_integral_v<T> ? kInt64 : kFloat32;
+    } else {
+      return std::nullopt;
+    }
+  }
+
+  std::optional<DType> dtype_;  // Empty if the numbers decide.
   Dims sizes_;
   std::vector<Scalar> numbers_;
 };
 
-/// `tensor({{1, 2}, {3, 4}})`. Without a dtype, integers give int64 and floats float32.
+/// `tensor({{1, 2}, {3, 4}})`. Without a dtype, `int` and `int64_t` give int64, `float` and
+/// `double` give float32, and a narrower type such as `uint8_t` gives its own dtype.
 Tensor tensor(const Literal& data, const TensorOptions& options = {});
 
 /// A tensor on the caller's memory, with no copy; float32 unless `options` say otherwise. Without a
