@@ -56,19 +56,31 @@ if(LIMPID_BUILD_EXAMPLES)
   add_dependencies(examples_tests convnet gpt2 replay resnet)
 endif()
 
-# The manual's code, and its operator reference.
+# Adds a test for each page of the manual in a folder, which runs the page's code.
+function(limpid_add_pages target folder)
+  file(GLOB pages CONFIGURE_DEPENDS ${folder}/README.md ${folder}/docs/*.md)
+  if(NOT TARGET limpid::onnx)
+    list(FILTER pages EXCLUDE REGEX "/onnx\\.md$")
+  endif()
+  set(source ${target}_pages.cpp)
+  add_custom_command(OUTPUT ${source} DEPENDS docs/extract.awk ${pages}
+    COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/docs/extract.awk ${pages} > ${source})
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -Wno-unused)
+  target_sources(${target} PRIVATE ${source})
+  target_link_libraries(${target} PRIVATE Eigen3::Eigen $<TARGET_NAME_IF_EXISTS:limpid::onnx>)
+  target_include_directories(${target} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+endfunction()
+
 limpid_test(docs docs)
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
-if(NOT TARGET limpid::onnx)
-  list(FILTER pages EXCLUDE REGEX "/onnx\\.md$")
-endif()
-add_custom_command(OUTPUT pages.cpp DEPENDS docs/extract.awk ${pages}
-  COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/docs/extract.awk ${pages} > pages.cpp)
-set_source_files_properties(pages.cpp PROPERTIES COMPILE_OPTIONS -Wno-unused)
-target_sources(docs_tests PRIVATE pages.cpp)
+limpid_add_pages(docs_tests ${PROJECT_SOURCE_DIR})
 target_compile_definitions(docs_tests PRIVATE DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")
-target_link_libraries(docs_tests PRIVATE Eigen3::Eigen $<TARGET_NAME_IF_EXISTS:limpid::onnx>)
-target_include_directories(docs_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+
+set(LIMPID_OLD_MANUAL "" CACHE PATH "A folder with an earlier README.md and docs/, to test")
+if(LIMPID_OLD_MANUAL)
+  add_executable(old_manual_tests EXCLUDE_FROM_ALL)
+  limpid_add_pages(old_manual_tests ${LIMPID_OLD_MANUAL})
+  target_link_libraries(old_manual_tests PRIVATE limpid::limpid seeding GTest::gmock_main)
+endif()
 
 # Sample calls of every operator, for any program that is to cover them all.
 add_library(operator_table STATIC operators/table/rows.cpp operators/table/sample.cpp)
@@ -88,6 +100,31 @@ foreach(program run_cases check_refusals)
   add_executable(${program} conformance/${program}.cpp)
   target_link_libraries(${program} PRIVATE conformance)
 endforeach()
+
+# A script among the tests, selected with `ctest -L label`.
+find_package(Python3 3.10 REQUIRED)
+function(limpid_script_test name label script)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT LIMPID_VERIFY=1)
+endfunction()
+limpid_script_test(conformance conformance conformance/compare.py
+  $<TARGET_FILE_DIR:run_cases> ${CMAKE_CURRENT_SOURCE_DIR}/conformance/sample.jsonl.xz)
+limpid_script_test(compare tools conformance/compare_test.py)
+limpid_script_test(fetch tools tools/fetch_test.py)
+
+# For `./dev faults`: self-checking programs from outside the repository.
+set(LIMPID_FAULTS "" CACHE PATH "A folder whose .cpp files become the programs faults_NAME")
+if(LIMPID_FAULTS)
+  file(GLOB programs CONFIGURE_DEPENDS ${LIMPID_FAULTS}/*.cpp)
+  foreach(program IN LISTS programs)
+    cmake_path(GET program STEM name)
+    add_executable(faults_${name} EXCLUDE_FROM_ALL ${program})
+    target_compile_options(faults_${name} PRIVATE -w)
+    target_include_directories(faults_${name} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+    target_link_libraries(faults_${name} PRIVATE limpid::onnx Eigen3::Eigen)
+    set_target_properties(faults_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endforeach()
+endif()
 
 if(TARGET limpid::onnx)
   find_package(Protobuf REQUIRED)
