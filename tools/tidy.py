@@ -23,6 +23,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
 PASSED = ROOT / "build/lint/passed"
+OWN_HEADERS = f"^{re.escape(str(ROOT))}/"
 LONGEST_JOIN = 24
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)', re.MULTILINE)
@@ -83,7 +84,8 @@ def stamp_of(source: Source) -> Path:
 
 
 def clang_tidy(path: Path, join: list[Source]) -> tuple[bool, str]:
-    command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(path), "--", *join[0].flags]
+    command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", f"--header-filter={OWN_HEADERS}"]
+    command += [str(path), "--", *join[0].flags]
     command += [*(f"-iquote{source.path.parent}" for source in join), "-ferror-limit=0"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     return done.returncode == 0, done.stdout or done.stderr
