@@ -1,238 +1,103 @@
-// Captures the bodies, calls one pure node, and writes back what they wrote.
+// Branches and loops as plain C++, wherever their predicates can be read.
 #include <limpid/graph/control_flow.h>
 
+#include <limpid/dispatch/functions.h>
 #include "core/check.h"
-#include "core/layouts.h"
 #include "dispatch/handlers.h"
-#include "graph/control_flow/derivatives.h"
+#include "graph/control_flow/capture.h"
 
 namespace limpid::detail {
 namespace {
 
-using Repeats = BodyTracer::Repeats;
+bool is_capturing() { return thread_state.is_active(Key::Capture); }
 
-// As the code around the operator sees them.
-Tensors operands_of(std::initializer_list<const Leaves*> groups) {
-  Tensors tensors;
-  for (const Leaves* group : groups) {
-    for (const Tensor& tensor : group->tensors) tensors.push_back(stand_in(tensor));
+// A graph's node cannot return an alias of its operand, and both ways must agree.
+Tensors fresh_copies(const Leaves& leaves) {
+  Tensors copies;
+  for (const Tensor& each : leaves.tensors) {
+    copies.push_back(each.defined() ? alias_copy(each) : each);
   }
-  return tensors;
+  return copies;
 }
 
-std::string summary(const Leaves& leaves) {
-  std::string all;
-  for (const Tensor& tensor : leaves.tensors) {
-    all += (all.empty() ? "" : ", ") + (tensor.defined() ? to_string(tensor.spec()) : "undefined");
+int64_t count_rows(const Leaves& xs) {
+  require(!xs.tensors.empty(), "expected a tensor to take rows of");
+  for (const Tensor& each : xs.tensors) {
+    require(each.defined(), "expected tensors, got an undefined one");
+    require(each.dim() > 0, "expected a tensor with rows, got a 0-dim one");
+    if (each.size(0) == xs.tensors[0].size(0)) continue;
+    fail("expected as many rows in each tensor, got {}", summary(xs));
   }
-  return "(" + all + ")";
+  return xs.tensors[0].size(0);
 }
 
-// Taken while the tensors can still be looked at.
-struct Outline {
-  explicit Outline(const Leaves& leaves)
-      : structure(leaves.structure()), tensors(summary(leaves)) {}
-
-  void require_same(const Outline& other, std::string_view op, const char* what) const {
-    if (tensors != other.tensors)
-      throw Error(op, text("expected {}, got {} and {}", what, tensors, other.tensors));
-    if (structure == other.structure) return;
-    throw Error(op, text("expected {}, also in all but tensors, got ( {}) and ( {})", what,
-                         structure, other.structure));
-  }
-
-  std::string structure, tensors;
-};
-
-Tensor as_predicate(std::string_view op, const Tensor& pred) {
-  if (!pred.defined() || pred.numel() != 1) {
-    throw Error(op,
-                text("expected a predicate with one element, got {}", summary(leaves_of(pred))));
-  }
-  return pred.to(kBool);
-}
-
-/// The carried values of a loop. In the plain loop the first is the initial tensor itself, and each
-/// later one is whatever tensor the body returned, which matters to those that are written.
-class Carried {
+/// What each iteration of a scan returns, to be stacked.
+class Stacks {
  public:
-  Carried(std::string_view op, const Leaves& initial, Operands operands)
-      : op_(op), form_(initial), initial_(operands.first(initial.tensors.size())) {
-    for (const Tensor& tensor : operands) {
-      if (!tensor.defined()) throw Error(op, "expected tensors, got an undefined one");
+  void add(const Leaves& results) {
+    if (!structure_) {
+      structure_ = results.structure();
+      rows_.resize(results.tensors.size());
+    }
+    require(results.structure() == *structure_,
+            "expected each iteration to give results of one form, got ( {}) and ( {})", *structure_,
+            results.structure());
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      const Tensor& y = results.tensors[i];
+      require(y.defined(), "expected a tensor as result {}, got an undefined one", i);
+      // A later iteration may write to it, unless nothing else can see it.
+      rows_[i].push_back(is_sole_handle(y) ? y : alias_copy(y));
     }
   }
 
-  Tensors add_to(BodyTracer& tracer) const {
-    Tensors stand_ins;
-    for (const Tensor& tensor : initial_) stand_ins.push_back(tracer.add_carried(tensor));
-    return stand_ins;
-  }
-
-  /// Takes what the body returned, and gives its tensors.
-  Tensors advance(BodyTracer& tracer, const Leaves& returned) {
-    form_.require_same(Outline(returned), op_, "the carried values to stay as they are");
-    Tensors next;
-    for (const Tensor& tensor : returned.tensors) next.push_back(tracer.lift(tensor));
-    for (std::size_t i = 0; i < next.size(); ++i) {
-      Place& place = places_.emplace_back();
-      place.stays = next[i].is_alias_of(tracer.stand_in(i)) &&
-                    same_elements(next[i].spec(), tracer.stand_in(i).spec()) &&
-                    next[i].requires_grad() == tracer.stand_in(i).requires_grad();
-      for (std::size_t j = 0; j < next.size(); ++j) {
-        place.is_shared |= j != i && next[i].is_alias_of(next[j]);
-      }
-      for (std::size_t j = 0; j < tracer.port_count() && !place.stays; ++j) {
-        if (!next[i].is_alias_of(tracer.stand_in(j))) continue;
-        place.is_shared = true;
-        if (tracer.port(j).kind == Port::Kind::Outer) place.outer = tracer.port(j).outside;
-      }
-    }
-    pass_on_writes(tracer);
-    return next;
-  }
-
-  void pass_on_writes(BodyTracer& tracer) const {
-    for (std::size_t i = 0; i < places_.size(); ++i) {
-      if (!places_[i].stays && tracer.is_written(i)) tracer.pass_on_first_write(i);
-    }
-  }
-
-  void require_unshared(const ControlState& state) const {
-    for (std::size_t i = 0; i < places_.size(); ++i) {
-      bool is_written = places_[i].is_shared && state.is_written(i);
-      for (std::size_t j = state.carried(); j < state.size(); ++j) {
-        is_written |= state.operands()[j].is_same(places_[i].outer);
-      }
-      require(!is_written,
-              "cannot carry a write to carried value {} ({}), for the body returns a tensor there "
-              "that shares memory with another; return a clone",
-              i, initial_[i].spec());
-    }
-  }
-
-  /// For `ControlState::write_back`, from the loop's last state.
-  Tensors new_values(const ControlState& state, const Tensors& last) const {
-    Tensors values(state.operands().size());
-    for (std::size_t i = 0; i < state.size(); ++i) {
-      if (i >= places_.size() || (places_[i].stays && state.is_written(i))) values[i] = last[i];
-    }
-    return values;
+  Tensors stacked() const {
+    Tensors stacks;
+    for (const Tensors& rows : rows_) stacks.push_back(stack(rows).contiguous());
+    return stacks;
   }
 
  private:
-  struct Place {
-    /// Whether the body returns the tensor that it was given.
-    bool stays = false;
-    bool is_shared = false;
-    /// The outer tensor that the body returns here, or a view of.
-    Tensor outer;
-  };
-
-  std::string_view op_;
-  Outline form_;
-  Operands initial_;
-  std::vector<Place> places_;
+  std::optional<std::string> structure_;
+  std::vector<Tensors> rows_;
 };
-
-ControlState gather(std::string_view op, std::initializer_list<const Body*> bodies,
-                    Operands named) {
-  return blaming(op, [&] { return ControlState(bodies, named); });
-}
 
 }  // namespace
 
 Tensors cond_flat(const Tensor& pred, FunctionRef<Leaves()> if_true, FunctionRef<Leaves()> if_false,
                   const Leaves& operands) {
-  constexpr std::string_view kOp = "cond";
-  const Tensor truth = as_predicate(kOp, pred);
-  const Tensors named = operands_of({&operands});
-  std::optional<Outline> form;
-  const auto capture = [&](FunctionRef<Leaves()> branch) {
-    BodyTracer tracer(kOp, Repeats::Never, named);
-    const Leaves results = branch();
-    if (!form) form.emplace(results);
-    form->require_same(Outline(results), kOp, "the branches to agree in their results");
-    return blaming(kOp, [&] {
-      return tracer.conclude({results.tensors.begin(), results.tensors.end()});
-    });
-  };
-  const Body first = capture(if_true), second = capture(if_false);
-  const ControlState state = gather(kOp, {&first, &second}, named);
-  Tensors results = call_cond(truth, state, state.arrange(first, first.results),
-                              state.arrange(second, first.results));
-  blaming(kOp, [&] { state.write_back({results.begin() + first.results, results.end()}); });
-  results.resize(first.results);
-  return results;
+  require_predicate("cond", pred);
+  if (is_capturing() || pred.is_meta()) return capture_cond(pred, if_true, if_false, operands);
+  return fresh_copies(pred.item<bool>() ? if_true() : if_false());
 }
 
 Tensors while_loop_flat(FunctionRef<Tensor(Operands)> test, FunctionRef<Leaves(Operands)> body,
-                        const Leaves& initial) {
-  constexpr std::string_view kOp = "while_loop";
-  const Tensors named = operands_of({&initial});
-  Carried carried(kOp, initial, named);
-  const Body step = [&] {
-    BodyTracer tracer(kOp, Repeats::WithOthers, named);
-    const Tensors next = carried.advance(tracer, body(carried.add_to(tracer)));
-    return blaming(kOp, [&] { return tracer.conclude(next); });
-  }();
-  const Body check = [&] {
-    BodyTracer tracer(kOp, Repeats::WithOthers, named);
-    Tensors results = carried.add_to(tracer);
-    const Tensor pred = as_predicate(kOp, test(results));
-    results.insert(results.begin(), pred);
-    carried.pass_on_writes(tracer);
-    return blaming(kOp, [&] { return tracer.conclude(results); });
-  }();
-  const ControlState state = gather(kOp, {&step, &check}, named);
-  blaming(kOp, [&] { carried.require_unshared(state); });
-  Tensors last = call_while_loop(state, state.arrange(check, check.results),
-                                 state.arrange(step, step.results));
-  blaming(kOp, [&] { state.write_back(carried.new_values(state, last)); });
-  last.resize(named.size());
-  return last;
+                        const Leaves& carried) {
+  if (is_capturing()) return capture_while_loop(test, body, carried);
+  for (Leaves state = carried;; state = body(state.tensors)) {
+    const Tensor pred = test(state.tensors);
+    require_predicate("while_loop", pred);
+    if (pred.is_meta()) return capture_while_loop(test, body, state);
+    if (!pred.item<bool>()) return fresh_copies(state);
+  }
 }
 
-Tensors scan_flat(std::string_view op, FunctionRef<std::pair<Leaves, Leaves>(Operands)> body,
-                  const Leaves& initial, const Leaves& xs, const Leaves& operands) {
-  const Tensors named = operands_of({&initial, &xs, &operands});
-  const std::size_t count = initial.tensors.size();
-  const Operands rows = Operands(named).subspan(count, xs.tensors.size());
-  Carried carried(op, initial, Operands(named).first(count + rows.size()));
-  blaming(op, [&] {
-    require(!rows.empty(), "expected a tensor to take rows of");
-    for (const Tensor& each : rows) {
-      require(each.dim() > 0, "expected a tensor with rows, got a 0-dim one");
-      require(each.size(0) == rows[0].size(0), "expected as many rows in each tensor, got {}",
-              summary(xs));
-    }
-  });
-  std::size_t stacked = 0;
-  const Body step = [&] {
-    BodyTracer tracer(op, Repeats::Alone, named);
-    Tensors parameters = carried.add_to(tracer);
-    for (const Tensor& each : rows) parameters.push_back(tracer.add_row(each));
-    const auto [next, ys] = body(parameters);
-    Tensors results = carried.advance(tracer, next);
-    results.insert(results.end(), ys.tensors.begin(), ys.tensors.end());
-    stacked = ys.tensors.size();
-    // A row that was written is stacked like a result, and the stack is written back.
-    for (std::size_t i = count; i < parameters.size(); ++i) {
-      if (tracer.is_written(i)) results.push_back(tracer.stand_in(i));
-    }
-    return blaming(op, [&] { return tracer.conclude(results); });
-  }();
-  const ControlState state = gather(op, {&step}, named);
-  blaming(op, [&] { carried.require_unshared(state); });
-  Tensors results = call_scan(state, state.arrange(step, count));
-  Tensors values = carried.new_values(state, results);
-  for (std::size_t i = state.size(), next = i + stacked; i < state.size() + rows.size(); ++i) {
-    if (state.is_written(i)) values[i] = results[next++];
+ScanResults scan_flat(std::string_view op, ScanBody body, const Leaves& carried, const Leaves& xs,
+                      const Leaves& operands, bool stacks) {
+  const int64_t count = blaming(op, [&] { return count_rows(xs); });
+  if (count == 0) {
+    return {fresh_copies(carried), stacks ? empty_stacks(op, body, carried, xs) : Tensors()};
   }
-  blaming(op, [&] { state.write_back(values); });
-  results.resize(state.size() + stacked);
-  results.erase(results.begin() + count, results.begin() + state.size());
-  return results;
+  if (is_capturing()) return capture_scan(op, body, carried, xs, operands);
+  Leaves state = carried;
+  Stacks results;
+  for (int64_t i = 0; i < count; ++i) {
+    Results rows;
+    for (const Tensor& x : xs.tensors) rows.push_back(x.select(0, i));
+    std::pair<Leaves, Leaves> next = body(state.tensors, rows);
+    state = std::move(next.first);
+    blaming(op, [&] { results.add(next.second); });
+  }
+  return {fresh_copies(state), blaming(op, [&] { return results.stacked(); })};
 }
 
 }  // namespace limpid::detail

@@ -28,6 +28,13 @@ void Leaves::add_count(std::size_t count) {
   text_.append(std::string_view(digits, std::to_chars(digits, std::end(digits), count).ptr));
 }
 
+void require_structure(const Leaves& expected, const Leaves& given) {
+  require(expected.structure() == given.structure() ||
+              expected.structure() == text("[1 {}] ", given.structure()),
+          "expected a result of the form ( {}), got ( {})", expected.structure(),
+          given.structure());
+}
+
 void require_same_leaves(const Leaves& before, const Leaves& after) {
   if (before.structure() == after.structure() &&
       std::ranges::equal(before.tensors, after.tensors,

@@ -40,6 +40,9 @@ struct Nodes {
 
 class ControlFlow : public EveryWay {
  protected:
+  static bool captures() {
+    return GetParam() == "exported" || GetParam() == "saved" || GetParam() == "frozen";
+  }
   static void expect_plain(const Tensors& inputs, auto program) {
     expect_like([&](const Tensors& in) -> Tensors { return program(Plain(), in); },
                 [&](const Tensors& in) -> Tensors { return program(Nodes(), in); }, inputs);
@@ -196,6 +199,7 @@ TEST_P(ControlFlow, NoRowsGiveAnEmptyResultOfTheRightShape) {
 }
 
 TEST_P(ControlFlow, WriteThatCannotBeCarriedIsRefusedByName) {
+  if (!captures()) GTEST_SKIP() << "a plain loop can write anything";
   EXPECT_THAT(
       refusal_of(
           [](const Tensors& in) {
@@ -225,6 +229,7 @@ TEST_P(ControlFlow, WriteThatCannotBeCarriedIsRefusedByName) {
 }
 
 TEST_P(ControlFlow, ShapesThatDifferAreRefusedWithBothShown) {
+  if (!captures()) GTEST_SKIP() << "plain code may change its sizes";
   const auto same = [](const Tensor& x) { return x; };
   const auto total = [](const Tensor& x) { return x.sum(); };
   EXPECT_EQ(

@@ -9,6 +9,11 @@ namespace limpid::test {
 namespace {
 
 Tensor leaf(double value) { return tensor(value, requires_grad()); }
+/// What an export says to a `cond` with this for both branches.
+std::string refusal_in_cond(const auto& branch, const Tensor& x) {
+  const auto function = [&](const Tensor& given) { return cond(given > 0, branch, branch, given); };
+  return refusal([&] { export_program(function, x); });
+}
 Tensor times_five(const Tensor& gradient) { return gradient * 5; }
 
 TEST(CaptureLimits, HookOrRetainedGradientThatIsLeftOnAnInput) {
@@ -17,7 +22,7 @@ TEST(CaptureLimits, HookOrRetainedGradientThatIsLeftOnAnInput) {
   const auto expected = HasSubstr("cannot leave a hook or retain_grad on");
   EXPECT_THAT(refusal([&] { export_program(hooking, leaf(1)); }), expected);
   EXPECT_THAT(refusal([&] { export_program(retaining, leaf(1) * 2); }), expected);
-  EXPECT_THAT(refusal([&] { cond(tensor(true), hooking, hooking, leaf(1)); }), expected);
+  EXPECT_THAT(refusal_in_cond(hooking, leaf(1)), expected);
 
   const Tensor x = leaf(1);
   compile([&](const Tensor& given) { return hooking(given.alias()); })(x).backward();
@@ -31,7 +36,7 @@ TEST(CaptureLimits, GradientThatIsTakenInsideGoesThroughTheInputsHooks) {
     EXPECT_THAT(compiled(x), HasValues({2}));
     x.register_hook(times_five);
     EXPECT_THAT(compiled(x), HasValues({10}));
-    EXPECT_THAT(refusal([&] { cond(tensor(true), slope, slope, x); }), HasSubstr("has a hook"));
+    EXPECT_THAT(refusal_in_cond(slope, x), HasSubstr("has a hook"));
   }
 }
 
@@ -47,8 +52,9 @@ TEST(CaptureLimits, RecursionThroughCond) {
     return cond(
         n > 1, [&] { return n * factorial(n - 1); }, [&] { return n.clone(); });
   };
-  EXPECT_THAT(refusal([&] { factorial(tensor(3)); }), HasSubstr("nested at most 64 deep"));
-  EXPECT_THAT(ones(1) + 1, HasValues({2}));
+  EXPECT_THAT(refusal([&] { export_program(factorial, tensor(3)); }),
+              HasSubstr("nested at most 64 deep"));
+  EXPECT_THAT(factorial(tensor(3)), HasValues({6}));
 }
 
 TEST(CaptureLimits, PlainArgumentIsNotRoundedToItsExample) {
@@ -79,10 +85,10 @@ TEST(CaptureLimits, EachOtherRefusalGivesTheWayOut) {
               HasSubstr("call backward outside"));
   EXPECT_THAT(refusal_of([&](const Tensor& x) { from_blob(&memory, 1).add_(x); }, ones(1)),
               HasSubstr("call from_blob before it"));
-  EXPECT_THAT(refusal([] {
-                map([](const Tensor& row) { return row.as_strided(1, 1); }, ones({2, 2}));
-              }),
-              HasSubstr("clone it first"));
+  const auto addressing = [](const Tensor& xs) {
+    return map([](const Tensor& row) { return row.as_strided(1, 1); }, xs);
+  };
+  EXPECT_THAT(refusal_of(addressing, ones({2, 2})), HasSubstr("clone it first"));
 }
 
 }  // namespace

@@ -1,8 +1,7 @@
-// Branches and loops that capture as one node; see docs/control-flow.md.
+// Branches and loops that an export can capture; see docs/control-flow.md.
 //
-// In every mode, eager included, a body runs once as C++, on stand-ins, and its graph is what runs
-// for each iteration. So it cannot read elements, and its C++ side effects (a counter in a lambda)
-// happen once. Its writes to tensors happen as in the plain loop or `if`. Results are fresh.
+// Outside an export or a frozen function each is the plain `if` or loop. Inside one it becomes one
+// node of the graph. Either way the results are fresh and contiguous.
 //
 // Wherever a tensor can stand, so can a vector, tuple or struct of them.
 #pragma once
@@ -15,21 +14,19 @@ namespace detail {
 
 using Tensors = std::vector<Tensor>;
 
+/// Takes the carried tensors and one row of each of `xs`, and gives the next carry and a result.
+using ScanBody = FunctionRef<std::pair<Leaves, Leaves>(Operands carried, Operands rows)>;
+struct ScanResults {
+  Tensors carried, stacked;
+};
+
 Tensors cond_flat(const Tensor& pred, FunctionRef<Leaves()> if_true, FunctionRef<Leaves()> if_false,
                   const Leaves& operands);
 Tensors while_loop_flat(FunctionRef<Tensor(Operands)> test, FunctionRef<Leaves(Operands)> body,
                         const Leaves& carried);
-/// The body takes the carried tensors, then the rows. The result is likewise all in one list.
-Tensors scan_flat(std::string_view op, FunctionRef<std::pair<Leaves, Leaves>(Operands)> body,
-                  const Leaves& carried, const Leaves& xs, const Leaves& operands);
-
-/// `value` with these tensors in the place of its own.
-template <class T>
-T refilled(T value, Operands tensors) {
-  const Tensor* next = tensors.data();
-  replace_tensors(value, [&] { return *next++; });
-  return value;
-}
+/// `stacks` is false if the body has no result, so that it need not be asked for one's sizes.
+ScanResults scan_flat(std::string_view op, ScanBody body, const Leaves& carried, const Leaves& xs,
+                      const Leaves& operands, bool stacks);
 
 /// What the function returns, with an empty tuple for nothing.
 template <class Function, class... Args>
@@ -42,10 +39,37 @@ auto value_of_call(Function& function, Args&... arguments) {
   }
 }
 
+/// The same on a tuple's elements.
+template <class Function, class Tuple>
+auto value_of_apply(Function& function, Tuple arguments) {
+  return std::apply([&](auto&... each) { return value_of_call(function, each...); }, arguments);
+}
+
 /// Returns nothing for an empty tuple.
 template <class T>
 auto unless_empty(T value) {
   if constexpr (!std::is_same_v<T, std::tuple<>>) return value;
+}
+
+template <class Body, class Carry, class Rows>
+auto scan_rows(std::string_view op, Body& body, const Carry& init, const Rows& xs,
+               const Leaves& operands) {
+  using Result = std::decay_t<decltype(body(std::declval<Carry&>(), std::declval<Rows&>()).second)>;
+  constexpr bool kStacks = !std::is_same_v<Result, std::tuple<>>;
+  TreeSpec<Carry> carry;
+  TreeSpec<Rows> row;
+  TreeSpec<Result> result;
+  if constexpr (!kStacks) result.flatten(Result());
+  const Leaves all_rows = row.flatten(xs);
+  const auto step = [&](Operands carried, Operands rows) {
+    Carry current = carry.unflatten(carried);
+    Rows x = row.unflatten(rows);
+    auto [next, y] = body(current, x);
+    return std::pair(carry.flatten(std::move(next)), result.flatten(std::move(y)));
+  };
+  const ScanResults results = scan_flat(op, step, carry.flatten(init), all_rows, operands, kStacks);
+  if (all_rows.tensors[0].size(0) == 0) carry.flatten(init);
+  return std::pair(carry.unflatten(results.carried), result.unflatten(results.stacked));
 }
 
 }  // namespace detail
@@ -54,16 +78,12 @@ auto unless_empty(T value) {
 template <class IfTrue, class IfFalse, class... Args>
 auto cond(const Tensor& pred, IfTrue&& if_true, IfFalse&& if_false, Args... operands) {
   using namespace detail;
-  std::optional<decltype(value_of_call(if_true, operands...))> form;
+  const std::tuple<Args...> arguments(operands...);
+  TreeSpec<decltype(value_of_apply(if_true, arguments))> result;
   const Tensors results = cond_flat(
-      pred,
-      [&] {
-        std::tuple own(operands...);
-        return leaves_of(form.emplace(
-            std::apply([&](auto&... each) { return value_of_call(if_true, each...); }, own)));
-      },
-      [&] { return leaves_of(value_of_call(if_false, operands...)); }, leaves_of(operands...));
-  return unless_empty(refilled(std::move(*form), results));
+      pred, [&] { return result.flatten(value_of_apply(if_true, arguments)); },
+      [&] { return result.flatten(value_of_apply(if_false, arguments)); }, leaves_of(operands...));
+  return unless_empty(result.unflatten(results));
 }
 
 /// `while (test(carried...)) carried... = body(carried...)`. Returns the last values: a tuple, or
@@ -71,25 +91,17 @@ auto cond(const Tensor& pred, IfTrue&& if_true, IfFalse&& if_false, Args... oper
 template <class Test, class Body, class... Carried>
 auto while_loop(Test&& test, Body&& body, const Carried&... carried) {
   using namespace detail;
-  const std::tuple<Carried...> initial(carried...);
-  const auto call = [&](auto& function, Operands tensors) {
-    auto values = refilled(initial, tensors);
-    return std::apply([&](auto&... each) { return value_of_call(function, each...); }, values);
-  };
-  const auto advance = [&](Operands tensors) {
-    const auto next = call(body, tensors);
-    const Leaves alone = leaves_of(std::tie(next)), several = leaves_of(next);
-    return sizeof...(Carried) == 1 && several.structure() != leaves_of(initial).structure()
-               ? alone
-               : several;
-  };
-  auto last = refilled(
-      initial, while_loop_flat([&](Operands tensors) -> Tensor { return call(test, tensors); },
-                               advance, leaves_of(initial)));
+  TreeSpec<std::tuple<Carried...>> state;
+  const Tensors results = while_loop_flat(
+      [&](Operands tensors) -> Tensor { return value_of_apply(test, state.unflatten(tensors)); },
+      [&](Operands tensors) {
+        return state.flatten(value_of_apply(body, state.unflatten(tensors)));
+      },
+      state.flatten(std::tuple<Carried...>(carried...)));
   if constexpr (sizeof...(Carried) == 1) {
-    return std::get<0>(std::move(last));
+    return std::get<0>(state.unflatten(results));
   } else {
-    return unless_empty(std::move(last));
+    return unless_empty(state.unflatten(results));
   }
 }
 
@@ -97,40 +109,21 @@ auto while_loop(Test&& test, Body&& body, const Carried&... carried) {
 /// `y`s.
 template <class Body, class Carry = std::vector<Tensor>, class Rows = std::vector<Tensor>>
 auto scan(Body&& body, const Carry& init, const Rows& xs) {
-  using namespace detail;
-  const Leaves carried = leaves_of(init);
-  const std::size_t count = carried.tensors.size();
-  const auto step = [&](Operands tensors) {
-    Carry carry = refilled(init, tensors);
-    Rows row = refilled(xs, tensors.subspan(count));
-    auto [next, y] = body(carry, row);
-    return std::pair(leaves_of(next), std::move(y));
+  const auto step = [&](Carry& carry, Rows& x) {
+    auto [next, y] = body(carry, x);
+    return std::pair(std::move(next), std::move(y));
   };
-  std::optional<decltype(step({}).second)> form;
-  const Tensors results =
-      scan_flat("scan",
-                [&](Operands tensors) {
-                  auto [next, y] = step(tensors);
-                  return std::pair(std::move(next), leaves_of(form.emplace(std::move(y))));
-                },
-                carried, leaves_of(xs), {});
-  return std::pair(refilled(init, results),
-                   refilled(std::move(*form), Operands(results).subspan(count)));
+  return detail::scan_rows("scan", step, init, xs, {});
 }
 
 /// Stacks `body(x, args...)` for each row `x` of `xs`.
 template <class Body, class Rows = std::vector<Tensor>, class... Args>
 auto map(Body&& body, const Rows& xs, Args... args) {
   using namespace detail;
-  std::optional<decltype(value_of_call(body, std::declval<Rows&>(), args...))> form;
-  const Tensors results = scan_flat(
-      "map",
-      [&](Operands tensors) {
-        Rows row = refilled(xs, tensors);
-        return std::pair(Leaves(), leaves_of(form.emplace(value_of_call(body, row, args...))));
-      },
-      {}, leaves_of(xs), leaves_of(args...));
-  return unless_empty(refilled(std::move(*form), results));
+  const auto step = [&](std::tuple<>& none, Rows& x) {
+    return std::pair(none, value_of_call(body, x, args...));
+  };
+  return unless_empty(scan_rows("map", step, std::tuple<>(), xs, leaves_of(args...)).second);
 }
 
 }  // namespace limpid

@@ -8,6 +8,7 @@
 #include <limpid/dispatch/fields.h>
 #include <limpid/dispatch/operator.h>
 
+#include <memory>
 #include <string>
 #include <tuple>
 
@@ -114,7 +115,10 @@ inline constexpr bool refers_outside<std::pair<A, B>> = refers_outside<std::tupl
 template <class T, class Next>
 void replace_tensors(T& value, const Next& next) {
   if constexpr (std::is_same_v<T, Tensor>) {
-    value = next();
+    // Not an assignment, which a capture would take for the function's and undo.
+    Tensor tensor = next();
+    std::destroy_at(&value);
+    std::construct_at(&value, std::move(tensor));
   } else if constexpr (!PlainValue<std::remove_const_t<T>> && !std::is_convertible_v<T, bool>) {
     static_assert(!std::is_same_v<T, const Tensor> && !refers_outside<T>,
                   "expected tensors by value, got one that is const, in a span or in a std::tie; "
@@ -122,6 +126,42 @@ void replace_tensors(T& value, const Next& next) {
     for_each_part(value, [&](auto& part) { replace_tensors(part, next); });
   }
 }
+
+/// Throws unless `given` has the structure of `expected`, or of its one element.
+void require_structure(const Leaves& expected, const Leaves& given);
+
+/// A value of type T, but for its tensors.
+template <class T>
+class TreeSpec {
+ public:
+  /// Takes the value's structure, and gives its leaves. A value that is not convertible to T, such
+  /// as a vector for a tuple, must have the structure that this already has.
+  template <class Given>
+  Leaves flatten(Given given) {
+    if constexpr (std::is_convertible_v<Given, T>) {
+      Leaves leaves = leaves_of(empty_.emplace(std::move(given)));
+      replace_tensors(*empty_, [] { return Tensor(); });
+      return leaves;
+    } else {
+      if constexpr (std::is_default_constructible_v<T>) {
+        if (!empty_) empty_.emplace();
+      }
+      const Leaves leaves = leaves_of(given);
+      require_structure(leaves_of(empty_.value()), leaves);
+      return leaves_of(unflatten(leaves.tensors));
+    }
+  }
+
+  T unflatten(Operands tensors) const {
+    T value = *empty_;
+    const Tensor* next = tensors.data();
+    replace_tensors(value, [&] { return *next++; });
+    return value;
+  }
+
+ private:
+  std::optional<T> empty_;
+};
 
 /// A function over the tensors of its arguments, which gives those of its result.
 using FlatFunction = std::function<std::vector<Tensor>(Operands)>;
