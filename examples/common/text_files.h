@@ -29,6 +29,19 @@ auto read_json(const std::filesystem::path& path, Interpret interpret) {
   }
 }
 
+/// A setting's value, which must be one of `supported`. If it is absent or null, the first of them.
+inline nlohmann::json choice(const nlohmann::json& settings, const char* key,
+                             std::initializer_list<nlohmann::json> supported) {
+  if (!settings.contains(key) || settings[key].is_null()) return *supported.begin();
+  std::string names;
+  for (const nlohmann::json& value : supported) {
+    if (value == settings[key]) return value;
+    names += (names.empty() ? "" : " or ") + value.dump();
+  }
+  throw std::runtime_error(
+      fmt::format("expected {} to be {}, got {}", key, names, settings[key].dump()));
+}
+
 /// The lines of a UTF-8 file that are not empty, without their ends.
 inline std::vector<std::string> read_lines(const std::filesystem::path& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";

@@ -6,7 +6,7 @@
 namespace gpt2 {
 
 Config Config::read(const std::filesystem::path& file) {
-  return examples::read_json(file, [](const nlohmann::json& json) {
+  Config result = examples::read_json(file, [](const nlohmann::json& json) {
     const auto given = [&](const char* key) { return json.contains(key) && !json[key].is_null(); };
     const auto size = [&](const char* key) {
       if (given(key) && json[key].is_number_integer() && json[key] > 0 && json[key] < 1 << 20) {
@@ -14,17 +14,14 @@ Config Config::read(const std::filesystem::path& file) {
       }
       throw std::runtime_error(fmt::format("expected a GPT-2 config with a size as {}", key));
     };
-    const nlohmann::json standard{{"model_type", "gpt2"},
-                                  {"activation_function", "gelu_new"},
-                                  {"scale_attn_weights", true},
-                                  {"scale_attn_by_inverse_layer_idx", false},
-                                  {"tie_word_embeddings", true}};
-    for (const auto& item : standard.items()) {
-      const nlohmann::json value = json.value(item.key(), item.value());
-      if (value == item.value()) continue;
-      throw std::runtime_error(fmt::format("expected {} to be {}, got {}", item.key(),
-                                           item.value().dump(), value.dump()));
-    }
+    examples::choice(json, "model_type", {"gpt2"});
+    // Three names for GELU's approximation by tanh.
+    examples::choice(json, "activation_function", {"gelu_new", "gelu_fast", "gelu_pytorch_tanh"});
+    examples::choice(json, "scale_attn_weights", {true});
+    examples::choice(json, "scale_attn_by_inverse_layer_idx", {false});
+    examples::choice(json, "tie_word_embeddings", {true});
+    examples::choice(json, "quantization_config", {nullptr});
+    examples::choice(json, "auto_map", {nullptr});  // The model brings code of its own.
     const Config config{.layers = size("n_layer"),
                         .heads = size("n_head"),
                         .width = size("n_embd"),
@@ -38,6 +35,14 @@ Config Config::read(const std::filesystem::path& file) {
     }
     return config;
   });
+  if (const auto beside = file.parent_path() / "generation_config.json"; exists(beside)) {
+    examples::read_json(beside, [&](const nlohmann::json& json) {
+      const nlohmann::json end = json.value("eos_token_id", nlohmann::json());
+      if (end.size() > 1) throw std::runtime_error("expected one eos_token_id, got " + end.dump());
+      if (!end.empty()) result.end_token = end.front();
+    });
+  }
+  return result;
 }
 
 NamedTensors load_weights(const std::filesystem::path& folder, const Config& config) {
@@ -46,8 +51,7 @@ NamedTensors load_weights(const std::filesystem::path& folder, const Config& con
   const char* prefix = checkpoint.tensors.contains("transformer.wte.weight") ? "transformer." : "";
   NamedTensors weights;
   for (const auto& [name, sizes] : config.weight_sizes()) {
-    weights[name] =
-        examples::tensor_of_sizes(checkpoint, prefix + name, sizes).to(limpid::kFloat32);
+    weights[name] = examples::weight_of_sizes(checkpoint, prefix + name, sizes);
   }
   return weights;
 }

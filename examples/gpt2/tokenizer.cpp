@@ -1,6 +1,6 @@
 #include <gpt2/tokenizer.h>
 
-#include <common/text_files.h>
+#include <fmt/core.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <memory>
 #include <queue>
+#include <unordered_set>
 
 namespace gpt2 {
 namespace {
@@ -64,40 +65,16 @@ const std::string& spelling(unsigned char byte) {
   return table[byte];
 }
 
-Tokenizer::Tokenizer(const std::filesystem::path& folder) {
-  using nlohmann::json;
-  if (exists(folder / "tokenizer.json")) {
-    examples::read_json(folder / "tokenizer.json", [&](const json& file) {
-      set_vocabulary(file.at("model").at("vocab"));
-      for (const json& merge : file.at("model").at("merges")) {
-        add_merge(merge.is_string()
-                      ? merge.get<std::string>()
-                      : merge.at(0).get<std::string>() + ' ' + merge.at(1).get<std::string>());
-      }
-      for (const json& added : file.value("added_tokens", json::array())) {
-        special_[added.at("content")] = added.at("id");
-      }
-      special_.erase("");
-    });
-    return;
-  }
-  examples::read_json(folder / "vocab.json", [&](const json& file) { set_vocabulary(file); });
-  for (const std::string& line : examples::read_lines(folder / "merges.txt")) {
-    if (!line.starts_with("#version")) add_merge(line);
-  }
-  if (const auto end = vocabulary_.find("<|endoftext|>"); end != vocabulary_.end()) {
-    special_.insert(*end);
-  }
-}
-
-void Tokenizer::set_vocabulary(std::unordered_map<std::string, int64_t> vocabulary) {
-  vocabulary_ = std::move(vocabulary);
-  for (const auto& [spelt, token] : vocabulary_) spellings_[token] = spelt;
+Tokenizer::Tokenizer(const std::filesystem::path& folder) : config_(TokenizerConfig::read(folder)) {
+  for (const auto& [spelt, token] : config_.vocabulary) spellings_[token] = spelt;
   for (int byte = 0; byte < 256; ++byte) byte_tokens_[byte] = token_spelt(spelling(byte));
+  for (const std::string& pair : config_.merges) add_merge(pair);
+  require_every_merge();
 }
 
 int64_t Tokenizer::token_spelt(const std::string& spelt) const {
-  if (const auto found = vocabulary_.find(spelt); found != vocabulary_.end()) return found->second;
+  if (const auto found = config_.vocabulary.find(spelt); found != config_.vocabulary.end())
+    return found->second;
   throw std::runtime_error(
       fmt::format("expected a token for each byte and merge, but none is spelt \"{}\"", spelt));
 }
@@ -110,25 +87,52 @@ void Tokenizer::add_merge(const std::string& pair) {
       {{token_spelt(left), token_spelt(right)}, {merges_.size(), token_spelt(left + right)}});
 }
 
+// A list of merges that is empty or cut short still encodes any text, but not as in training. It
+// shows in a token that no merge makes, though both its halves are made.
+void Tokenizer::require_every_merge() const {
+  std::unordered_set<std::string_view> made;
+  for (const int64_t token : byte_tokens_) made.insert(spellings_.at(token));
+  for (const auto& [pair, merge] : merges_) made.insert(spellings_.at(merge.result));
+  for (const auto& [spelt, token] : config_.vocabulary) {
+    if (made.contains(spelt) || config_.special.contains(spelt)) continue;
+    for (std::size_t cut = 1; cut < spelt.size(); ++cut) {
+      const std::string_view whole = spelt;
+      if (!made.contains(whole.substr(0, cut)) || !made.contains(whole.substr(cut))) continue;
+      throw std::runtime_error(
+          fmt::format("the list of merges is incomplete: none of its {} makes the token \"{}\"",
+                      merges_.size(), spelt));
+    }
+  }
+}
+
 std::vector<int64_t> Tokenizer::encode(std::string_view text) const {
-  std::vector<int64_t> tokens;
+  std::vector<int64_t> tokens = config_.prefix;
   while (!text.empty()) {
     // The first special token, and the longest of those that start there.
     std::size_t start = text.size(), length = 0;
     int64_t special = 0;
-    for (const auto& [content, token] : special_) {
+    for (const auto& [content, token] : config_.special) {
       if (const std::size_t found = text.find(content); found <= start) {
         start = found;
         length = content.size();
         special = token;
       }
     }
-    for (const std::string_view word : split_words(text.substr(0, start)))
-      encode_word(word, tokens);
+    if (const std::string found(text.substr(start, length)); config_.unsupported.contains(found)) {
+      throw std::runtime_error(fmt::format(
+          "cannot encode {}: its lstrip, rstrip or single_word setting is not supported", found));
+    }
+    if (start > 0) encode_plain(std::string(text.substr(0, start)), tokens);
     if (length > 0) tokens.push_back(special);
     text.remove_prefix(start + length);
   }
+  tokens.insert(tokens.end(), config_.suffix.begin(), config_.suffix.end());
   return tokens;
+}
+
+void Tokenizer::encode_plain(std::string text, std::vector<int64_t>& tokens) const {
+  if (config_.add_prefix_space && !text.starts_with(' ')) text.insert(text.begin(), ' ');
+  for (const std::string_view word : split_words(text)) encode_word(word, tokens);
 }
 
 void Tokenizer::encode_word(std::string_view word, std::vector<int64_t>& tokens) const {
@@ -170,7 +174,7 @@ void Tokenizer::encode_word(std::string_view word, std::vector<int64_t>& tokens)
 }
 
 std::string Tokenizer::decode(int64_t token) const {
-  for (const auto& [content, special] : special_) {
+  for (const auto& [content, special] : config_.special) {
     if (special == token) return content;
   }
   const auto found = spellings_.find(token);

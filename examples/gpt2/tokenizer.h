@@ -2,14 +2,10 @@
 // neighbours are then merged in the order that training found. Any UTF-8 text encodes without loss.
 #pragma once
 
+#include <gpt2/tokenizer_config.h>
+
 #include <array>
-#include <cstdint>
-#include <filesystem>
-#include <map>
-#include <string>
 #include <string_view>
-#include <unordered_map>
-#include <vector>
 
 namespace gpt2 {
 
@@ -18,7 +14,7 @@ const std::string& spelling(unsigned char byte);
 
 class Tokenizer {
  public:
-  /// From the folder's tokenizer.json, or else its vocab.json and merges.txt.
+  /// From a model's folder.
   explicit Tokenizer(const std::filesystem::path& folder);
 
   /// Refuses text that is not UTF-8.
@@ -32,17 +28,16 @@ class Tokenizer {
     int64_t result;
   };
 
-  void set_vocabulary(std::unordered_map<std::string, int64_t> vocabulary);
   int64_t token_spelt(const std::string& spelt) const;
   void add_merge(const std::string& pair);
+  void require_every_merge() const;
+  void encode_plain(std::string text, std::vector<int64_t>& tokens) const;
   void encode_word(std::string_view word, std::vector<int64_t>& tokens) const;
 
-  std::unordered_map<std::string, int64_t> vocabulary_;
+  TokenizerConfig config_;
   std::unordered_map<int64_t, std::string> spellings_;
   std::array<int64_t, 256> byte_tokens_{};
   std::map<std::pair<int64_t, int64_t>, Merge> merges_;
-  /// Those such as <|endoftext|>, which are found in the text before it is split.
-  std::map<std::string, int64_t> special_;
 };
 
 }  // namespace gpt2

@@ -1,50 +1,19 @@
 // Says what an image shows, with ResNet-18.
 #include <common/command_line.h>
-#include <common/text_files.h>
-#include <resnet/image.h>
+#include <resnet/config.h>
 #include <resnet/network.h>
+
+#include <fmt/core.h>
 
 namespace {
 
 using limpid::Tensor;
-using nlohmann::json;
 
 struct Options {
   std::vector<std::string> images;
   std::string folder, labels_file, logits_file;
   int64_t top = 5;
 };
-
-struct Config {
-  int64_t classes;
-  resnet::Preprocessing preprocessing;
-  std::vector<std::string> labels;
-};
-
-// From a list, or from a config of timm's or of transformers'; none if it has none.
-std::vector<std::string> labels_in(const json& file) {
-  const json names =
-      file.is_array() ? file : file.value("label_names", file.value("id2label", json()));
-  std::vector<std::string> labels;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    labels.push_back(names.is_array() ? names.at(i) : names.at(std::to_string(i)));
-  }
-  return labels;
-}
-
-Config config_in(const json& file) {
-  if (file.value("architecture", "") != "resnet18") {
-    throw std::runtime_error("expected a timm config whose architecture is resnet18");
-  }
-  const json& input = file.at("pretrained_cfg");
-  const resnet::Preprocessing steps{input.at("input_size").at(1), input.at("crop_pct"),
-                                    input.at("mean"), input.at("std")};
-  if (steps.size < 1 || steps.crop_fraction <= 0 || steps.crop_fraction > 1 ||
-      steps.mean.size() != 3 || steps.deviation.size() != 3) {
-    throw std::runtime_error("expected an input of 3 channels, and a crop_pct from 0 to 1");
-  }
-  return {file.at("num_classes"), steps, labels_in(file)};
-}
 
 void print_likeliest(const Tensor& logits, int64_t count, const std::vector<std::string>& labels) {
   const auto [chances, classes] = logits.softmax(0).topk(count);
@@ -57,11 +26,8 @@ void print_likeliest(const Tensor& logits, int64_t count, const std::vector<std:
 
 void run(const Options& options, const examples::RunMode& mode) {
   const std::filesystem::path folder = options.folder, labels_file = options.labels_file;
-  Config config = examples::read_json(folder / "config.json", config_in);
-  if (!labels_file.empty()) {
-    config.labels = labels_file.extension() == ".json" ? examples::read_json(labels_file, labels_in)
-                                                       : examples::read_lines(labels_file);
-  }
+  auto config = resnet::Config::read(folder / "config.json");
+  if (!labels_file.empty()) config.labels = resnet::read_labels(labels_file);
   const bool named = !labels_file.empty() || !config.labels.empty();
   if (named && std::ssize(config.labels) != config.classes) {
     throw std::runtime_error(fmt::format("expected a name for each of the {} classes, got {} names",

@@ -38,8 +38,14 @@ class Network {
 
   Network(int64_t classes, const limpid::Safetensors& checkpoint)
       : Network(classes, [&](const std::string& name, const limpid::Dims& sizes) {
-          return examples::tensor_of_sizes(checkpoint, name, sizes).to(limpid::kFloat32);
-        }) {}
+          return examples::weight_of_sizes(checkpoint, name, sizes);
+        }) {
+    for (const auto& [name, tensor] : checkpoint.tensors) {  // ResNet-34 has all of ours, and more.
+      if (parameters.contains(name) || buffers.contains(name) || name.ends_with("_tracked"))
+        continue;
+      throw std::runtime_error(checkpoint.path.string() + ": ResNet-18 has no " + name);
+    }
+  }
 
   /// From normalised images ([batch, 3, height, width]) to logits ([batch, classes]).
   Tensor forward(const Tensor& images) const {

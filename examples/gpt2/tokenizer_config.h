@@ -1,0 +1,33 @@
+// What a model's folder says about its tokenizer, from whichever files Hugging Face's libraries
+// left there.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace gpt2 {
+
+struct TokenizerConfig {
+  std::unordered_map<std::string, int64_t> vocabulary;
+  /// In order of rank. Each is two tokens with a space between them.
+  std::vector<std::string> merges;
+  /// Tokens such as <|endoftext|>, which are found in the text before it is split into words.
+  std::map<std::string, int64_t> special;
+  /// Those of them with rules about what lies beside them, which Tokenizer does not follow.
+  std::set<std::string> unsupported;
+  /// Whether a text that starts with no space is given one.
+  bool add_prefix_space = false;
+  /// What goes before and after every text.
+  std::vector<int64_t> prefix, suffix;
+
+  /// Reads tokenizer.json, or else vocab.json and merges.txt, and the files of settings beside
+  /// them. Refuses the settings that Tokenizer cannot honour.
+  static TokenizerConfig read(const std::filesystem::path& folder);
+};
+
+}  // namespace gpt2
