@@ -22,7 +22,7 @@ bool is_disposable(const Tensor& gradient) {
   const detail::Storage& storage = impl.storage();
   const bool base_shares = impl.base && &impl.base->storage() == &storage;
   return impl.use_count() == 1 && (!impl.base || impl.base->use_count() == 1) &&
-         storage.use_count() == (base_shares ? 2 : 1) && storage.has_bytes_to_itself() &&
+         storage.handles() == (base_shares ? 2 : 1) && storage.has_bytes_to_itself() &&
          gradient.storage_offset() == 0 && storage.size() == gradient.nbytes();
 }
 

@@ -132,7 +132,7 @@ void set_history(const Tensor& tensor, Edge edge) {
   // The storage's key brings views that were made earlier, or with gradients off, to the handler.
   constexpr std::uint8_t kKey = KeySet(Key::Autograd).bits();
   tensor.impl()->own_keys |= kKey;
-  std::atomic<std::uint8_t>& shared = tensor.impl()->storage().keys;
+  auto& shared = tensor.impl()->storage().keys;
   if ((shared.load(std::memory_order_relaxed) & kKey) == 0) shared |= kKey;
 }
 

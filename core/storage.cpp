@@ -47,6 +47,12 @@ void Storage::share_bytes_of(const Storage& other) {
   origin_ = other.origin_;
 }
 
+void Storage::borrow_bytes_of(const Storage& other) {
+  data_ = other.data_;
+  keeper_ = other.keeper_;
+  origin_ = Origin::Borrowed;
+}
+
 void Storage::reserve(int64_t size) {
   if (size <= size_) return;
   require(origin_ == Origin::Own,

@@ -120,6 +120,10 @@ Tensor resolved(Key key, const Tensor& tensor) {
 
 void set_handler(Key key, Handler handler) { handlers[static_cast<int>(key)] = handler; }
 
+void synchronize(Key key, Storage& storage, Access access) {
+  handlers[static_cast<int>(key)].synchronize(storage, access);
+}
+
 Tensor stand_in(const Tensor& tensor) {
   return tensor.defined() ? resolved(Key::Capture, tensor) : tensor;
 }
@@ -133,6 +137,7 @@ Tensor readable(const Tensor& tensor) {
              : "a Meta tensor has no elements to read");
   }
   Tensor value = resolved(Key::Functionalize, seen);
+  await_recorded(value.impl()->storage(), Access::Read);
   require(!value.impl()->is_wrapped(),
           "this tensor's elements are held by a FunctionalizeGuard whose key is excluded; suspend "
           "the guard with NoFunctionalizeGuard instead");
@@ -160,7 +165,7 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
   try {
     if (!source.defined()) require_optional(call, 0);
     const KeySet keys = keys_for(call, source.impl()->keys());
-    if (!goes_straight(keys)) return run_for_one(call, keys);
+    if (!goes_straight(keys - Key::Record)) return run_for_one(call, keys);
     Tensor view(make_ref<TensorImpl>(*source.impl(), op.view, attributes));
     if (keys.has(Key::Track)) note_base(op, *source.impl(), *view.impl());
     return view;
@@ -174,7 +179,7 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
 
 std::string_view name(Key key) {
   constexpr std::array<std::string_view, kKeyCount> kNames{
-      "CPU", "Meta", "Mode", "Functionalize", "Track", "Autograd", "Capture"};
+      "CPU", "Record", "Meta", "Mode", "Functionalize", "Track", "Autograd", "Capture"};
   return kNames[static_cast<int>(key)];
 }
 

@@ -10,9 +10,18 @@ struct Handler {
   Results (*run)(const Call& call) = nullptr;
   /// For a key that puts other tensors in its operands' place: the one that stands for `tensor`.
   Tensor (*resolve)(const Tensor& tensor) = nullptr;
+  /// For a key that puts work off: does all that must come before an access to the memory.
+  void (*synchronize)(Storage& storage, Access access) = nullptr;
 };
 
 void set_handler(Key key, Handler handler);
+
+void synchronize(Key key, Storage& storage, Access access);
+
+/// Runs the calls that any thread has recorded, and that must come before this access.
+inline void await_recorded(Storage& storage, Access access) {
+  if (KeySet(storage.keys.load()).has(Key::Record)) synchronize(Key::Record, storage, access);
+}
 
 /// The tensor's own keys.
 inline KeySet keys_of(const Tensor& tensor) { return KeySet(tensor.impl()->keys()); }
@@ -20,7 +29,7 @@ inline KeySet keys_of(const Tensor& tensor) { return KeySet(tensor.impl()->keys(
 /// Whether nothing else can see the tensor's memory.
 inline bool is_sole_handle(const Tensor& tensor) {
   const Storage& storage = tensor.impl()->storage();
-  return tensor.impl()->use_count() == 1 && storage.use_count() == 1 &&
+  return tensor.impl()->use_count() == 1 && storage.handles() == 1 &&
          storage.has_bytes_to_itself();
 }
 
@@ -36,7 +45,7 @@ Tensor readable(const Tensor& tensor);
 /// Calls made under this go straight to the backend, on the memory of the tensors given.
 struct BackendGuard {
   ExcludeGuard above{KeySet::from(Key::Mode)};
-  Setting<KeySet> included{thread_state.included, thread_state.included - Key::Meta};
+  Setting<KeySet> included{thread_state.included, thread_state.included - (Key::Meta | Key::Record)};
 };
 
 Results run_on_meta(const Call& call);

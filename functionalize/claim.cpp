@@ -47,7 +47,7 @@ Claim::~Claim() {
   auto entry = claims().all.equal_range(&storage_).first;
   while (entry->second != this) ++entry;
   claims().all.erase(entry);
-  if (--storage_.claims == 0) storage_.keys &= static_cast<std::uint8_t>(~kKeyBit);
+  if (--storage_.claims == 0) storage_.keys &= ~std::uint64_t{kKeyBit};
 }
 
 void Claim::check_rivals(const Spec& spec) const {

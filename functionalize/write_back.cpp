@@ -74,7 +74,7 @@ void Scope::settle() {
   while (FunctionalStorage* made = made_.pop()) {
     Storage& storage = made->storage();
     if (finish(*made) && succeeds(*made, &FunctionalStorage::take_bytes)) {
-      storage.keys &= static_cast<std::uint8_t>(~KeySet(Key::Functionalize).bits());
+      storage.keys &= ~std::uint64_t{KeySet(Key::Functionalize).bits()};
       storage.functional = nullptr;
     } else {
       made->orphan();

@@ -46,38 +46,10 @@ bool addresses_storage(const Call& call) {
 
 }  // namespace
 
-thread_local std::shared_ptr<const std::string> current_label;
-
 void refuse_outside_history() {
   fail(
       "cannot run backward through the history that a tensor had before the capture; detach the "
       "tensor, use autograd::grad, or call backward outside");
-}
-
-Results Tracer::Recorder::intercept(const Call& call) {
-  if (call.op->has(kDataDependent)) return redispatch(call);  // Which says why not.
-  SmallVector<ir::Value*, 4> operands;
-  for (const Tensor& operand : call.operands) operands.push_back(find(operand));
-  ir::Node* node = graph.insert(call.bound(), call.form, operands);
-  node->label = current_label;
-  node->grad_enabled = GradMode::is_enabled();
-  Results results;
-  for (ir::Value* result : node->results()) results.push_back(admit(result));
-  return results;
-}
-
-const Tensor& Tracer::Recorder::admit(ir::Value* value) {
-  values_.emplace(value->meta().impl(), value);
-  return value->meta();
-}
-
-ir::Value* Tracer::Recorder::find(const Tensor& tensor) const {
-  if (!tensor.defined()) return nullptr;
-  const auto found = values_.find(tensor.impl());
-  require(found != values_.end(),
-          "a tensor reached the graph that is none of its values; in a capture, exclude no keys, "
-          "and let a Mode use only the tensors that it is given");
-  return found->second;
 }
 
 Tracer::Tracer(bool reapply_views)

@@ -9,12 +9,10 @@
 #include <limpid/graph/graph.h>
 #include "autograd/history.h"
 #include "functionalize/scope.h"
+#include "graph/capture/graph_builder.h"
 #include "graph/passes/storages.h"
 
 namespace limpid::detail {
-
-/// The label of the nodes that this thread captures, or null.
-extern thread_local std::shared_ptr<const std::string> current_label;
 
 /// For a backward pass that would have to leave the capture.
 [[noreturn]] void refuse_outside_history();
@@ -86,17 +84,6 @@ class Tracer : protected functional::Outside {
   functional::Scope& scope() { return scope_; }
 
  private:
-  class Recorder final : public Mode {
-   public:
-    Results intercept(const Call& call) override;
-    const Tensor& admit(ir::Value* value);
-    ir::Value* find(const Tensor& tensor) const;
-
-    Graph graph;
-
-   private:
-    std::unordered_map<const TensorImpl*, ir::Value*> values_;
-  };
   struct Lifted {
     Tensor outside, stand_in;
   };
@@ -109,7 +96,7 @@ class Tracer : protected functional::Outside {
   Setting<ThreadState> fresh_state_;
   Setting<std::function<Tensor(const Tensor&)>> plain_saving_{autograd::before_saving, nullptr};
   Setting<autograd::PassObserver> unobserved_{autograd::pass_observer, nullptr};
-  Recorder recorder_;
+  GraphBuilder recorder_;
   functional::Scope scope_;
   const std::uint64_t number_;
   std::unordered_map<const TensorImpl*, Lifted> lifted_;

@@ -2,41 +2,14 @@
 #include <limpid/graph/compile.h>
 
 #include "core/check.h"
-#include "dispatch/handlers.h"
 #include "graph/compiler/executor/direct_call.h"
+#include "graph/compiler/optimize.h"
 #include "graph/passes/storages.h"
 #include "graph/program/program.h"
 #include "ops/creation/copies.h"
-#include "ops/views/views.h"
 
 namespace limpid::detail {
 namespace {
-
-// In a pure graph a copy is as good as its source. Reinplacing makes those that it needs, and the
-// epilogue those that the caller does. `contiguous` is left, as a wish for a layout.
-void drop_copies(Graph& graph) {
-  rewrite_subgraphs(graph, drop_copies);
-  const ir::StorageSet returned = ir::storages_of(graph.outputs());
-  for (ir::Node* node : graph.nodes()) {
-    if (node->form() != Form::Fresh || ir::any_lies_in(node->results(), returned)) continue;
-    if (node->as<ops::Clone>() != nullptr) {
-      graph.replace_uses(node->result(), node->operand(0));
-      graph.erase(node);
-    } else if (node->op().has(kView) &&
-               (node->as<ops::Alias>() == nullptr || node->operand(0)->meta().is_contiguous())) {
-      graph.set_call(node, node->bound(), Form::View);
-    }
-  }
-}
-
-// A write-back copies anyway.
-void drop_copies_before(Graph& graph, std::span<const ir::Destination> destinations) {
-  for (const ir::Destination& each : destinations) {
-    const ir::Node* last = graph.outputs()[each.output]->producer();
-    if (last != nullptr && last->as<ops::Clone>() != nullptr)
-      graph.set_output(each.output, last->operand(0));
-  }
-}
 
 // The write-backs that `keep_input_mutations` has left in the graph become outputs again.
 void move_writes_out(Graph& graph) {
@@ -46,13 +19,6 @@ void move_writes_out(Graph& graph) {
       throw Error("compile", text("expected a pure graph, got one with {}", node->name()));
     graph.replace_uses(node->result(), node->operand(1));
     graph.erase(node);
-  }
-}
-
-void copy_views(Graph& graph) {
-  rewrite_subgraphs(graph, copy_views);
-  for (ir::Node* node : graph.nodes()) {
-    if (node->form() == Form::View) graph.set_call(node, node->bound(), Form::Fresh);
   }
 }
 
@@ -68,15 +34,6 @@ void note_saved_copies(const Graph& graph, const Plan& plan, Explanation& explan
         {node->name(), saved->meta().nbytes(),
          "the backward pass reads an input that may be overwritten by then"});
   }
-}
-
-// A backend may use its buffers again, and a saved value or a gradient has to outlast that.
-Tensor unshared(Tensor result, Operands inputs) {
-  if (!result.defined()) return result;
-  const auto is_input = [&](const Tensor& input) {
-    return input.defined() && input.is_alias_of(result);
-  };
-  return is_sole_handle(result) || std::ranges::any_of(inputs, is_input) ? result : result.clone();
 }
 
 // A backward graph is compiled by the thread that first needs it.
@@ -116,17 +73,16 @@ struct Compiler {
       }
     }
     run_pass("inline_calls", inline_calls, *graph);
-    if (options.backend) return with_backend(graph);
-
+    if (options.backend) {
+      return [graph, run = hand_to_backend(*graph, options)](Operands inputs, Results& outputs) {
+        run(inputs, outputs);
+      };
+    }
     for (const Plan::Index spare :
          forward != nullptr ? spare_outputs(*forward) : std::vector<Plan::Index>()) {
       graph->set_output(spare, nullptr);
     }
-    if (options.simplify) {
-      drop_copies_before(*graph, destinations);
-      run_pass("drop_copies", drop_copies, *graph);
-    }
-    simplify(*graph);
+    optimize(*graph, destinations, options);
     const auto executor = std::make_shared<exec::Executor>(*graph, destinations, options);
     if (forward != nullptr) {
       compiled->forward = executor.get();
@@ -136,35 +92,6 @@ struct Compiler {
       compiled->add_backward(executor->explanation());
     }
     return [graph, executor](Operands inputs, Results& outputs) { (*executor)(inputs, outputs); };
-  }
-
-  void simplify(Graph& graph) const {
-    run_pass("remove_dead_code", remove_dead_code, graph);
-    if (!options.simplify) return;
-    run_pass("merge_common_subexpressions", merge_common_subexpressions, graph);
-    run_pass("fold_constants", fold_constants, graph);
-  }
-
-  Runner with_backend(const std::shared_ptr<Graph>& graph) const {
-    if (options.remove == Remove::MutationsAndViews) run_pass("copy_views", copy_views, *graph);
-    simplify(*graph);
-    const auto run = options.backend(*graph);
-    if (!run) throw Error("compile", "expected a function from the backend, got an empty one");
-    return [graph, run](Operands inputs, Results& outputs) {
-      const auto matches = [](const Tensor& given, const ir::Value* wanted) {
-        return wanted == nullptr ? !given.defined()
-                                 : given.defined() && given.dtype() == wanted->spec().dtype &&
-                                       given.sizes() == wanted->spec().sizes;
-      };
-      std::vector<Tensor> results = run({inputs.begin(), inputs.end()});
-      if (!std::ranges::equal(results, graph->outputs(), matches)) {
-        throw Error(
-            "compile",
-            text("expected the backend to give the graph's {} outputs with their sizes and dtypes",
-                 graph->outputs().size()));
-      }
-      for (Tensor& result : results) outputs.push_back(unshared(std::move(result), inputs));
-    };
   }
 
   CompileOptions options;

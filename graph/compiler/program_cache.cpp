@@ -5,7 +5,6 @@
 #include "graph/program/program.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace limpid::detail {
 namespace {
@@ -31,54 +30,6 @@ bool holds_for(const Entry& entry, const std::type_info& types, const Leaves& ar
                 program.plan.structure, arguments.structure());
   }
   return false;
-}
-
-bool same_constants(const Graph& a, const Graph& b) {
-  const auto same_bytes = [](const ir::Value* x, const ir::Value* y) {
-    const Tensor &first = x->constant(), &second = y->constant();
-    return std::memcmp(data(first), data(second), first.nbytes()) == 0;
-  };
-  for (const ir::Node *x = a.first(), *y = b.first(); x != nullptr; x = x->next(), y = y->next()) {
-    if (!std::ranges::equal(x->subgraphs(), y->subgraphs(),
-                            [](auto& p, auto& q) { return same_constants(*p, *q); })) {
-      return false;
-    }
-  }
-  return std::ranges::equal(a.constants(), b.constants(), same_bytes);
-}
-
-// Empty if there is none.
-std::string difference(const Graph& before, const Graph& now) {
-  const std::string old_text = before.str(), new_text = now.str();
-  if (old_text == new_text) return same_constants(before, now) ? "" : "a literal has other values";
-  const auto at =
-      static_cast<std::size_t>(std::ranges::mismatch(old_text, new_text).in1 - old_text.begin());
-  const auto line = [&](const std::string& all) {
-    const std::size_t start = all.find_first_not_of(' ', at == 0 ? 0 : all.rfind('\n', at - 1) + 1);
-    return all.substr(start, all.find('\n', start) - start);
-  };
-  return text("`{}` is now `{}`", line(old_text), line(new_text));
-}
-
-// Offsets are left out, since they may have moved.
-std::string difference(const Program& before, const Program& now) {
-  std::string found = difference(before.graph, now.graph);
-  if (found.empty()) found = difference(before.backward, now.backward);
-  if (!found.empty()) return found;
-  if (before.signature != now.signature || before.plan.returns != now.plan.returns ||
-      before.plan.new_gradients != now.plan.new_gradients ||
-      !std::ranges::equal(before.plan.outcomes, now.plan.outcomes, [](auto& a, auto& b) {
-        return a.spec.sizes == b.spec.sizes && a.spec.strides == b.spec.strides &&
-               a.history == b.history;
-      })) {
-    return "it returns or changes other tensors";
-  }
-  for (std::size_t i = 0; i < before.held.size(); ++i) {
-    if (!before.held[i].tensor.is_same(now.held[i].tensor)) {
-      return text("it closes over another {} than it did", now.held[i].tensor.spec());
-    }
-  }
-  return {};
 }
 
 }  // namespace
@@ -127,7 +78,7 @@ ProgramCache::~ProgramCache() = default;
 ProgramCache::AnyMould ProgramCache::call(const std::type_info& types, const Leaves& arguments,
                                           Capture capture, Results& results) {
   const auto entries = state_->current();
-  if (!entries->empty() && !state_->options.check_stale_state) {
+  if (!entries->empty()) {
     const Entry& latest = *entries->front();
     const auto& short_cut = latest.runnable->short_cut;
     if (short_cut && has_form(latest, types, arguments) && short_cut(arguments.tensors, results))
@@ -136,18 +87,6 @@ ProgramCache::AnyMould ProgramCache::call(const std::type_info& types, const Lea
   Frame frame;
   for (const auto& entry : *entries) {
     if (!holds_for(*entry, types, arguments, frame, nullptr)) continue;
-    if (state_->options.check_stale_state) {
-      AnyMould mould;
-      std::string stale =
-          difference(entry->runnable->program(), state_->capture(arguments, capture, mould));
-      if (stale.empty() && mould->structure != entry->mould->structure)
-        stale = "it returns other plain values";
-      if (!stale.empty()) {
-        throw Error("compile", text("C++ state has changed the function since its capture: {}; "
-                                    "pass what changes as an argument, or keep it in a tensor",
-                                    stale));
-      }
-    }
     if (entry != entries->front()) state_->put_first(entry, false);
     entry->runnable->call(frame, results);
     return entry->mould;

@@ -36,6 +36,18 @@ Argument Node::attribute(std::string_view wanted) const {
   throw Error(name(), text("there is no attribute `{}` in {}", wanted, op().schema.line));
 }
 
+bool Node::has_effect() const {
+  if (writes() || op().has(kSideEffect)) return true;
+  if (!results_.empty() && op().checks_values(result()->spec().dtype)) return true;
+  if (!op().has(kHigherOrder)) return false;
+  for (const Subgraph& subgraph : subgraphs()) {
+    for (const Node* node : subgraph->nodes()) {
+      if (node->has_effect()) return true;
+    }
+  }
+  return false;
+}
+
 std::vector<Subgraph> Node::subgraphs() const {
   std::vector<Subgraph> graphs;
   if (!op().has(kHigherOrder)) return graphs;
@@ -217,6 +229,7 @@ Node* Graph::insert_like(const Node& model, Values operands, Node* before) {
   Node* node = insert(model.op_, model.form_, operands, before);
   node->label = model.label;
   node->grad_enabled = model.grad_enabled;
+  node->changing = model.changing;
   return node;
 }
 

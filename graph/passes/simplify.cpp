@@ -32,6 +32,7 @@ std::string key_of(const Node& node) {
 }
 
 bool is_worth_folding(const Node& node) {
+  if (node.changing || node.op().has(kSideEffect)) return false;
   int64_t read = 0, made = 0;
   for (const Value* operand : node.operands()) {
     if (operand == nullptr) continue;
@@ -63,7 +64,7 @@ Results evaluate(const Node& node) {
 void remove_dead_code(Graph& graph) {
   for (Node *node = graph.last(), *previous = nullptr; node != nullptr; node = previous) {
     previous = node->previous();
-    if (!node->writes() && is_unused(*node)) graph.erase(node);
+    if (!node->has_effect() && is_unused(*node)) graph.erase(node);
   }
   graph.erase_unused_constants();
   rewrite_subgraphs(graph, remove_dead_code);
@@ -76,6 +77,7 @@ void merge_common_subexpressions(Graph& graph) {
   std::unordered_map<std::string, Node*> first_of;
   for (Node* node : graph.nodes()) {
     if (any_lies_in(node->results(), written) || any_lies_in(node->operands(), written)) continue;
+    if (node->changing || node->op().has(kSideEffect)) continue;
     Node* first = first_of.try_emplace(key_of(*node), node).first->second;
     if (first == node) continue;
     if (node->form() == Form::Fresh && any_lies_in(node->results(), returned)) {

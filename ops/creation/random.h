@@ -64,7 +64,7 @@ struct Multinomial {
   static constexpr auto schema =
       "multinomial.generator(Tensor! state, Tensor self, int num_samples, bool replacement) -> "
       "Tensor";
-  static constexpr Traits traits = kRandom;
+  static constexpr Traits traits = kRandom | kChecksValues;
   int64_t num_samples;
   bool replacement;
   Spec shape(Operands in) const;

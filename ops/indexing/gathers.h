@@ -11,6 +11,7 @@ namespace limpid::ops {
 
 struct IndexSelect {
   static constexpr auto schema = "index_select(Tensor self, int dim, Tensor index) -> Tensor | out";
+  static constexpr Traits traits = kChecksValues;
   int64_t dim;
   Spec shape(Operands in) const;
 };
@@ -19,7 +20,7 @@ struct IndexAdd {
   static constexpr auto schema =
       "index_add(Tensor self, int dim, Tensor index, Tensor source, Scalar alpha=1) -> Tensor | "
       "inplace out";
-  static constexpr Traits traits = kUpdate;
+  static constexpr Traits traits = kUpdate | kChecksValues;
   int64_t dim;
   Scalar alpha;
   Spec shape(Operands in) const;
@@ -28,7 +29,7 @@ struct IndexAdd {
 struct IndexCopy {
   static constexpr auto schema =
       "index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor | inplace out";
-  static constexpr Traits traits = kUpdate;
+  static constexpr Traits traits = kUpdate | kChecksValues;
   int64_t dim;
   Spec shape(Operands in) const;
 };
@@ -36,7 +37,7 @@ struct IndexCopy {
 struct IndexFill {
   static constexpr auto schema =
       "index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor | inplace";
-  static constexpr Traits traits = kUpdate;
+  static constexpr Traits traits = kUpdate | kChecksValues;
   int64_t dim;
   Scalar value;
   Spec shape(Operands in) const;
@@ -44,6 +45,7 @@ struct IndexFill {
 
 struct Gather {
   static constexpr auto schema = "gather(Tensor self, int dim, Tensor index) -> Tensor | out";
+  static constexpr Traits traits = kChecksValues;
   int64_t dim;
   Spec shape(Operands in) const;
 };
@@ -51,7 +53,7 @@ struct Gather {
 struct Scatter {
   static constexpr auto schema =
       "scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor | inplace out";
-  static constexpr Traits traits = kUpdate;
+  static constexpr Traits traits = kUpdate | kChecksValues;
   int64_t dim;
   Spec shape(Operands in) const;
 };
@@ -59,7 +61,7 @@ struct Scatter {
 struct ScatterValue {
   static constexpr auto schema =
       "scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor | inplace out";
-  static constexpr Traits traits = kUpdate;
+  static constexpr Traits traits = kUpdate | kChecksValues;
   int64_t dim;
   Scalar value;
   Spec shape(Operands in) const;
@@ -68,7 +70,7 @@ struct ScatterValue {
 struct ScatterAdd {
   static constexpr auto schema =
       "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor | inplace out";
-  static constexpr Traits traits = kUpdate;
+  static constexpr Traits traits = kUpdate | kChecksValues;
   int64_t dim;
   Spec shape(Operands in) const { return Scatter{dim}.shape(in); }
 };
@@ -77,6 +79,7 @@ struct ScatterAdd {
 struct Embedding {
   static constexpr auto schema =
       "embedding(Tensor weight, Tensor indices, int padding_idx=-1) -> Tensor";
+  static constexpr Traits traits = kChecksValues;
   int64_t padding_idx;
   Spec shape(Operands in) const;
 };

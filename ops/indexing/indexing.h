@@ -13,6 +13,7 @@ namespace limpid::ops {
 /// What the composite `index.Tensor` comes to, once `nonzero` has replaced its masks.
 struct Index {
   static constexpr auto schema = "index(Tensor self, Tensor?[] indices) -> Tensor";
+  static constexpr Traits traits = kChecksValues;
   Spec shape(Operands in) const;
 };
 
@@ -20,7 +21,7 @@ struct IndexPut {
   static constexpr auto schema =
       "index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor | "
       "inplace";
-  static constexpr Traits traits = kUpdate;
+  static constexpr Traits traits = kUpdate | kChecksValues;
   bool accumulate;
   Spec shape(Operands in) const;
 };
@@ -29,6 +30,7 @@ struct IndexPut {
 /// masked `index_put`.
 struct IndexSum {
   static constexpr auto schema = "index_sum(Tensor self, Tensor?[] indices, int[] size) -> Tensor";
+  static constexpr Traits traits = kChecksValues;
   Dims size;
   Spec shape(Operands in) const;
 };

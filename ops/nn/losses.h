@@ -20,6 +20,7 @@ struct NllLoss {
   static constexpr auto schema =
       "nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction,"
       " int ignore_index) -> (Tensor, Tensor)";
+  static constexpr Traits traits = kChecksValues;
   int64_t reduction, ignore_index;
   Specs shape(Operands in) const;
 };
@@ -29,6 +30,7 @@ struct NllLossBackward {
   static constexpr auto schema =
       "nll_loss_backward(Tensor grad, Tensor target, Tensor? weight, Tensor total_weight,"
       " int classes, int reduction, int ignore_index) -> Tensor";
+  static constexpr Traits traits = kChecksValues;
   int64_t classes, reduction, ignore_index;
   Spec shape(Operands in) const;
 };

@@ -93,7 +93,7 @@ using IsNan = OnTensors<"isnan(Tensor self) -> Tensor", gives::truth>;
 
 using Mul = OnTensors<"mul.Tensor(Tensor self, Tensor other) -> Tensor | inplace out", gives::promoted>;
 using Div = OnTensors<"div.Tensor(Tensor self, Tensor other) -> Tensor | inplace out", gives::real>;
-using Remainder = OnTensors<"remainder.Tensor(Tensor self, Tensor other) -> Tensor | inplace out", gives::number>;
+using Remainder = OnTensors<"remainder.Tensor(Tensor self, Tensor other) -> Tensor | inplace out", gives::number, kCasts | kChecksValues>;
 using Pow = OnTensors<"pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor | inplace out", gives::number>;
 using Maximum = OnTensors<"maximum(Tensor self, Tensor other) -> Tensor | out", gives::promoted>;
 using Minimum = OnTensors<"minimum(Tensor self, Tensor other) -> Tensor | out", gives::promoted>;
@@ -158,7 +158,7 @@ struct SubScalar {
 struct DivMode {
   static constexpr auto schema =
       "div.Tensor_mode(Tensor self, Tensor other, str? rounding_mode) -> Tensor | inplace out";
-  static constexpr Traits traits = kPointwise | kCasts;
+  static constexpr Traits traits = kPointwise | kCasts | kChecksValues;
   std::optional<std::string> rounding_mode;
   Spec shape(Operands in) const;
 };

@@ -9,7 +9,7 @@ namespace {
 // Checks the function against eager mode, twice, and gives what `explain` says of it.
 std::string copies_of(const Function& function, const Tensors& inputs,
                       bool with_gradients = false) {
-  const auto compiled = compile(function);
+  const auto compiled = compile(function, {.frozen = true});
   for (int call = 0; call < 2; ++call) {
     expect_same(observe(compiled, inputs, with_gradients),
                 observe(function, inputs, with_gradients));
@@ -150,7 +150,7 @@ TEST(Executor, AllocatesOnlyItsOutputsInSteadyState) {
 TEST(Compile, CapturesAgainOnAMissAndSaysWhy) {
   const auto compiled =
       compile([](const Tensor& a, const Tensor& b, int n) { return a.add_(b, n) + b; },
-              {.max_programs = 2});
+              {.max_programs = 2, .frozen = true});
   const Tensor x = ones({2});
   EXPECT_THAT(compiled(ones({2}), ones({2}), 1), HasValues({3, 3}));
   logs::configure("recompiles");
@@ -166,30 +166,6 @@ TEST(Compile, CapturesAgainOnAMissAndSaysWhy) {
   EXPECT_EQ(compiled.captures(), 3);
   compiled(x, x, 1);  // It had to make room.
   EXPECT_EQ(compiled.captures(), 4);
-}
-
-TEST(Compile, CheckingOptionFindsStaleState) {
-  double scale = 2, literal = 1;
-  Tensor weight = ones({1});
-  const auto compiled =
-      compile([&](const Tensor& x) { return x * scale * weight + tensor({literal}); },
-              {.check_stale_state = true});
-  const auto call = [&] { compiled(ones({1})); };
-  call(), call();
-  scale = 3;
-  EXPECT_THAT(refusal(call), HasSubstr("mul.Scalar(%input0, 2.0)` is now `"));
-  scale = 2, literal = 5;
-  EXPECT_THAT(refusal(call), HasSubstr("a literal has other values"));
-  literal = 1, weight = zeros({1});
-  EXPECT_THAT(refusal(call), HasSubstr("closes over another float32[1]"));
-}
-
-TEST(Compile, CheckingOptionFindsAStalePlainResult) {
-  int count = 0;
-  const auto compiled = compile([&](const Tensor& x) { return std::pair(x + 1, ++count); },
-                                {.check_stale_state = true});
-  compiled(ones(1));
-  EXPECT_THAT(refusal([&] { compiled(ones(1)); }), HasSubstr("it returns other plain values"));
 }
 
 TEST(Compile, TakesNulloptForAnOptional) {

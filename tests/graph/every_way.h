@@ -54,6 +54,7 @@ class EveryWay : public ::testing::TestWithParam<std::string> {
     if (way == "mutations") return functionalize(function, Remove::Mutations);
     if (way == "mutations_and_views") return functionalize(function, Remove::MutationsAndViews);
     if (way == "compiled") return compile(function);
+    if (way == "frozen") return compile(function, {.frozen = true});
     return [function, saves = way == "saved"](const Tensors& inputs) {
       if (!saves) return export_program(function, inputs)(inputs);
       const ScratchFolder folder;
@@ -89,7 +90,7 @@ class EveryWay : public ::testing::TestWithParam<std::string> {
 
 inline auto every_way() {
   return ::testing::Values("eager", "mutations", "mutations_and_views", "exported", "saved",
-                           "compiled");
+                           "compiled", "frozen");
 }
 inline std::string way_name(const ::testing::TestParamInfo<std::string>& info) {
   return info.param;

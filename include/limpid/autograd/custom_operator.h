@@ -16,10 +16,13 @@ template <class Op>
 void register_operator(const std::function<void()>& complete) {
   static_assert(
       requires { &Op::shape; }, "an operator's struct needs a member `shape(Operands) const`");
-  static_assert((traits_of<Op>() & ~kExpensive) == 0,
-                "a user's operator may have no trait but kExpensive");
-  std::unique_ptr<Operator> op =
-      blaming("register_operator", [] { return read_operator<Op>(traits_of<Op>()); });
+  static_assert((traits_of<Op>() & ~(kExpensive | kSideEffect)) == 0,
+                "a user's operator may have no trait but kExpensive and kSideEffect");
+  std::unique_ptr<Operator> op = blaming(
+      "register_operator", [] { return read_operator<Op>(traits_of<Op>() | kChecksValues); });
+  if (std::is_void_v<decltype(Op{}.shape(Operands()))> && !op->writes_operands) {
+    op->traits |= kSideEffect;
+  }
   // Whatever layout the rule gives, as `in[0].spec()` would, the kernel gets contiguous results.
   op->shape = [](const void* self, Operands in, Specs& results) {
     declared<Op>->schema.require_operands(in.size());

@@ -10,6 +10,8 @@
 
 namespace limpid::detail {
 
+enum class Access : std::uint8_t { None, Read, Write };
+
 class Storage final : public Counted {
  public:
   enum class Origin : std::uint8_t {
@@ -39,6 +41,8 @@ class Storage final : public Counted {
   }
   /// Makes `other`'s bytes this storage's too. Only a few are copied; more are shared.
   void share_bytes_of(const Storage& other);
+  /// Makes `other`'s very bytes this storage's, however few. `other` must outlive their use.
+  void borrow_bytes_of(const Storage& other);
   /// Whether no other storage and nobody outside can see these bytes.
   bool has_bytes_to_itself() const {
     return origin_ == Origin::Own && (!keeper_ || keeper_->use_count() == 1);
@@ -53,10 +57,23 @@ class Storage final : public Counted {
     version_.store(version() + writes, std::memory_order_relaxed);
   }
 
-  /// The dispatch keys of every tensor on this storage.
-  std::atomic<std::uint8_t> keys{0};
+  /// What a pointer from outside the library may do to these bytes at any time.
+  Access exposure() const {
+    return origin_ == Origin::Own ? exposure_.load(std::memory_order_relaxed) : Access::Write;
+  }
+  void expose(Access access) {
+    if (access > exposure()) exposure_.store(access, std::memory_order_relaxed);
+  }
+
+  /// How many references there are, but for those of `compile`'s records.
+  std::uint32_t handles() const { return use_count() - keys / kOneRecord; }
+
   /// How many functionalization scopes have writes to these bytes yet to make.
   std::atomic<std::uint32_t> claims{0};
+  /// The low byte has the dispatch keys of every tensor on this storage. Above it, so that they
+  /// change together, is how many records of `compile` write the storage, and how many refer to it.
+  std::atomic<std::uint64_t> keys{0};
+  static constexpr std::uint64_t kOneWriter = 1ULL << 8, kOneRecord = 1ULL << 36;
   /// For borrowed memory, literals and stand-ins: the functionalization scope they were made in, or
   /// 0.
   std::uint64_t wrapped_in_scope = 0;
@@ -73,6 +90,7 @@ class Storage final : public Counted {
   Ref<LayerState> keeper_;
   std::atomic<std::uint32_t> version_{0};
   Origin origin_ = Origin::Own;
+  std::atomic<Access> exposure_{Access::None};
   alignas(16) std::byte inline_bytes_[kInlineBytes];
 };
 

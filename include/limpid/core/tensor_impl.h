@@ -28,7 +28,7 @@ class TensorImpl final : public Counted {
   /// The first element, with no check that the storage has bytes.
   std::byte* data() const { return storage_->data() + spec_.offset * element_size(spec_.dtype); }
   /// The tensor's dispatch keys, as bits.
-  std::uint8_t keys() const { return own_keys | storage_->keys.load(std::memory_order_relaxed); }
+  std::uint8_t keys() const { return own_keys | storage_->keys.load(std::memory_order_acquire); }
 
   /// Whether a functionalization scope made this tensor, and so holds its elements.
   bool is_wrapped() const { return functional || storage_->functional; }

@@ -10,10 +10,11 @@
 
 namespace limpid {
 
-/// From the bottom up; a later version may put others in between. Track and Capture are not for
+/// From the bottom up; a later version may put others in between. Record, Track and Capture are not for
 /// users' guards: without Track, autograd misses writes.
 enum class Key : std::uint8_t {
   CPU,            ///< Computes.
+  Record,         ///< Under `compile`, notes each call, to run them together later.
   Meta,           ///< Gives results a geometry and a dtype, but no elements.
   Mode,           ///< The thread's stack of interceptors.
   Functionalize,  ///< Hands the keys beneath a pure program.
@@ -21,7 +22,7 @@ enum class Key : std::uint8_t {
   Autograd,       ///< Records history.
   Capture,        ///< While a graph is captured, swaps outside tensors for their stand-ins.
 };
-inline constexpr int kKeyCount = 7;
+inline constexpr int kKeyCount = 8;
 
 std::string_view name(Key key);
 

@@ -24,7 +24,7 @@ enum class Form : std::uint8_t {
 };
 
 /// What the layers may assume of an operator. A pass may ask for any; a user's operator may have
-/// only kExpensive.
+/// only kExpensive and kSideEffect.
 using Traits = std::uint32_t;
 /// Each element of the result comes from the same element of each broadcast operand.
 inline constexpr Traits kPointwise = 1 << 0;
@@ -53,6 +53,19 @@ inline constexpr Traits kGrows = 1 << 11;
 inline constexpr Traits kDetaches = 1 << 12;
 /// A view whose copy form takes any strides.
 inline constexpr Traits kReshapes = 1 << 13;
+/// May be refused for its operands' values, as for a bad index. A pointwise one is so only on
+/// integers. Set for every operator of a user's, whose kernel may throw.
+inline constexpr Traits kChecksValues = 1 << 14;
+/// Does more than give results and write operands, so each call is made, and in order. Set for an
+/// operator that does neither.
+inline constexpr Traits kSideEffect = 1 << 15;
+
+/// How the attributes of two calls of one operator compare.
+enum class Likeness : std::uint8_t {
+  Equal,
+  OtherNumbers,  ///< Only numbers differ, and each is of the same kind: 0.1 and 0.2, not 1.
+  Different,
+};
 
 class Operator;
 struct Call;
@@ -135,6 +148,8 @@ struct OperatorTables {
   BoundOp (*region)(const void* attributes) = nullptr;
   Tensor (*without_self)(const void* attributes, const Spec& result, Operands others) = nullptr;
   BoundOp (*bind)(const void* attributes) = nullptr;
+  /// Subgraphs are equal only to themselves.
+  Likeness (*compare)(const void* attributes, const void* others) = nullptr;
   /// The attributes in the schema's order, and back.
   Arguments (*encode)(const void* attributes) = nullptr;
   BoundOp (*decode)(std::span<const Argument> attributes) = nullptr;
@@ -160,6 +175,13 @@ class Operator : public detail::OperatorTables {
   template <class Op>
   bool is() const {
     return this == detail::declared<Op>;
+  }
+  bool equal(const void* attributes, const void* others) const {
+    return compare(attributes, others) == Likeness::Equal;
+  }
+  /// Whether a call whose first result has this dtype may be refused for its operands' values.
+  bool checks_values(DType result) const {
+    return has(kChecksValues) && !(has(kPointwise) && is_floating(result));
   }
   /// "add_.Tensor", "add.Tensor.out", "select_copy.int".
   const std::string& name(Form form) const { return names[static_cast<int>(form)]; }

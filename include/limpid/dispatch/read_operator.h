@@ -29,8 +29,34 @@ void apply_shape_rule(const void* self, Operands in, Specs& results) {
   }
 }
 
+template <class Field>
+Likeness compare_fields(const Field& a, const Field& b) {
+  if constexpr (is_optional<Field>) {
+    return a && b ? compare_fields(*a, *b) : a || b ? Likeness::Different : Likeness::Equal;
+  } else if constexpr (std::is_floating_point_v<Field>) {
+    return compare_fields(Scalar(a), Scalar(b));  // By bits, so that -0.0 is not 0.0.
+  } else if (a == b) {
+    return Likeness::Equal;
+  } else if constexpr (std::is_same_v<Field, Scalar>) {
+    return a.dtype() == b.dtype() ? Likeness::OtherNumbers : Likeness::Different;
+  } else {
+    return std::is_same_v<Field, int64_t> ? Likeness::OtherNumbers : Likeness::Different;
+  }
+}
+
 template <class Op>
 void read_fields(Operator& op) {
+  op.compare = [](const void* self, const void* other) {
+    return with_fields(unerase<Op>(self), [other](const auto&... own) {
+      return with_fields(unerase<Op>(other), [&](const auto&... others) {
+        Likeness worst = Likeness::Equal;
+        for (const Likeness each : {Likeness::Equal, compare_fields(own, others)...}) {
+          if (each > worst) worst = each;
+        }
+        return worst;
+      });
+    });
+  };
   op.bind = [](const void* self) { return BoundOp(*declared<Op>, unerase<Op>(self)); };
   op.encode = [](const void* self) {
     return with_fields(unerase<Op>(self),

@@ -26,8 +26,9 @@ struct CompileOptions {
   Partitioner partitioner = min_cut;
   /// How many programs are kept. The one that was used longest ago goes first.
   std::size_t max_programs = 8;
-  /// Captures on every call, and throws if C++ state has changed what the function does.
-  bool check_stale_state = false;
+  /// Captures the function once for each kind of input, and runs its C++ no more. Only for one that
+  /// depends on nothing but its arguments and the elements of tensors.
+  bool frozen = false;
   /// Runs the graphs in place of the built-in executor, which is what reinplaces and fuses.
   Backend backend;
   /// What the graphs that `backend` gets are free of.

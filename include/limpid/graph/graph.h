@@ -90,6 +90,12 @@ class Node : public detail::Pooled {
   std::shared_ptr<const std::string> label;
   /// Whether the program had gradients on when it was captured.
   bool grad_enabled = true;
+  /// If set, its numbers change from run to run, and its attributes are only an example. This is
+  /// their position among those that `compile` gives each run.
+  std::optional<std::uint32_t> changing;
+  /// Whether it does more than give its results: it writes, has a side effect or may be refused
+  /// for its operands' values, or a node of a subgraph does.
+  bool has_effect() const;
 
  private:
   friend class limpid::Graph;

@@ -1,0 +1,96 @@
+#include "graph/compiler/optimize.h"
+
+#include <limpid/graph/passes.h>
+#include "core/check.h"
+#include "dispatch/handlers.h"
+#include "graph/passes/storages.h"
+#include "ops/creation/copies.h"
+#include "ops/views/views.h"
+
+namespace limpid::detail {
+namespace {
+
+// In a pure graph a copy is as good as its source. Reinplacing makes those that it needs, and the
+// write-back those that the caller does. `contiguous` is left, as a wish for a layout.
+void drop_copies(Graph& graph) {
+  rewrite_subgraphs(graph, drop_copies);
+  const ir::StorageSet returned = ir::storages_of(graph.outputs());
+  for (ir::Node* node : graph.nodes()) {
+    if (node->form() != Form::Fresh || node->changing || ir::any_lies_in(node->results(), returned)) continue;
+    if (node->as<ops::Clone>() != nullptr) {
+      graph.replace_uses(node->result(), node->operand(0));
+      graph.erase(node);
+    } else if (node->op().has(kView) &&
+               (node->as<ops::Alias>() == nullptr || node->operand(0)->meta().is_contiguous())) {
+      graph.set_call(node, node->bound(), Form::View);
+    }
+  }
+}
+
+// A write-back copies anyway.
+void drop_copies_before(Graph& graph, std::span<const ir::Destination> destinations) {
+  for (const ir::Destination& each : destinations) {
+    const ir::Node* last = graph.outputs()[each.output]->producer();
+    if (last != nullptr && last->as<ops::Clone>() != nullptr)
+      graph.set_output(each.output, last->operand(0));
+  }
+}
+
+void copy_views(Graph& graph) {
+  rewrite_subgraphs(graph, copy_views);
+  for (ir::Node* node : graph.nodes()) {
+    if (node->form() == Form::View) graph.set_call(node, node->bound(), Form::Fresh);
+  }
+}
+
+// A backend may use its buffers again, and a saved value or a gradient has to outlast that.
+Tensor unshared(Tensor result, Operands inputs) {
+  if (!result.defined()) return result;
+  const auto is_input = [&](const Tensor& input) {
+    return input.defined() && input.is_alias_of(result);
+  };
+  return is_sole_handle(result) || std::ranges::any_of(inputs, is_input) ? result : result.clone();
+}
+
+void simplify(Graph& graph, const CompileOptions& options) {
+  run_pass("remove_dead_code", remove_dead_code, graph);
+  if (!options.simplify) return;
+  run_pass("merge_common_subexpressions", merge_common_subexpressions, graph);
+  run_pass("fold_constants", fold_constants, graph);
+}
+
+}  // namespace
+
+void optimize(Graph& graph, std::span<const ir::Destination> destinations,
+              const CompileOptions& options) {
+  if (options.simplify) {
+    drop_copies_before(graph, destinations);
+    run_pass("drop_copies", drop_copies, graph);
+  }
+  simplify(graph, options);
+}
+
+std::function<void(Operands, Results&)> hand_to_backend(Graph& graph,
+                                                        const CompileOptions& options) {
+  if (options.remove == Remove::MutationsAndViews) run_pass("copy_views", copy_views, graph);
+  simplify(graph, options);
+  const auto run = options.backend(graph);
+  if (!run) throw Error("compile", "expected a function from the backend, got an empty one");
+  return [&graph, run](Operands inputs, Results& outputs) {
+    const auto matches = [](const Tensor& given, const ir::Value* wanted) {
+      return wanted == nullptr ? !given.defined()
+                               : given.defined() && given.dtype() == wanted->spec().dtype &&
+                                     given.sizes() == wanted->spec().sizes;
+    };
+    std::vector<Tensor> results = run({inputs.begin(), inputs.end()});
+    if (!std::ranges::equal(results, graph.outputs(), matches)) {
+      throw Error(
+          "compile",
+          text("expected the backend to give the graph's {} outputs with their sizes and dtypes",
+               graph.outputs().size()));
+    }
+    for (Tensor& result : results) outputs.push_back(unshared(std::move(result), inputs));
+  };
+}
+
+}  // namespace limpid::detail
