@@ -1,10 +1,10 @@
 // Fills every layer's tables, on first use. Nothing registers itself, for a static link would drop
 // a file that nothing refers to.
 #include "core/log.h"
+#include "core/mutex.h"
 #include "dispatch/handlers.h"
 
 #include <cstdlib>
-#include <mutex>
 
 namespace limpid {
 
@@ -134,8 +134,10 @@ void install_all() {
 std::atomic<bool> detail::builtins_installed{false};
 
 void detail::install_builtins() {
-  static std::once_flag once;
-  std::call_once(once, install_all);
+  static constinit Mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (builtins_installed.load(std::memory_order_relaxed)) return;
+  install_all();
   builtins_installed.store(true, std::memory_order_release);
 }
 

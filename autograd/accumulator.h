@@ -2,8 +2,7 @@
 #pragma once
 
 #include "autograd/node.h"
-
-#include <mutex>
+#include "core/mutex.h"
 
 namespace limpid::autograd {
 
@@ -42,7 +41,7 @@ class Accumulator final : public Node {
 
  private:
   Tensor grad_;
-  std::mutex mutex_;
+  detail::Mutex mutex_;
   Spec layout_;
 };
 

@@ -1,15 +1,14 @@
 #include <limpid/autograd/custom_operator.h>
 
 #include "core/check.h"
-
-#include <mutex>
+#include "core/mutex.h"
 
 namespace limpid {
 
 void detail::publish_operator(std::unique_ptr<Operator> op, Operator*& slot,
                               const std::function<void()>& complete) {
   ensure_builtins();
-  static std::mutex mutex;
+  static constinit Mutex mutex;
   const std::lock_guard lock(mutex);
   blaming("register_operator", [&] {
     require(slot == nullptr, "{} is registered already", op->schema.name);

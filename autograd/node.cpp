@@ -18,7 +18,7 @@ std::uint64_t next_number() {
 
 // The nodes that the outermost destructor on this thread is still to let go of.
 using Orphans = detail::SmallVector<detail::Ref<Node>, 16>;
-[[gnu::tls_model("initial-exec")]] constinit thread_local Orphans* orphans = nullptr;
+constinit thread_local Orphans* orphans = nullptr;
 
 }  // namespace
 

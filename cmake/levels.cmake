@@ -22,16 +22,16 @@ function(limpid_add_level level)
   target_compile_definitions(${target} PRIVATE
     LIMPID_LEVEL=${level} Eigen=Eigen_${level} EIGEN_DONT_PARALLELIZE EIGEN_NO_DEBUG
     HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
-  target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
-  target_link_libraries(${target} PRIVATE Eigen3::Eigen)
+  target_link_libraries(${target} PRIVATE Eigen3::Eigen hwy::hwy)
   target_sources(limpid PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
 if(simd_sources)
   limpid_add_level(Baseline)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    limpid_add_level(Avx2 -march=x86-64-v3)
-    limpid_add_level(Avx512 -march=x86-64-v4)
+    # Without the two extensions that hwy::SupportedTargets, which picks the level, does not check.
+    limpid_add_level(Avx2 -march=x86-64-v3 -mno-movbe)
+    limpid_add_level(Avx512 -march=x86-64-v4 -mno-movbe -mno-avx512cd)
   endif()
 endif()
 

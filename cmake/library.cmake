@@ -4,8 +4,8 @@ find_package(Boost REQUIRED CONFIG)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(TBB REQUIRED)
 find_package(fmt REQUIRED)
+find_package(hwy 1.0 REQUIRED CONFIG)
 find_package(nlohmann_json 3.10 REQUIRED)
-find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # What every object file of the library is compiled with.
@@ -15,6 +15,9 @@ function(limpid_library_options target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${LIMPID_WARNINGS_AS_ERRORS}>:-Werror>
     -fno-math-errno -fno-semantic-interposition -ffunction-sections)
+  # Each plugin that links the static library has its own operators. GCC would have the loader merge
+  # the inline variables that point to them, even across RTLD_LOCAL.
+  target_compile_options(${target} PUBLIC $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
@@ -47,7 +50,8 @@ set_target_properties(limpid PROPERTIES DEFINE_SYMBOL ""
 target_compile_features(limpid PUBLIC cxx_std_20)
 target_include_directories(limpid SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(limpid PRIVATE
-  TBB::tbb fmt::fmt $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  TBB::tbb fmt::fmt hwy::hwy ${CMAKE_DL_LIBS}
+  $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Reading these is two fifths of compiling a typical source.
 target_precompile_headers(limpid PRIVATE <algorithm> <array> <atomic> <functional> <map> <memory>

@@ -17,4 +17,6 @@ void Error::locate(std::string_view place) {
   located_ = true;
 }
 
+void detail::throw_out_of_memory(std::string_view op) { throw Error(op, "out of memory"); }
+
 }  // namespace limpid

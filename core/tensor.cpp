@@ -5,7 +5,23 @@
 
 namespace limpid {
 
-constinit thread_local detail::VariableObserver detail::variable_observer = nullptr;
+namespace detail {
+namespace {
+constinit thread_local VariableObserver own_observer = nullptr;
+}
+
+constinit VariableObservers variable_observer;
+
+VariableObservers& VariableObservers::operator=(VariableObserver observer) {
+  count_ += (observer != nullptr) - (own_observer != nullptr);
+  own_observer = observer;
+  return *this;
+}
+
+void VariableObservers::notify(Tensor& variable, VariableEvent event) noexcept {
+  if (own_observer != nullptr) own_observer(variable, event);
+}
+}  // namespace detail
 
 void Tensor::refuse_undefined() {
   throw Error("Tensor", "expected a tensor, got an undefined one; test it with defined()");

@@ -156,6 +156,8 @@ Tensor dispatch_one(const Operator& op, const void* attributes, Operands operand
   } catch (Error& error) {
     blame(error, call);
     throw;
+  } catch (const std::bad_alloc&) {
+    throw_out_of_memory(call.name());
   }
 }
 
@@ -172,6 +174,8 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
   } catch (Error& error) {
     blame(error, call);
     throw;
+  } catch (const std::bad_alloc&) {
+    throw_out_of_memory(call.name());
   }
 }
 
@@ -198,6 +202,8 @@ Results dispatch(const Call& call) {
   } catch (Error& error) {
     detail::blame(error, call);
     throw;
+  } catch (const std::bad_alloc&) {
+    detail::throw_out_of_memory(call.name());
   }
 }
 

@@ -1,17 +1,17 @@
 #include <limpid/dispatch/registry.h>
 
 #include "core/check.h"
+#include "core/mutex.h"
 #include "ops/creation/copies.h"
 
 #include <algorithm>
-#include <mutex>
 #include <unordered_map>
 
 namespace limpid {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  detail::Mutex mutex;
   std::vector<std::unique_ptr<Operator>> operators;
   std::unordered_map<std::string_view, NamedOperator> by_name;
 };

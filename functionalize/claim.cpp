@@ -2,9 +2,9 @@
 
 #include <limpid/dispatch/keys.h>
 #include "core/check.h"
+#include "core/mutex.h"
 
 #include <algorithm>
-#include <mutex>
 #include <unordered_map>
 
 namespace limpid::detail::functional {
@@ -12,12 +12,11 @@ namespace {
 
 constexpr std::uint8_t kKeyBit = KeySet(Key::Functionalize).bits();
 
-struct Claims {
-  std::mutex mutex;
-  std::unordered_multimap<const Storage*, const Claim*> all;
-};
+using Claims = std::unordered_multimap<const Storage*, const Claim*>;
 
-// Never destroyed, for a thread may still end a guard while the process exits.
+constinit Mutex mutex;
+
+// Needs the lock. Never destroyed, for a thread may still end a guard while the process exits.
 Claims& claims() {
   static Claims& claims = *new Claims;
   return claims;
@@ -32,9 +31,9 @@ Bytes Bytes::with(Bytes other) const {
 
 void Claim::extend(Bytes bytes) {
   if (!empty() && bytes_.holds(bytes)) return;
-  const std::lock_guard lock(claims().mutex);
+  const std::lock_guard lock(mutex);
   if (empty()) {
-    claims().all.emplace(&storage_, this);
+    claims().emplace(&storage_, this);
     // The key brings other threads' calls to the handler, which looks for claims.
     if (storage_.claims++ == 0) storage_.keys |= kKeyBit;
   }
@@ -43,17 +42,17 @@ void Claim::extend(Bytes bytes) {
 
 Claim::~Claim() {
   if (empty()) return;
-  const std::lock_guard lock(claims().mutex);
-  auto entry = claims().all.equal_range(&storage_).first;
+  const std::lock_guard lock(mutex);
+  auto entry = claims().equal_range(&storage_).first;
   while (entry->second != this) ++entry;
-  claims().all.erase(entry);
+  claims().erase(entry);
   if (--storage_.claims == 0) storage_.keys &= ~std::uint64_t{kKeyBit};
 }
 
 void Claim::check_rivals(const Spec& spec) const {
   const Bytes wanted = Bytes::of(spec);
-  const std::lock_guard lock(claims().mutex);
-  for (auto [entry, end] = claims().all.equal_range(&storage_); entry != end; ++entry) {
+  const std::lock_guard lock(mutex);
+  for (auto [entry, end] = claims().equal_range(&storage_); entry != end; ++entry) {
     if (entry->second != this && entry->second->bytes_.meets(wanted)) refuse_held_elsewhere();
   }
 }

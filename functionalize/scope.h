@@ -86,7 +86,7 @@ class Scope {
   void sweep();
   void unwrap_all();
 
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local Scope* current_;
+  static constinit thread_local Scope* current_;
 
   Outside& outside_;
   std::uint64_t number_;

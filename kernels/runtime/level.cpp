@@ -2,6 +2,8 @@
 
 #include <limpid/core/error.h>
 
+#include <hwy/targets.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -35,12 +37,11 @@ std::string_view name(Level level) { return kNames[static_cast<int>(level)]; }
 
 Level best_level() {
 #ifdef __x86_64__
-  __builtin_cpu_init();
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("bmi2");
-  const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  if (avx2) return avx512 ? Level::Avx512 : Level::Avx2;
+  // Highway asks the processor, and whether the system saves the wider registers. The levels are
+  // compiled with no instruction that it does not ask about.
+  const std::int64_t targets = hwy::SupportedTargets();
+  if ((targets & HWY_AVX3) != 0) return Level::Avx512;
+  if ((targets & HWY_AVX2) != 0) return Level::Avx2;
 #endif
   return Level::Baseline;
 }

@@ -1,10 +1,11 @@
 #include "kernels/runtime/workspace.h"
 
-#include <limpid/core/error.h>
+#include "core/check.h"
+#include "core/out_of_memory.h"
+#include "core/per_thread.h"
 
 #include <cstdlib>
 #include <memory>
-#include <string>
 #include <vector>
 
 namespace limpid::kernels {
@@ -26,21 +27,18 @@ struct Stack {
   std::size_t lent = 0;
 };
 
-thread_local Stack stack;
-
 }  // namespace
 
 void* borrow_workspace(std::int64_t count, std::int64_t element_size) {
+  require(count >= 0 && count <= kLargestLoan,
+          "out of memory: cannot allocate working memory for {} elements", count);
+  Stack& stack = detail::per_thread<Stack>();
   if (stack.lent == stack.buffers.size()) stack.buffers.emplace_back();
   Buffer& buffer = stack.buffers[stack.lent];
-  const bool sane = count >= 0 && count <= kLargestLoan;
-  if (!sane || buffer.bytes < count * element_size) {
+  if (buffer.bytes < count * element_size) {
     buffer = {};
-    const std::int64_t bytes = sane ? (count * element_size + kLine - 1) / kLine * kLine : 0;
-    if (sane) buffer.memory.reset(std::aligned_alloc(kLine, bytes));
-    if (!buffer.memory) {
-      throw Error("cannot allocate working memory for " + std::to_string(count) + " elements");
-    }
+    const std::int64_t bytes = (count * element_size + kLine - 1) / kLine * kLine;
+    buffer.memory.reset(detail::allocate_uncached(bytes));
     buffer.bytes = bytes;
   }
   ++stack.lent;
@@ -48,6 +46,7 @@ void* borrow_workspace(std::int64_t count, std::int64_t element_size) {
 }
 
 void return_workspace() noexcept {
+  Stack& stack = detail::per_thread<Stack>();
   Buffer& buffer = stack.buffers[--stack.lent];
   if (buffer.bytes > kLargestKept) buffer = {};
 }

@@ -10,6 +10,9 @@ namespace limpid {
 /// Returns the cached large blocks to the system.
 void empty_cache();
 
+/// The bytes that `empty_cache` would return.
+std::int64_t bytes_cached();
+
 /// The bytes that this thread has asked for to hold tensors' elements, in all. Tensors of at most
 /// 64 bytes are not counted.
 std::int64_t bytes_allocated();
@@ -26,7 +29,7 @@ struct FreeList {
 };
 
 inline constexpr std::size_t kPoolStep = 32, kPoolLimit = 512, kPools = kPoolLimit / kPoolStep + 1;
-[[gnu::tls_model("initial-exec")]] extern constinit thread_local FreeList free_lists[kPools];
+extern constinit thread_local FreeList free_lists[kPools];
 
 void* allocate_unpooled(std::size_t bytes);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <new>
 #include <string>
 #include <string_view>
 
@@ -28,7 +29,12 @@ class Error : public std::exception {
   bool located_ = false;
 };
 
-/// Runs `body`, laying any Error on `op`.
+namespace detail {
+/// Throws the Error that stands for `std::bad_alloc`.
+[[noreturn]] void throw_out_of_memory(std::string_view op);
+}  // namespace detail
+
+/// Runs `body`, and names `op` in any Error that it throws.
 template <class Body>
 decltype(auto) blaming(std::string_view op, Body&& body) {
   try {
@@ -36,6 +42,8 @@ decltype(auto) blaming(std::string_view op, Body&& body) {
   } catch (Error& error) {
     error.blame(op);
     throw;
+  } catch (const std::bad_alloc&) {
+    detail::throw_out_of_memory(op);
   }
 }
 

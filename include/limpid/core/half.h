@@ -14,12 +14,14 @@ struct Half {
   constexpr Half(float value) : bits(narrow(value)) {}
 
   constexpr operator float() const {
-    const std::uint32_t sign = (bits & 0x8000U) << 16, shifted = (bits & 0x7FFFU) << 13;
-    // Multiplying moves the exponent's bias from 15 to 127, and normalises a subnormal.
-    const float finite = std::bit_cast<float>(shifted) * 0x1p112F;
-    const bool special = (bits & 0x7C00U) == 0x7C00U;
-    return std::bit_cast<float>(
-        sign | (special ? shifted | 0x7F800000U : std::bit_cast<std::uint32_t>(finite)));
+    const std::uint32_t sign = (bits & 0x8000U) << 16;
+    const std::int32_t magnitude = bits & 0x7FFF;
+    // No step has a subnormal float, which a program built with -ffast-math would read as zero.
+    const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+    // The exponent's bias moves from 15 to 127, and that of infinity and NaN from 31 to 255.
+    const std::uint32_t normal =
+        (magnitude << 13) + (magnitude >= 0x7C00 ? 224U << 23 : 112U << 23);
+    return std::bit_cast<float>(sign | (magnitude < 0x400 ? subnormal : normal));
   }
 
  private:

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <limpid/core/accessor.h>
+#include <limpid/core/error.h>
 #include <limpid/core/options.h>
 #include <limpid/core/scalar.h>
 #include <limpid/core/tensor_impl.h>
@@ -32,7 +33,20 @@ enum class VariableEvent : std::uint8_t { Assigned, MovedFrom, Destroyed };
 /// Set while this thread captures a graph, which must leave each variable with the tensor it had.
 /// It is called before the event.
 using VariableObserver = void (*)(Tensor& variable, VariableEvent event) noexcept;
-[[gnu::tls_model("initial-exec")]] extern constinit thread_local VariableObserver variable_observer;
+
+/// Holds an observer for each thread. Every Tensor's destructor looks here, and in a shared library
+/// reading a thread-local is a call, so it first asks whether any thread has one.
+class VariableObservers {
+ public:
+  /// Sets this thread's observer, which may be null.
+  VariableObservers& operator=(VariableObserver observer);
+  bool any() const { return count_.load(std::memory_order_relaxed) != 0; }
+  static void notify(Tensor& variable, VariableEvent event) noexcept;
+
+ private:
+  std::atomic<int> count_{0};
+};
+extern constinit VariableObservers variable_observer;
 }  // namespace detail
 
 class Tensor {
@@ -102,7 +116,7 @@ class Tensor {
   template <class T>
   std::vector<T> to_vector() const {
     using Held = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
-    std::vector<Held> elements(numel());
+    auto elements = blaming("to_vector", [&] { return std::vector<Held>(numel()); });
     copy_out(elements.data(), dtype_of<T>);
     if constexpr (std::is_same_v<T, bool>) {
       return {elements.begin(), elements.end()};
@@ -489,8 +503,8 @@ class Tensor {
   void copy_out(void* destination, DType as) const;
   unsigned add_hook(std::function<Tensor(const Tensor&)> hook) const;
   [[gnu::always_inline]] detail::Ref<detail::TensorImpl>& observed(detail::VariableEvent event) {
-    if (detail::variable_observer != nullptr) [[unlikely]] {
-      detail::variable_observer(*this, event);
+    if (detail::variable_observer.any()) [[unlikely]] {
+      detail::VariableObservers::notify(*this, event);
     }
     return impl_;
   }

@@ -10,8 +10,8 @@
 
 namespace limpid {
 
-/// From the bottom up; a later version may put others in between. Record, Track and Capture are not for
-/// users' guards: without Track, autograd misses writes.
+/// From the bottom up; a later version may put others in between. Record, Track and Capture are not
+/// for users' guards: without Track, autograd misses writes.
 enum class Key : std::uint8_t {
   CPU,            ///< Computes.
   Record,         ///< Under `compile`, notes each call, to run them together later.
@@ -66,7 +66,7 @@ struct ThreadState {
   bool is_active(Key key) const { return (included - excluded).has(key); }
 };
 
-[[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState thread_state;
+extern constinit thread_local ThreadState thread_state;
 
 /// Gives a variable a value for as long as it lives.
 template <class T>
