@@ -13,7 +13,8 @@ set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 if(limpid_is_static)
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libhwy-dev, libtbb-dev")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "libfmt-dev, libhwy-dev, libtbb-dev, libzip-dev, pkg-config, zlib1g-dev")
 else()
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)        # Depends on what the library links.
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)  # Runs ldconfig when it is installed.

@@ -25,7 +25,7 @@ install(FILES ${PROJECT_BINARY_DIR}/package/limpid-config.cmake
 file(RELATIVE_PATH pc_includedir
   ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 if(limpid_is_static)
-  set(pc_requires "tbb fmt libhwy")
+  set(pc_requires "tbb fmt libhwy libzip zlib")
 endif()
 configure_file(cmake/limpid.pc.in package/limpid.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/package/limpid.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

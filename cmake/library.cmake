@@ -6,6 +6,10 @@ find_package(TBB REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy 1.0 REQUIRED CONFIG)
 find_package(nlohmann_json 3.10 REQUIRED)
+find_package(ZLIB REQUIRED)
+# libzip's own CMake package fails unless its command-line tools are installed too.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip>=1.7)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # What every object file of the library is compiled with.
@@ -50,7 +54,7 @@ set_target_properties(limpid PROPERTIES DEFINE_SYMBOL ""
 target_compile_features(limpid PUBLIC cxx_std_20)
 target_include_directories(limpid SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(limpid PRIVATE
-  TBB::tbb fmt::fmt hwy::hwy ${CMAKE_DL_LIBS}
+  TBB::tbb fmt::fmt hwy::hwy PkgConfig::libzip ZLIB::ZLIB ${CMAKE_DL_LIBS}
   $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Reading these is two fifths of compiling a typical source.

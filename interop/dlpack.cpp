@@ -3,6 +3,7 @@
 #include <limpid/dispatch/ops/literals.h>
 #include <limpid/interop/pinned_bytes.h>
 #include "core/check.h"
+#include "dispatch/handlers.h"
 
 #include <dlpack/dlpack.h>
 
@@ -53,47 +54,102 @@ Spec spec_of(const DLTensor& tensor) {
   return spec;
 }
 
+// The layout of DLManagedTensorVersioned, which a dlpack.h before version 1.0 lacks. Every major
+// version has the fields before `flags`.
+struct Versioned {
+  std::uint32_t major, minor;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned* self);
+  std::uint64_t flags;
+  DLTensor dl_tensor;
+};
+constexpr std::uint32_t kMajorVersion = 1;
+constexpr std::uint64_t kReadOnlyFlag = 1;
+
+// What a managed tensor points to, and the managed tensor itself.
+template <class Managed>
 struct Exported {
+  static Managed* make(const Tensor& tensor, bool read_only) {
+    void* const data = read_only ? const_cast<void*>(tensor.const_data_ptr()) : tensor.data_ptr();
+    auto* self = new Exported{detail::PinnedBytes(tensor), tensor.sizes(), tensor.strides()};
+    self->managed.manager_ctx = self;
+    self->managed.deleter = [](auto* managed) {
+      delete static_cast<Exported*>(reinterpret_cast<Managed*>(managed)->manager_ctx);
+    };
+    self->managed.dl_tensor = {.data = tensor.numel() > 0 ? data : nullptr,
+                               .device = {kDLCPU, 0},
+                               .ndim = static_cast<int>(tensor.dim()),
+                               .dtype = described(tensor.dtype()),
+                               .shape = self->sizes.data(),
+                               .strides = self->strides.data(),
+                               .byte_offset = 0};
+    return &self->managed;
+  }
+
   detail::PinnedBytes bytes;
   Dims sizes, strides;
-  DLManagedTensor managed;
+  Managed managed{};
 };
+
+template <class Managed>
+std::function<void(void*)> releasing(Managed* managed, void (*deleter)(Managed*)) {
+  if (deleter == nullptr) return nullptr;
+  return [managed, deleter](void*) { deleter(managed); };
+}
+
+Tensor tensor_on(const DLTensor& tensor, std::function<void(void*)> release) {
+  const DLDeviceType device = tensor.device.device_type;
+  require(device == kDLCPU || device == kDLCUDAHost || device == kDLROCMHost,
+          "expected the CPU's memory, got device type {}; copy the tensor to the CPU first",
+          static_cast<int>(device));
+  const Spec spec = spec_of(tensor);
+  void* const data =
+      tensor.data == nullptr ? nullptr : static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  return from_blob(data, spec.sizes, spec.strides, std::move(release), spec.dtype);
+}
+
+// A broadcast array, which NumPy flags as read-only, stays as small as it is.
+Tensor copy_of(const DLTensor& tensor) {
+  const detail::BackendGuard backend;
+  const Tensor lent = tensor_on(tensor, nullptr);
+  const int64_t extent = lent.spec().extent();
+  if (extent >= lent.numel()) return lent.clone();
+  return detail::restride(lent.as_strided({extent}, {1}).clone(), lent.spec());
+}
 
 }  // namespace
 
-DLManagedTensor* to_dlpack(const Tensor& tensor) {
-  return blaming("to_dlpack", [&] {
-    void* const data = tensor.data_ptr();
-    auto* exported = new Exported{detail::PinnedBytes(tensor), tensor.sizes(), tensor.strides()};
-    exported->managed = {
-        .dl_tensor = {.data = tensor.numel() > 0 ? data : nullptr,
-                      .device = {kDLCPU, 0},
-                      .ndim = static_cast<int>(tensor.dim()),
-                      .dtype = described(tensor.dtype()),
-                      .shape = exported->sizes.data(),
-                      .strides = exported->strides.data(),
-                      .byte_offset = 0},
-        .manager_ctx = exported,
-        .deleter = [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); }};
-    return &exported->managed;
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor, const DLPackOptions& options) {
+  return blaming("to_dlpack_versioned", [&] {
+    Versioned* managed = Exported<Versioned>::make(tensor, options.read_only);
+    managed->major = kMajorVersion;
+    managed->flags = options.read_only ? kReadOnlyFlag : 0;
+    return reinterpret_cast<DLManagedTensorVersioned*>(managed);
   });
+}
+
+DLManagedTensor* to_dlpack(const Tensor& tensor) {
+  return blaming("to_dlpack", [&] { return Exported<DLManagedTensor>::make(tensor, false); });
 }
 
 Tensor from_dlpack(DLManagedTensor* managed) {
   return blaming("from_dlpack", [&] {
     require(managed != nullptr, "expected a DLManagedTensor, got a null pointer");
-    const DLTensor& tensor = managed->dl_tensor;
-    const DLDeviceType device = tensor.device.device_type;
-    require(device == kDLCPU || device == kDLCUDAHost || device == kDLROCMHost,
-            "expected the CPU's memory, got device type {}; copy the tensor to the CPU first",
-            static_cast<int>(device));
-    const Spec spec = spec_of(tensor);
-    void* const data = tensor.data == nullptr
-                           ? nullptr
-                           : static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
-    std::function<void(void*)> release;
-    if (managed->deleter != nullptr) release = [managed](void*) { managed->deleter(managed); };
-    return from_blob(data, spec.sizes, spec.strides, std::move(release), spec.dtype);
+    return tensor_on(managed->dl_tensor, releasing(managed, managed->deleter));
+  });
+}
+
+Tensor from_dlpack(DLManagedTensorVersioned* managed) {
+  return blaming("from_dlpack", [&] {
+    require(managed != nullptr, "expected a DLManagedTensorVersioned, got a null pointer");
+    const auto& versioned = *reinterpret_cast<const Versioned*>(managed);
+    require(versioned.major == kMajorVersion, "expected DLPack version {}, got {}.{}",
+            kMajorVersion, versioned.major, versioned.minor);
+    const std::function<void(void*)> release = releasing(managed, versioned.deleter);
+    if ((versioned.flags & kReadOnlyFlag) == 0) return tensor_on(versioned.dl_tensor, release);
+    Tensor copy = copy_of(versioned.dl_tensor);
+    if (release) release(nullptr);
+    return copy;
   });
 }
 

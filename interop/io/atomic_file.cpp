@@ -10,9 +10,7 @@
 #include <utility>
 
 namespace limpid::detail {
-namespace {
 
-// Unlike `canonical`, this also follows a link whose file does not exist yet.
 std::filesystem::path behind_links(std::filesystem::path path) {
   constexpr int kMaxLinks = 40;
   for (int links = 0; links < kMaxLinks; ++links) {
@@ -23,8 +21,6 @@ std::filesystem::path behind_links(std::filesystem::path path) {
   }
   fail("expected at most {} symbolic links in a row", kMaxLinks);
 }
-
-}  // namespace
 
 AtomicFile::AtomicFile(const std::filesystem::path& path) : target_(behind_links(path)) {
   struct stat old {};
@@ -56,6 +52,16 @@ void AtomicFile::write(std::string_view bytes) {
     require_system(written >= 0 || errno == EINTR, "write");
     if (written > 0) bytes.remove_prefix(written);
   }
+}
+
+void AtomicFile::write_by_name(FunctionRef<void(const std::filesystem::path&)> writer) {
+  struct stat draft {};
+  require_system(::fstat(descriptor_, &draft) == 0, "examine");
+  writer(draft_);
+  ::close(descriptor_);
+  descriptor_ = ::open(draft_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  require_system(descriptor_ >= 0, "write");
+  ::fchmod(descriptor_, draft.st_mode & 0777);
 }
 
 void AtomicFile::commit() {

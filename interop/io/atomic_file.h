@@ -4,10 +4,16 @@
 // the disk. So a failure leaves the old file as it was, and whoever has it mapped keeps its bytes.
 #pragma once
 
+#include <limpid/core/function_ref.h>
+
 #include <filesystem>
 #include <string_view>
 
 namespace limpid::detail {
+
+/// Where the path leads. Unlike `canonical`, this also follows a link whose file does not exist
+/// yet.
+std::filesystem::path behind_links(std::filesystem::path path);
 
 class AtomicFile {
  public:
@@ -19,6 +25,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  /// For a library that takes a path: `writer` is to fill, or replace, the file that it is given.
+  void write_by_name(FunctionRef<void(const std::filesystem::path&)> writer);
   void commit();
 
  private:

@@ -3,7 +3,8 @@
 
 #include <limpid/core/tensor.h>
 #include "interop/io/atomic_file.h"
-#include "interop/io/mapped_file.h"
+#include "interop/io/byte_reader.h"
+#include "interop/io/stored_type.h"
 
 #include <bit>
 
@@ -11,12 +12,23 @@ namespace limpid::detail {
 
 static_assert(std::endian::native == std::endian::little);
 
-/// A tensor with a storage of its own, from the `spec.storage_bytes()` bytes of `elements`. It lies
-/// on them if they have a keeper and kernels can take them as they are, and otherwise on a copy.
-Tensor read_elements(const FileBytes& elements, const Spec& spec);
+/// How many bytes a file needs for an array of these sizes. Refuses a part of a byte.
+int64_t stored_bytes(const Dims& sizes, const StoredType& type);
 
-/// Appends the tensor's current values in row-major order. No mode sees the copy that this may
-/// take.
+/// Reads an array into a contiguous tensor with a storage of its own; a complex one gains a last
+/// dimension of size 2. The tensor lies on a mapped file if it needs no conversion. It is undefined
+/// if a uint64 is too large for an int64.
+Tensor read_elements(ByteReader& file, const Dims& sizes, const StoredType& type,
+                     std::endian order = std::endian::little);
+
+/// A contiguous tensor in ordinary memory with the current values, for reading only. No mode sees
+/// the copy that this may take.
+Tensor dense_value(const Tensor& tensor);
+
+/// The memory of a tensor that `dense_value` or `allocate` gave.
+std::span<std::byte> bytes_of(const Tensor& dense);
+
+/// Appends the tensor's current values in row-major order.
 void write_elements(AtomicFile& file, const Tensor& tensor);
 
 }  // namespace limpid::detail

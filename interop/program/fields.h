@@ -22,13 +22,11 @@ struct Field {
 template <class Struct, class T, class... Rest>
 Field(const char*, T Struct::*, Rest...) -> Field<Struct, T>;
 
-/// A tuple of Fields for a struct, and for an enum its names in order.
+/// A tuple of Fields for a struct, and for an enum its names in order. A dtype has its own name.
 template <class T>
 inline constexpr auto kFormat = nullptr;
 
 // clang-format off
-template <> inline constexpr auto kFormat<DType> = std::array{
-    "bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"};
 template <> inline constexpr auto kFormat<Form> = std::array{"fresh", "view", "in_place"};
 template <> inline constexpr auto kFormat<InputKind> = std::array{
     "user", "parameter", "buffer", "constant", "generator", "gradient", "storage", "saved",

@@ -4,15 +4,22 @@
 // Errors here name neither file nor operator.
 #pragma once
 
+#include <limpid/interop/safetensors.h>
 #include "graph/program/program.h"
-#include "interop/io/mapped_file.h"
 
 namespace limpid::detail {
 
-inline constexpr int kProgramFormatVersion = 1;
+inline constexpr int kProgramFormatVersion = 2;
 
-/// Takes any bytes at all: what is not a whole and consistent program is refused.
-Program read_program(const FileBytes& file);
+/// The key in the metadata of what `program_checksum` gives. Version 1 has none.
+inline constexpr const char* kChecksumKey = "limpid.crc32";
+
+/// The CRC-32 of the description and then each storage, in hexadecimal.
+std::string program_checksum(const NamedTensors& entries);
+
+/// Takes any contents at all: what is not a whole and consistent program is refused. The entries
+/// become the program's storages.
+Program read_program(const Safetensors& contents);
 
 void write_program(const std::filesystem::path& path, const Program& program);
 

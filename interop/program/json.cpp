@@ -26,6 +26,8 @@ template <class T>
 Json write(const T& value) {
   if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
     return value;
+  } else if constexpr (std::is_same_v<T, DType>) {
+    return name(value);
   } else if constexpr (std::is_enum_v<T>) {
     return kFormat<T>.at(static_cast<std::size_t>(value));
   } else if constexpr (is_optional<T>) {
@@ -110,6 +112,12 @@ void read(const Place& place, T& value) {
   } else if constexpr (std::is_same_v<T, std::string>) {
     place.expect(json.is_string(), "be a string");
     value = json.get<std::string>();
+  } else if constexpr (std::is_same_v<T, DType>) {
+    std::string word;
+    read(place, word);
+    const std::optional<DType> dtype = dtype_named(word);
+    if (!dtype) place.expect(false, text("be other than \"{}\"", excerpt(word)));
+    value = dtype.value_or(value);
   } else if constexpr (std::is_enum_v<T>) {
     std::string word;
     read(place, word);

@@ -2,6 +2,7 @@
 
 #include "interop/io/file_errors.h"
 #include "interop/program/format.h"
+#include "interop/safetensors/format.h"
 
 namespace limpid {
 
@@ -12,7 +13,8 @@ void save_program(const std::filesystem::path& path, const ExportedProgram& prog
 
 ExportedProgram load_program(const std::filesystem::path& path) {
   return detail::naming_file("load_program", path, [&] {
-    return ExportedProgram(detail::read_program(detail::map_file(path)));
+    return ExportedProgram(
+        detail::read_program(detail::read_safetensors(*detail::open_file(path))));
   });
 }
 

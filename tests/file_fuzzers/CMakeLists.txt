@@ -7,7 +7,7 @@ target_link_libraries(program_mutator PRIVATE nlohmann_json::nlohmann_json)
 add_executable(write_seeds write_seeds.cpp ../interop/sample_programs.cpp)
 target_link_libraries(write_seeds PRIVATE operator_table)
 
-foreach(reader npy program safetensors)
+foreach(reader npy npz program safetensors)
   if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
     add_executable(fuzz_${reader} fuzz_${reader}.cpp)
     target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)

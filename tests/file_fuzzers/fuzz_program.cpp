@@ -5,6 +5,7 @@
 #include "graph/ir/control_ops.h"
 #include "interop/program/format.h"
 #include "interop/program/named_call.h"
+#include "interop/safetensors/format.h"
 
 #include <algorithm>
 
@@ -55,6 +56,13 @@ void call_and_read(const detail::NamedCall& call, const Function& function) {
   }
 }
 
+// With the checksum put right, as the author of a hostile file would have it.
+ExportedProgram load(std::span<const std::byte> bytes) {
+  Safetensors contents = detail::read_safetensors(*detail::open_bytes(bytes));
+  contents.metadata[detail::kChecksumKey] = detail::program_checksum(contents.tensors);
+  return ExportedProgram(detail::read_program(contents));
+}
+
 template <class Body>
 void unless_refused(const Body& body) {
   try {
@@ -67,7 +75,7 @@ void unless_refused(const Body& body) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
   unless_refused([&] {
-    const ExportedProgram program(detail::read_program({{data, size}}));
+    const ExportedProgram program = load({data, size});
     program.signature().str();
     program.graph().str();
     program.backward_graph().dot();
@@ -76,7 +84,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
     const AutoGradMode as_exported(program.grad_enabled());
     const detail::NamedCall call(program);
     unless_refused([&] { call_and_read(call, call.program()); });
-    const detail::NamedCall again(ExportedProgram(detail::read_program({{data, size}})));
+    const detail::NamedCall again(load({data, size}));
     call_and_read(again, compile(again.program()));
   });
   return 0;

@@ -1,4 +1,4 @@
-// write_seeds FOLDER: fills its folders npy, program and safetensors with sound files.
+// write_seeds FOLDER: fills its folders npy, npz, program and safetensors with sound files.
 #include <limpid/interop/npy.h>
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
@@ -23,7 +23,7 @@ class Seeds {
   int count_ = 0;
 };
 
-void write_tensors(Seeds npy, Seeds safetensors) {
+void write_tensors(Seeds npy, Seeds npz, Seeds safetensors) {
   for (const DType dtype : kAllDTypes) {
     const Tensor matrix = arange(6).view({2, 3}).to(dtype);
     const std::map<std::string, Tensor> tensors{{"matrix", matrix},
@@ -32,10 +32,17 @@ void write_tensors(Seeds npy, Seeds safetensors) {
                                                 {"none", matrix.slice(0, 0, 0)}};
     save_safetensors(safetensors.next(), tensors);
     save_safetensors(safetensors.next(), {{"é", matrix}, {"x", ones({3})}}, {{"epoch", "3"}});
-    for (const auto& [name, tensor] : tensors) {
-      if (dtype != kBFloat16) save_npy(npy.next(), tensor);
-    }
+    if (dtype == kBFloat16) continue;
+    for (const auto& [name, tensor] : tensors) save_npy(npy.next(), tensor);
+    for (const bool compress : {false, true}) save_npz(npz.next(), tensors, {compress});
   }
+  const Safetensors rare{
+      .tensors = {{"a", ones({2}, kInt32)},
+                  {"b", ones({2}, kBFloat16)},
+                  {"c", ones({2}, kBFloat16)},
+                  {"d", ones({2})}},
+      .stored_dtypes = {{"a", "U16"}, {"b", "F8_E4M3"}, {"c", "F4"}, {"d", "C64"}}};
+  rare.save(safetensors.next());
 }
 
 // The operands are the program's own, so that the file has valid indexes and a backward graph.
@@ -65,7 +72,7 @@ void write_operators(Seeds& seeds) {
 int main(int argc, char** argv) try {
   if (argc != 2) throw std::invalid_argument("usage: write_seeds FOLDER");
   const path folder = argv[1];
-  write_tensors(Seeds(folder / "npy"), Seeds(folder / "safetensors"));
+  write_tensors(Seeds(folder / "npy"), Seeds(folder / "npz"), Seeds(folder / "safetensors"));
   Seeds programs(folder / "program");
   for (const auto& [name, program] : test::sample_programs())
     save_program(programs.next(), program);

@@ -1,6 +1,6 @@
 #include <limpid/interop/npy.h>
-#include "interop/npy_format.h"
-#include "interop/safetensors_format.h"
+#include "interop/numpy/format.h"
+#include "interop/safetensors/format.h"
 
 #include <support/matchers.h>
 #include <support/scratch_folder.h>
@@ -10,19 +10,16 @@
 
 #include <csignal>
 
+#include "file_bytes.h"
+
 namespace limpid::test {
 namespace {
 
 using ::testing::AllOf;
-using ::testing::EndsWith;
 using ::testing::Key;
 using ::testing::Pair;
 using namespace std::string_literals;
 namespace fs = std::filesystem;
-
-std::string bytes_of(const std::vector<float>& numbers) {
-  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(float)};
-}
 
 std::string repeated(const std::string& text, int times) {
   std::string all;
@@ -30,32 +27,13 @@ std::string repeated(const std::string& text, int times) {
   return all;
 }
 
-std::string safetensors_file(const std::string& header, const std::string& data = "") {
-  const std::uint64_t length = header.size();
-  return std::string(reinterpret_cast<const char*>(&length), 8) + header + data;
-}
-
-std::string entry(const std::string& name, const std::string& dtype, const std::string& shape,
-                  const std::string& offsets) {
-  return '"' + name + R"(":{"dtype":")" + dtype + R"(","shape":[)" + shape +
-         R"(],"data_offsets":[)" + offsets + "]}";
-}
-
-std::string npy_file(const std::string& header, const std::string& data = "", char version = 1) {
-  const std::uint32_t length = header.size();
-  return "\x93NUMPY"s + version + '\0' +
-         std::string(reinterpret_cast<const char*>(&length), version == 1 ? 2 : 4) + header + data;
-}
-
-std::string npy_header(const std::string& descr, const std::string& shape) {
-  return "{'descr': " + descr + ", 'fortran_order': False, 'shape': " + shape + ", }\n";
-}
-
 Safetensors read_safetensors(const std::string& file) {
-  return detail::read_safetensors({as_bytes(std::span(file))});
+  return detail::read_safetensors(*detail::open_bytes(as_bytes(std::span(file))));
 }
 
-Tensor read_npy(const std::string& file) { return detail::read_npy(as_bytes(std::span(file))); }
+Tensor read_npy(const std::string& file) {
+  return detail::read_npy(*detail::open_bytes(as_bytes(std::span(file))));
+}
 
 // Every cut of `file` is refused, and every change of one byte is refused or read within bounds.
 void expect_damage_is_survived(const std::string& file,
@@ -116,20 +94,9 @@ TEST_F(SafetensorsFile, TakesAnyStridesAndShape) {
   EXPECT_THAT(load_safetensors(path).tensors, IsEmpty());
 }
 
-TEST_F(SafetensorsFile, WriteToALoadedTensorReachesNeitherTheFileNorAnotherTensor) {
-  const Tensor x = ones({2});
-  save_safetensors(path, {{"a", x}, {"b", x}});
-  const Safetensors loaded = load_safetensors(path);
-  EXPECT_EQ(loaded.at("a").impl()->storage().origin(), detail::Storage::Origin::Given);
-  EXPECT_THAT(loaded.at("a").add_(1), HasValues({2, 2}));
-  EXPECT_THAT(loaded.at("b"), HasValues({1, 1}));
-  EXPECT_EQ(loaded.at("b")._version(), 0);
-  EXPECT_THAT(load_safetensors(path).at("a"), HasValues({1, 1}));
-}
-
-TEST_F(SafetensorsFile, LoadedTensorsOutliveASaveOverTheirFile) {
+TEST_F(SafetensorsFile, MappedTensorsOutliveASaveOverTheirFile) {
   save_safetensors(path, {{"x", arange(100000)}});
-  const Tensor x = load_safetensors(path).at("x");
+  const Tensor x = load_safetensors(path, {.mmap = true}).at("x");
   save_safetensors(path, {{"end", x.slice(0, -2)}});
   EXPECT_THAT(x.slice(0, 50000, 50002), HasValues({50000, 50001}));
   EXPECT_THAT(load_safetensors(path).at("end"), HasValues({99998, 99999}));
@@ -138,8 +105,8 @@ TEST_F(SafetensorsFile, LoadedTensorsOutliveASaveOverTheirFile) {
 TEST_F(SafetensorsFile, ReadsDataAtAnyAlignment) {
   for (int padding = 0; padding < 4; ++padding) {
     const std::string header = "{" + entry("x", "F32", "2", "0,8") + "}" + repeated(" ", padding);
-    folder.write("file", safetensors_file(header, bytes_of({1.5, -2})));
-    EXPECT_THAT(load_safetensors(path).at("x") * 2, HasValues({3, -4}));
+    folder.write("file", safetensors_file(header, packed({1.5, -2})));
+    EXPECT_THAT(load_safetensors(path, {.mmap = true}).at("x") * 2, HasValues({3, -4}));
   }
 }
 
@@ -151,18 +118,6 @@ TEST_F(SafetensorsFile, ReadsWhatOtherWritersAdd) {
       "\7\0\xFF"s));
   EXPECT_THAT(loaded.at("a"), HasValues({7}));
   EXPECT_THAT(loaded.at("b").view(kUInt8), HasValues({0, 1}));
-}
-
-TEST_F(SafetensorsFile, DTypeThatWeLackIsRefusedOnlyWhenAskedFor) {
-  const std::string header =
-      "{" + entry("q", "F8_E4M3", "3", "0,3") + "," + entry("x", "F32", "1", "3,7") + "}";
-  const Safetensors loaded =
-      load_safetensors(folder.write("file", safetensors_file(header, "abc" + bytes_of({5}))));
-  EXPECT_THAT(loaded.at("x"), HasValues({5}));
-  EXPECT_THAT(loaded.unsupported, ElementsAre(Pair("q", "F8_E4M3")));
-  EXPECT_THAT(refusal([&] { loaded.at("q"); }),
-              HasSubstr(path.string() + ": tensor \"q\" has dtype F8_E4M3, which limpid lacks"));
-  EXPECT_THAT(refusal([&] { loaded.at("y"); }), EndsWith("none of the 2 tensors is named \"y\""));
 }
 
 TEST_F(SafetensorsFile, InconsistentFileIsRefusedWithItsNameAndTheCause) {
@@ -220,14 +175,15 @@ TEST_F(ShardedCheckpoint, LoadsFromItsIndexOrItsFolder) {
   save_safetensors(folder / "1.safetensors", {{"a", ones({1})}}, {{"format", "pt"}});
   folder.write("2.safetensors", safetensors_file("{" + entry("b", "F32", "1", "0,4") + "," +
                                                      entry("c", "F4", "2", "4,5") + "}",
-                                                 bytes_of({2}) + "c"));
+                                                 packed({2}) + "c"));
   const fs::path index = folder.write("model.safetensors.index.json", R"({
     "metadata": {"total_size": 9},
     "weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "./2.safetensors"}})");
   for (const fs::path& given : {index, folder.path()}) {
     const Safetensors loaded = load_safetensors(given);
-    EXPECT_THAT(loaded.tensors, ElementsAre(Pair("a", HasValues({1})), Pair("b", HasValues({2}))));
-    EXPECT_THAT(loaded.unsupported, ElementsAre(Key("c")));
+    EXPECT_THAT(loaded.tensors,
+                ElementsAre(Pair("a", HasValues({1})), Pair("b", HasValues({2})), Key("c")));
+    EXPECT_THAT(loaded.stored_dtypes, ElementsAre(Pair("c", "F4")));
     EXPECT_THAT(loaded.metadata, ElementsAre(Pair("format", "pt")));
   }
 }
@@ -258,7 +214,9 @@ TEST_F(Saving, FullDiskLeavesTheOldFileWhole) {
   const std::string messages[]{refusal([&] {
                                  save_safetensors(path, {{"new", ones({9999})}});
                                }),
-                               refusal([&] { save_npy(path, ones({9999})); })};
+                               refusal([&] { save_npy(path, ones({9999})); }), refusal([&] {
+                                 save_npz(path, {{"new", ones({9999})}});
+                               })};
   ::setrlimit(RLIMIT_FSIZE, &before);
   std::signal(SIGXFSZ, handler);
   EXPECT_THAT(messages, ::testing::Each(HasSubstr("cannot write the file")));
@@ -297,6 +255,8 @@ TEST_F(Saving, SeesTheWritesThatAGuardStillHolds) {
     x[0].add_(1);
     save_safetensors(path, {{"x", x.t()}});
     EXPECT_THAT(load_safetensors(path).at("x").mul_(2), HasValues({2, 0, 2, 0}));
+    save_npz(path, {{"x", x.t()}});
+    EXPECT_THAT(load_npz(path).at("x").mul_(2), HasValues({2, 0, 2, 0}));
     save_npy(path, x.t());
     EXPECT_THAT(load_npy(path).mul_(2), HasValues({2, 0, 2, 0}));
     EXPECT_THAT(load_npy(path).strides(), ElementsAre(1, 2));
@@ -321,7 +281,7 @@ TEST_F(NpyFile, IsWrittenAsVersionOneWithAlignedData) {
   save_npy(path, tensor({1.5, 2.5}));
   const std::string header = "{'descr': '<f4', 'fortran_order': False, 'shape': (2, ), }";
   EXPECT_EQ(folder.read("file"),
-            npy_file(header + repeated(" ", 117 - header.size()) + "\n", bytes_of({1.5, 2.5})));
+            npy_file(header + repeated(" ", 117 - header.size()) + "\n", packed({1.5, 2.5})));
 }
 
 TEST_F(NpyFile, ReadsEachVersionByteOrderAndSpelling) {
@@ -330,9 +290,18 @@ TEST_F(NpyFile, ReadsEachVersionByteOrderAndSpelling) {
                 HasValues({258, 3}));
   }
   const Tensor fortran = read_npy(npy_file(
-      R"({"shape":(2L,3L),"fortran_order":True,"descr":"=f4"})", bytes_of({0, 1, 2, 3, 4, 5})));
+      R"({"shape":(2L,3L),"fortran_order":True,"descr":"=f4"})", packed({0, 1, 2, 3, 4, 5})));
   EXPECT_THAT(fortran, HasValues({0, 2, 4, 1, 3, 5}));
   EXPECT_THAT(fortran.strides(), ElementsAre(1, 2));
+}
+
+TEST_F(NpyFile, UnsignedIntegersAreReadIntoADTypeThatHoldsThem) {
+  const Tensor tokens = read_npy(npy_file(npy_header("'>u2'", "(2,)"), "\xFF\xFE\0\1"s));
+  EXPECT_EQ(tokens.dtype(), kInt32);
+  EXPECT_THAT(tokens, HasValues({65534, 1}));
+  const Tensor ids = read_npy(npy_file("{'descr': '<u4', 'fortran_order': True, 'shape': (2, 2)}",
+                                       packed<std::uint32_t>({1, 2, 3, UINT32_MAX})));
+  EXPECT_EQ(ids.to_vector<int64_t>(), (std::vector<int64_t>{1, 3, 2, UINT32_MAX}));
 }
 
 TEST_F(NpyFile, BadFileIsRefusedWithItsNameAndTheCause) {
@@ -341,12 +310,13 @@ TEST_F(NpyFile, BadFileIsRefusedWithItsNameAndTheCause) {
   };
   const std::pair<std::string, const char*> cases[]{
       {"1,2,3\n4,5,6\n", "magic string"},
-      {"PK\3\4", ".npz"},
+      {"PK\3\4 and so on", "load_npz"},
       {npy_file("{}", "", 4), "got 4.0"},
       {npy_file("{}"), "expected descr, fortran_order and shape"},
       {npy_file("{'other': 1}"), "unknown key 'other'"},
       {npy_file(repeated(" ", 2000000), "", 2), "at most 1048576 bytes"},
-      {with("'<u8'", "(2,)"), "got uint64 ('<u8')"},
+      {npy_file(npy_header("'<u8'", "()"), repeated("\xFF", 8)), "values that fit an int64"},
+      {with("'<f16'", "()"), "got float128 ('<f16')"},
       {with("'<c8'", "()"), "got complex64"},
       {with("'|O'", "()"), "got object"},
       {with("''", "()"), "unknown dtype"},

@@ -1,6 +1,7 @@
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
 #include "graph/program/program.h"
+#include "interop/program/format.h"
 #include "ops/creation/copies.h"
 #include "ops/pointwise/pointwise.h"
 
@@ -29,6 +30,11 @@ struct SavedProgram : ::testing::Test {
     return refusal([&] { load_program(path); });
   }
 
+  void save_with_new_checksum(Safetensors file) const {
+    file.metadata[detail::kChecksumKey] = detail::program_checksum(file.tensors);
+    file.save(path);
+  }
+
   /// Why the sample is refused once the first `from` in its description has become `to`.
   std::string refusal_after(const std::string& sample, const std::string& from,
                             const std::string& to) const {
@@ -40,7 +46,7 @@ struct SavedProgram : ::testing::Test {
     if (json.find(from) == std::string::npos) return "no " + from + " in " + json;
     json.replace(json.find(from), from.size(), to);
     file.tensors["program.json"] = from_blob(json.data(), {std::ssize(json)}, kUInt8);
-    save_safetensors(path, file.tensors, file.metadata);
+    save_with_new_checksum(file);
     return refusal_to_load();
   }
 
@@ -48,17 +54,32 @@ struct SavedProgram : ::testing::Test {
   std::filesystem::path path = folder / "file";
 };
 
-TEST_F(SavedProgram, OfFormatVersionOneLoadsAndTrains) {
-  const ExportedProgram step = load_program(DATA_FOLDER "/version_1.limpid");
-  const Tensor x = tensor({{1.0, -2.0}, {3.0, 4.0}});
-  const std::vector<Tensor> first = step(x);
-  EXPECT_THAT(first, ElementsAre(HasValues({8}), HasValues({0, -2}), HasValues({1})));
-  EXPECT_TRUE(first[1].is_alias_of(x));
-  EXPECT_THAT(step.state().at("weight"), HasValues({-1, 1}));
-  EXPECT_THAT(step(x), ElementsAre(HasValues({-1}), HasValues({0, -2}), HasValues({-1})));
-  EXPECT_THAT(step.state().at("weight"), HasValues({-2.5, 0}));
-  EXPECT_THAT(step.state().at("weight").grad(), HasValues({3, 2}));
-  EXPECT_THAT(step.state().at("steps"), HasValues({2}));
+TEST_F(SavedProgram, OfEachFormatVersionLoadsAndTrains) {
+  for (const char* file : {DATA_FOLDER "/version_1.limpid", DATA_FOLDER "/version_2.limpid"}) {
+    const ExportedProgram step = load_program(file);
+    const Tensor x = tensor({{1.0, -2.0}, {3.0, 4.0}});
+    const std::vector<Tensor> first = step(x);
+    EXPECT_THAT(first, ElementsAre(HasValues({8}), HasValues({0, -2}), HasValues({1})));
+    EXPECT_TRUE(first[1].is_alias_of(x));
+    EXPECT_THAT(step.state().at("weight"), HasValues({-1, 1}));
+    EXPECT_THAT(step(x), ElementsAre(HasValues({-1}), HasValues({0, -2}), HasValues({-1})));
+    EXPECT_THAT(step.state().at("weight"), HasValues({-2.5, 0}));
+    EXPECT_THAT(step.state().at("weight").grad(), HasValues({3, 2}));
+    EXPECT_THAT(step.state().at("steps"), HasValues({2}));
+  }
+}
+
+TEST_F(SavedProgram, AnyChangedByteIsRefused) {
+  const Tensor weight = tensor({1.5, 2.5});
+  save_program(path, export_program([&] { return weight * 3; }, std::tuple()));
+  const std::string whole = folder.read("file");
+  for (std::size_t i = 0; i < whole.size(); i += i < 400 || i + 20 > whole.size() ? 1 : 13) {
+    std::string changed = whole;
+    changed[i] ^= 1;
+    folder.write("file", changed);
+    EXPECT_THAT(refusal_to_load(), StartsWith("load_program: ")) << i;
+  }
+  EXPECT_THAT(refusal_to_load(), HasSubstr("the file is damaged: expected the checksum"));
 }
 
 TEST_F(SavedProgram, KeepsGraphsSignaturesAndPlan) {
@@ -135,6 +156,35 @@ TEST_F(SavedProgram, RunsTheHooksThatItsOwnBackwardPassRan) {
   EXPECT_THAT(loaded.state().at("weight").grad(), HasValues({10, 20}));
 }
 
+TEST_F(SavedProgram, IsRefusedIfItWouldLoseAHook) {
+  const Tensor weight = ones({2}).requires_grad_(), first = weight[0];
+  const auto save = [&](const auto& function) {
+    const ExportedProgram program = export_program(function, ones({2}));
+    return refusal([&] { save_program(path, program); });
+  };
+  const ExportedProgram step =
+      export_program([&](const Tensor& x) { (x * weight).sum().backward(); }, ones({2}));
+  weight.register_hook([](const Tensor& gradient) { return gradient * 10; });
+
+  EXPECT_THAT(refusal([&] { save_program(path, step); }), HasSubstr("changed since the export"));
+  EXPECT_THAT(save([&](const Tensor& x) { return x * weight; }), HasSubstr("has a gradient hook"));
+  EXPECT_THAT(save([&](const Tensor& x) { return x * first; }), HasSubstr("has a gradient hook"));
+  EXPECT_FALSE(exists(path));
+
+  const NoGradGuard inference;
+  EXPECT_THAT(reloaded(export_program([&] { return weight * 2; }, std::tuple()))(),
+              ElementsAre(HasValues({2, 2})));
+}
+
+TEST_F(SavedProgram, KeepsEveryDType) {
+  for (const DType dtype : kAllDTypes) {
+    const Tensor held = tensor({0, 1}, dtype);
+    const Tensor result = reloaded(export_program([&] { return held.clone(); }, std::tuple()))()[0];
+    EXPECT_EQ(result.dtype(), dtype);
+    EXPECT_THAT(result, HasValues({0, 1}));
+  }
+}
+
 TEST_F(SavedProgram, RefusesOnlyTheGradientOfAHistoryThatItLacks) {
   const Tensor computed = ones({2}).requires_grad_() * 3;
   const Tensor y = reloaded(export_program([&] { return computed.sum(); }, std::tuple()))()[0];
@@ -155,7 +205,7 @@ TEST_F(SavedProgram, ReadsAnyByteButZeroAsTrue) {
   save_program(path, export_program([&] { return flags.logical_not().sum(); }, std::tuple()));
   Safetensors file = load_safetensors(path);
   file.tensors["storage.0"] = tensor({0, 2, 255}, kUInt8);
-  save_safetensors(path, file.tensors, file.metadata);
+  save_with_new_checksum(file);
   const ExportedProgram loaded = load_program(path);
   EXPECT_THAT(loaded.state().at("constant0").view(kUInt8), HasValues({0, 1, 1}));
   EXPECT_THAT(loaded(), ElementsAre(HasValues({1})));
@@ -193,10 +243,12 @@ TEST_F(SavedProgram, CutFileIsRefusedWithItsName) {
 }
 
 TEST_F(SavedProgram, NewerOrOtherFileIsRefused) {
-  save_safetensors(path, {}, {{"limpid.program", "2"}});
+  save_safetensors(path, {}, {{"limpid.program", "3"}});
   EXPECT_EQ(refusal_to_load(), "load_program: " + path.string() +
-                                   ": the file has format version 2, and this limpid reads up to "
-                                   "1; use a newer limpid");
+                                   ": the file has format version 3, and this limpid reads up to "
+                                   "2; use a newer limpid");
+  save_safetensors(path, {}, {{"limpid.program", "2"}});
+  EXPECT_THAT(refusal_to_load(), HasSubstr("it has no checksum"));
   save_safetensors(path, {}, {{"limpid.program", "1.5"}});
   EXPECT_THAT(refusal_to_load(), HasSubstr("expected a number as the format version"));
   save_safetensors(path, {}, {{"limpid.program", "1"}});

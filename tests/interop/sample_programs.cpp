@@ -10,7 +10,7 @@ namespace {
 
 Tensor counting(const Dims& sizes) { return arange(product(sizes), kFloat32).view(sizes).clone(); }
 
-// Its bytes are in data/version_1.limpid, so it stays as it is.
+// Its bytes are in data/version_*.limpid, so it stays as it is.
 ExportedProgram training_step() {
   const Tensor weight = tensor({1.0, 2.0}).requires_grad_(), steps = zeros({}, kInt64);
   weight.mutable_grad() = zeros({2});

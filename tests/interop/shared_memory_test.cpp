@@ -5,6 +5,18 @@
 
 #include <dlpack/dlpack.h>
 
+#ifndef DLPACK_MAJOR_VERSION  // As a dlpack.h of version 1 has it.
+struct DLManagedTensorVersioned {
+  struct {
+    std::uint32_t major, minor;
+  } version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned* self);
+  std::uint64_t flags;
+  DLTensor dl_tensor;
+};
+#endif
+
 namespace limpid::test {
 namespace {
 
@@ -17,6 +29,12 @@ struct Foreign {
       {elements, {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape, strides, sizeof(float)},
       this,
       [](DLManagedTensor* self) { ++static_cast<Foreign*>(self->manager_ctx)->deletions; }};
+  DLManagedTensorVersioned versioned{
+      {1, 3},
+      this,
+      [](DLManagedTensorVersioned* self) { ++static_cast<Foreign*>(self->manager_ctx)->deletions; },
+      0,
+      managed.dl_tensor};
 };
 
 TEST(DLPack, ImportKeepsStridesAndOffsetAndIsDeletedOnceWithItsLastView) {
@@ -83,6 +101,52 @@ TEST(DLPack, ExportOutlivesTheTensorAndItsResizing) {
   }
 }
 
+TEST(DLPack, VersionedStructSharesMemoryBothWays) {
+  const Tensor x = zeros({2, 3});
+  DLManagedTensorVersioned* exported = to_dlpack_versioned(x.select(1, 1));
+  EXPECT_EQ(exported->version.major, 1);
+  EXPECT_EQ(exported->flags, 0);
+  EXPECT_EQ(exported->dl_tensor.strides[0], 3);
+  from_dlpack(exported).fill_(1);
+  EXPECT_THAT(x, HasValues({0, 1, 0, 0, 1, 0}));
+
+  Foreign foreign;
+  from_dlpack(&foreign.versioned).neg_();
+  EXPECT_THAT(foreign.elements, ElementsAre(0, -1, -2, 3, -4, -5));
+  EXPECT_EQ(foreign.deletions, 1);
+}
+
+TEST(DLPack, ReadOnlyMemoryIsNeverWritten) {
+  Foreign foreign;
+  foreign.versioned.flags = 1;
+  const Tensor copy = from_dlpack(&foreign.versioned);
+  EXPECT_EQ(foreign.deletions, 1);
+  EXPECT_THAT(copy.neg_(), HasValues({-1, -4, -2, -5}));
+  EXPECT_THAT(foreign.elements, ElementsAre(0, 1, 2, 3, 4, 5));
+
+  const Tensor row = tensor({1.0, 2.0});
+  DLManagedTensorVersioned* exported =
+      to_dlpack_versioned(row.expand({int64_t{1} << 40, 2}), {.read_only = true});
+  EXPECT_EQ(exported->flags, 1);
+  EXPECT_THAT(from_dlpack(exported)[7].neg_(), HasValues({-1, -2}));
+  EXPECT_THAT(row, HasValues({1, 2}));
+}
+
+TEST(DLPack, ReadOnlyExportWorksUnderAGuard) {
+  const Tensor x = ones({100});
+  const FunctionalizeGuard guard;
+  EXPECT_THAT(from_dlpack(to_dlpack_versioned(x, {.read_only = true})).mul_(2).sum(),
+              HasValues({200}));
+}
+
+TEST(DLPack, AnotherMajorVersionStaysTheCallers) {
+  Foreign foreign;
+  foreign.versioned.version.major = 2;
+  EXPECT_EQ(refusal([&] { from_dlpack(&foreign.versioned); }),
+            "from_dlpack: expected DLPack version 1, got 2.3");
+  EXPECT_EQ(foreign.deletions, 0);
+}
+
 TEST(SharedMemory, WritablePointerIsRefusedUnderAGuard) {
   const Tensor x = ones({2});
   const FunctionalizeGuard guard;
@@ -95,11 +159,19 @@ TEST(SharedMemory, WritablePointerIsRefusedUnderAGuard) {
 TEST(ToEigen, KeepsStridesAndWritesThrough) {
   const Tensor x = arange(6, kFloat32).view({2, 3});
   EXPECT_EQ(to_eigen<const float>(x.t())(2, 1), 5);
-  EXPECT_EQ(to_eigen<const float>(x[1].expand({4, 3})).sum(), 48);
-  EXPECT_EQ(to_eigen<const float>(x[1][1].expand({4, 3})).sum(), 48);
   to_eigen<float>(x.select(1, 0)) = Eigen::Vector2f(-1, -2);
   to_eigen<float>(x.select(1, 1)) = to_eigen<float>(x.select(1, 2));
   EXPECT_THAT(x, HasValues({-1, 2, 2, -2, 5, 5}));
+}
+
+TEST(ToEigen, RefusesAnExpandedTensorWhichEigenRefWouldMisread) {
+  const Tensor row = tensor({1.0, 2.0, 3.0});
+  for (const Tensor& expanded : {row.expand({4, 3}), row.expand({4, 3}).t(), row[0].expand({5})}) {
+    EXPECT_THAT(refusal([&] { to_eigen<const float>(expanded); }), HasSubstr("contiguous()"));
+  }
+  using Ref = Eigen::Ref<const Eigen::MatrixXf, 0, Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>>;
+  EXPECT_EQ(Ref(to_eigen<const float>(row.as_strided({1, 3}, {0, 1}))).sum(), 6);
+  EXPECT_EQ(Ref(to_eigen<const float>(row.as_strided({3, 1}, {1, 0}))).sum(), 6);
 }
 
 TEST(ToEigen, KeepsTheMemoryAlive) {

@@ -19,7 +19,7 @@ struct Options {
 void fill(const detail::NamedCall& call, const std::vector<std::string>& paths) {
   NamedTensors values;
   for (const std::string& path : paths) {
-    const Safetensors file = load_safetensors(path);
+    const Safetensors file = load_safetensors(path, {.skip_unsupported = true});
     for (const auto& [name, tensor] : file.tensors) {
       if (std::ranges::count(call.inputs(), name, &detail::NamedCall::Input::name) > 0) continue;
       std::cerr << "limpid: the program has no input `" << name << "`; passing over it\n";

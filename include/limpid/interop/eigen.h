@@ -63,6 +63,13 @@ class EigenMap : public detail::StridedMap<T> {
         throw Error("expected 1 or 2 dimensions, got " + std::to_string(tensor.dim()) +
                     "; select a matrix, or view the tensor as one");
       }
+      // Eigen::Ref takes a stride of 0 to mean dense, and would read past the tensor's memory.
+      for (int64_t d = 0; d < tensor.dim(); ++d) {
+        if (tensor.stride(d) == 0 && tensor.size(d) > 1 && tensor.numel() > 0) {
+          throw Error("Eigen misreads the stride of 0 that an expanded tensor has in dimension " +
+                      std::to_string(d) + "; pass tensor.contiguous()");
+        }
+      }
       const bool is_vector = tensor.dim() == 1;
       return Base(tensor.data_ptr<T>(), tensor.size(0), is_vector ? 1 : tensor.size(1),
                   {tensor.stride(0), is_vector ? 1 : tensor.stride(1)});
@@ -73,7 +80,8 @@ class EigenMap : public detail::StridedMap<T> {
 };
 
 /// A 2-D tensor as a matrix, or a 1-D one as a column. T is the tensor's element type. Unless it is
-/// const the map can write, and so is refused inside a FunctionalizeGuard.
+/// const the map can write, and so is refused inside a FunctionalizeGuard. An expanded tensor is
+/// refused.
 template <class T>
 EigenMap<T> to_eigen(const Tensor& tensor) {
   return EigenMap<T>(tensor);

@@ -1,18 +1,36 @@
-// One tensor in NumPy's .npy format.
+// NumPy's files: one tensor as .npy, and named tensors as .npz.
 #pragma once
 
+#include <limpid/core/named_tensors.h>
 #include <limpid/core/tensor.h>
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 namespace limpid {
 
 /// Reads versions 1 to 3, in either byte order, into memory of the tensor's own. An array in
-/// Fortran order keeps its strides. A dtype that limpid lacks is refused by name.
+/// Fortran order keeps its strides. uint16 is read as int32, and uint32 and uint64 as int64. Any
+/// other dtype that limpid lacks is refused by name.
 Tensor load_npy(const std::filesystem::path& path);
 
 /// Replaces the file at once, or else throws and leaves it whole. The tensor may have any strides,
 /// and any dtype but bfloat16, which NumPy lacks.
 void save_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+/// Reads what `numpy.savez` or `numpy.savez_compressed` wrote, each array as `load_npy` does.
+NamedTensors load_npz(const std::filesystem::path& path);
+/// Reads just these arrays, so the others may be of any dtype.
+NamedTensors load_npz(const std::filesystem::path& path, const std::vector<std::string>& names);
+
+struct NpzOptions {
+  /// As `numpy.savez_compressed`.
+  bool compress = false;
+};
+
+/// Saves each tensor as `save_npy` does, in one archive.
+void save_npz(const std::filesystem::path& path, const NamedTensors& tensors,
+              const NpzOptions& options = {});
 
 }  // namespace limpid

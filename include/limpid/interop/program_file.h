@@ -12,11 +12,12 @@ namespace limpid {
 
 /// Replaces the file at once, or else throws and leaves it whole. The tensors that the program
 /// closes over go with it as they are now: each one's whole storage, its base and its `grad`, but
-/// not its hooks or the history that it was computed by.
+/// not the history that it was computed by. A program is refused if a backward pass would run a
+/// hook on one of them that is not in its graph.
 void save_program(const std::filesystem::path& path, const ExportedProgram& program);
 
 /// The program has tensors of its own, which `state` gives, and no further need of the file. Any
-/// custom operator in it must be registered first.
+/// custom operator in it must be registered first. A damaged file is refused.
 ExportedProgram load_program(const std::filesystem::path& path);
 
 }  // namespace limpid

@@ -1,4 +1,4 @@
-// Named tensors in the safetensors format.
+// Named tensors in the safetensors format; see docs/interop.md.
 //
 //   save_safetensors("model.safetensors", {{"weight", w}, {"bias", b}}, {{"epoch", "3"}});
 //   const Tensor weight = load_safetensors("model.safetensors").at("weight");
@@ -17,26 +17,38 @@ namespace limpid {
 struct Safetensors {
   NamedTensors tensors;
   std::map<std::string, std::string> metadata;
-  /// The tensors that were left out because limpid lacks their dtype, each with the file's name
-  /// for that dtype.
+  /// The tensors that `skip_unsupported` left out, each with the file's name for its dtype.
   std::map<std::string, std::string> unsupported;
   /// Where they were read from.
   std::filesystem::path path;
+  /// The tensors whose dtype limpid lacks and read into one that holds their values, each with the
+  /// file's name for its dtype, such as "U16" or "F8_E4M3".
+  std::map<std::string, std::string> stored_dtypes;
 
   /// Refuses a name that is absent or unsupported, and says which.
   Tensor at(const std::string& name) const;
+
+  /// As `save_safetensors`, but a tensor goes back to its dtype in `stored_dtypes` if that still
+  /// holds its values exactly. Refused unless `unsupported` is empty.
+  void save(const std::filesystem::path& to) const;
 };
 
-/// Takes a file, the `.json` index of a sharded checkpoint, or a folder that holds
-/// `model.safetensors` or `model.safetensors.index.json`.
-///
-/// Files are mapped, and stay so while a tensor from them lives. Each tensor has a storage of its
-/// own, and a write to it never reaches the file. Meanwhile the file may be deleted or replaced, as
-/// `save_safetensors` does, but not overwritten in place.
-Safetensors load_safetensors(const std::filesystem::path& path);
+struct SafetensorsOptions {
+  /// Maps the file instead of reading it, so that pages are read on first use. A write to a tensor
+  /// never reaches the file. But while a tensor lives, overwriting the file in place (as `cp` does)
+  /// changes its values, and cutting the file ends the process with SIGBUS.
+  bool mmap = false;
+  /// Leaves out a tensor that no dtype of limpid's can hold, instead of refusing the file.
+  bool skip_unsupported = false;
+};
 
-/// Replaces the file at once, or else throws and leaves it whole. The tensors may have any strides;
-/// they load as contiguous ones that share nothing.
+/// Takes a file, the `.json` index of a sharded checkpoint, or a folder with one checkpoint in it.
+/// The tensors have memory of their own, so the file may then change or go. Tied names share it.
+Safetensors load_safetensors(const std::filesystem::path& path,
+                             const SafetensorsOptions& options = {});
+
+/// Replaces the file at once, or else throws and leaves it whole. The tensors may have any strides.
+/// Each name gets its own bytes in the file, and the metadata records which names are tied.
 void save_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
                       const std::map<std::string, std::string>& metadata = {});
 

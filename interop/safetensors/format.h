@@ -7,7 +7,7 @@
 
 #include <limpid/core/named_tensors.h>
 #include <limpid/interop/safetensors.h>
-#include "interop/io/mapped_file.h"
+#include "interop/io/byte_reader.h"
 
 namespace limpid::detail {
 
@@ -15,9 +15,9 @@ namespace limpid::detail {
 inline constexpr std::size_t kMaxSafetensorsHeader = 100'000'000;
 
 /// Takes any bytes at all: what is not a whole and consistent file is refused.
-Safetensors read_safetensors(const FileBytes& file);
+Safetensors read_safetensors(ByteReader& file, bool skip_unsupported = false);
 
-void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
-                       const std::map<std::string, std::string>& metadata);
+/// Writes the tensors, the metadata and the record of ties, with the `stored_dtypes` that fit.
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents);
 
 }  // namespace limpid::detail

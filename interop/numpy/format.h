@@ -6,14 +6,18 @@
 #pragma once
 
 #include <limpid/core/tensor.h>
-
-#include <filesystem>
+#include "interop/io/byte_reader.h"
 
 namespace limpid::detail {
 
 /// Takes any bytes at all: what does not start with a whole array is refused.
-Tensor read_npy(std::span<const std::byte> bytes);
+Tensor read_npy(ByteReader& file);
 
-void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+/// A file's contents: all that comes before the elements, and those as a `dense_value`.
+struct NpyArray {
+  std::string header;
+  Tensor elements;
+};
+NpyArray npy_array(const Tensor& tensor);
 
 }  // namespace limpid::detail

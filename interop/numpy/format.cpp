@@ -1,4 +1,4 @@
-#include "interop/npy_format.h"
+#include "interop/numpy/format.h"
 
 #include "dispatch/handlers.h"
 #include "interop/io/file_errors.h"
@@ -15,23 +15,6 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kMaxHeader = 1 << 20;
-
-// Empty where NumPy has no such dtype.
-std::string_view code_of(DType dtype) {
-  switch (dtype) {
-    case kBool: return "b1";
-    case kUInt8: return "u1";
-    case kInt8: return "i1";
-    case kInt16: return "i2";
-    case kInt32: return "i4";
-    case kInt64: return "i8";
-    case kFloat16: return "f2";
-    case kBFloat16: return "";
-    case kFloat32: return "f4";
-    case kFloat64: return "f8";
-  }
-  __builtin_unreachable();
-}
 
 struct Kind {
   char letter;
@@ -55,16 +38,15 @@ std::string dtype_name(std::string_view code) {
   return "an unknown dtype";
 }
 
-DType dtype_described(std::string_view descr) {
+const StoredType& type_described(std::string_view descr) {
   const bool has_order = descr.find_first_of("<>|=") == 0;
   const std::string_view code = descr.substr(has_order ? 1 : 0);
-  const auto* known = std::ranges::find(kAllDTypes, code, code_of);
-  require(!code.empty() && known != std::end(kAllDTypes),
-          "expected bool, uint8, int8, int16, int32, int64, float16, float32 or float64, got {} "
-          "('{}'); convert "
-          "the array with astype",
+  const StoredType* type = find_stored_type(&StoredType::numpy_code, code);
+  require(type != nullptr,
+          "expected bools, integers or floats of up to 64 bits, got {} ('{}'); convert the array "
+          "with astype",
           dtype_name(code), excerpt(descr));
-  return *known;
+  return *type;
 }
 
 // The part of Python's syntax that headers use.
@@ -127,8 +109,10 @@ class Literals {
 };
 
 struct Header {
-  Spec spec;
-  bool big_endian;
+  const StoredType& type;
+  std::endian byte_order;
+  Dims shape;
+  bool fortran_order;
 };
 
 Dims reversed(Dims dims) {
@@ -165,20 +149,12 @@ Header parse_header(std::string_view source) {
   });
   in.expect_end();
   require(descr && fortran_order && shape, "expected descr, fortran_order and shape in the header");
-  const DType dtype = dtype_described(*descr);
-  return {*fortran_order ? transposed({reversed(*shape), dtype}) : Spec(*shape, dtype),
-          descr->starts_with('>')};
-}
-
-// Takes the first `count` bytes off `file`.
-FileBytes take(FileBytes& file, std::size_t count, const char* what) {
-  require(count <= file.size(), "the file is cut: expected {} bytes of {}, got {}", count, what,
-          file.size());
-  return std::exchange(file, file.part(count)).part(0, count);
+  return {type_described(*descr), descr->starts_with('>') ? std::endian::big : std::endian::little,
+          *shape, *fortran_order};
 }
 
 std::string header_for(const Spec& spec, bool fortran_order) {
-  const std::string_view code = code_of(spec.dtype);
+  const std::string_view code = stored_type_of(spec.dtype).numpy_code;
   require(!code.empty(), "NumPy has no {}; convert the tensor with to(kFloat32)", spec.dtype);
   std::string shape;
   for (const int64_t size : spec.sizes) shape += text("{}, ", size);
@@ -194,45 +170,40 @@ std::string header_for(const Spec& spec, bool fortran_order) {
 
 }  // namespace
 
-Tensor read_npy(std::span<const std::byte> bytes) {
-  FileBytes file{bytes};
-  require(!file.text().starts_with("PK"),
-          "expected one array, got a zip archive; unzip an .npz first, or convert a PyTorch file");
-  require(take(file, kMagic.size(), "magic string").text() == kMagic,
-          "expected NumPy's magic string at the start; is this an .npy file?");
-  const std::span<const std::byte> version = take(file, 2, "version").bytes;
-  const int major = std::to_integer<int>(version[0]), minor = std::to_integer<int>(version[1]);
+Tensor read_npy(ByteReader& file) {
+  const std::string magic = file.read_text(kMagic.size(), "magic string");
+  require(!magic.starts_with("PK"),
+          "expected one array, got a zip archive; read an .npz with load_npz");
+  require(magic == kMagic, "expected NumPy's magic string at the start; is this an .npy file?");
+  const std::string version = file.read_text(2, "version");
+  const int major = static_cast<unsigned char>(version[0]);
+  const int minor = static_cast<unsigned char>(version[1]);
   require(major >= 1 && major <= 3 && minor == 0, "expected version 1.0, 2.0 or 3.0, got {}.{}",
           major, minor);
-  const FileBytes length_bytes = take(file, major == 1 ? 2 : 4, "header length");
+  const std::string length_bytes = file.read_text(major == 1 ? 2 : 4, "header length");
   std::uint32_t length = 0;
-  std::memcpy(&length, length_bytes.bytes.data(), length_bytes.size());
+  std::memcpy(&length, length_bytes.data(), length_bytes.size());
   require(length <= kMaxHeader, "expected a header of at most {} bytes, got {}", kMaxHeader,
           length);
-  const auto [spec, big_endian] = parse_header(take(file, length, "header").text());
+  const auto [type, byte_order, shape, fortran_order] =
+      parse_header(file.read_text(length, "header"));
 
-  // A copy, since numpy.save overwrites a file in place, under whoever has it mapped.
-  Tensor tensor = read_elements(take(file, spec.storage_bytes(), "data"), spec);
-  if (big_endian) {
-    const int64_t width = tensor.element_size();
-    std::byte* element = data(tensor);
-    for (int64_t i = 0; i < tensor.numel(); ++i, element += width) {
-      std::reverse(element, element + width);
-    }
-  }
-  return tensor;
+  const Tensor tensor =
+      read_elements(file, fortran_order ? reversed(shape) : shape, type, byte_order);
+  require(tensor.defined(),
+          "expected uint64 values that fit an int64; save the array's view(numpy.int64) instead");
+  return fortran_order ? restride(tensor, transposed(tensor.spec())) : tensor;
 }
 
-void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+NpyArray npy_array(const Tensor& tensor) {
+  require(tensor.defined(), "expected a tensor, got an undefined one");
   // The order follows the tensor's strides: its value's may differ under a guard.
   const bool fortran_order = !tensor.is_contiguous() && transposed(tensor.spec()).is_contiguous();
-  const std::string header = header_for(tensor.spec(), fortran_order);
+  std::string header = header_for(tensor.spec(), fortran_order);
   const Tensor value = readable(tensor);
   const BackendGuard backend;
-  AtomicFile file(path);
-  file.write(header);
-  write_elements(file, fortran_order ? restride(value, transposed(value.spec())) : value);
-  file.commit();
+  return {std::move(header),
+          (fortran_order ? restride(value, transposed(value.spec())) : value).contiguous()};
 }
 
 }  // namespace limpid::detail
