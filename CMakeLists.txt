@@ -10,7 +10,7 @@ option(LIMPID_BUILD_COMMAND "Build the limpid command" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
-option(LIMPID_ONNX "Build limpid::onnx, if ONNX and protobuf are found" ON)
+set(LIMPID_ONNX AUTO CACHE STRING "Build limpid::onnx: ON, OFF, or AUTO if ONNX and protobuf are found")
 option(LIMPID_WARNINGS_AS_ERRORS "Fail the library's build on a warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -5,6 +5,11 @@
 namespace limpid::to_onnx {
 namespace {
 
+// How many float32 terms a runtime may be left to add. It adds one after another, which over
+// millions of terms is off by 1%; along the last axis, it does so in several lanes at once. Short
+// sums stay in float32, which is faster and which every device has.
+constexpr int64_t kLongestRun = 256, kLongestRow = 16384, kLongestDotProduct = 65536;
+
 // As `broadcast_sizes`, for sizes that are known to fit and may be kUnknown.
 Dims broadcast(const Dims& a, const Dims& b) {
   if (a.size() < b.size()) return broadcast(b, a);
@@ -197,16 +202,40 @@ int64_t count_over(const Value& x, const Dims& axes) {
   return count;
 }
 
+Value for_summing(const Value& x, const Dims& axes) {
+  const int64_t count = count_over(x, axes);
+  const int64_t first = axes.empty() ? x.rank() : std::ranges::min(axes);
+  const bool is_row = count == count_over(x, axes_from(first, x.rank()));
+  const bool is_long = count < 0 || count > (is_row ? kLongestRow : kLongestRun);
+  return x.dtype == kFloat32 && is_long ? cast(x, kFloat64) : x;
+}
+
 Value sum(const Value& x, const Dims& axes) {
   const Dims sizes = resized(x.sizes, axes, 1);
   if (sizes == x.sizes) return x;
   if (is_empty(x)) return filled(*x.builder, sizes, 0, x.dtype);
-  return emit("ReduceSum", {x, x.builder->integers(axes)}, sizes);
+  if (is_floating(x.dtype) || count_over(x, axes) < 0) {
+    return cast(emit("ReduceSum", {for_summing(x, axes), x.builder->integers(axes)}, sizes),
+                x.dtype);
+  }
+  // ONNX Runtime's ReduceSum takes integers through a double. The end of a running sum is exact,
+  // but a size that depends on data may leave it no end.
+  Value total = x;
+  for (const int64_t axis : axes) {
+    if (x.sizes[axis] != 1) total = take(cumsum(total, axis), axis, x.builder->integers(-1));
+  }
+  return total;
+}
+
+Value cumsum(const Value& x, int64_t axis) {
+  const bool is_long = x.dtype == kFloat32 && x.sizes[axis] > kLongestRun;
+  const Value terms = is_long ? cast(x, kFloat64) : x;
+  return cast(emit("CumSum", {terms, x.builder->number(axis, kInt64)}, x.sizes), x.dtype);
 }
 
 Value mean(const Value& x, const Dims& axes) {
-  return is_empty(x) ? filled(*x.builder, resized(x.sizes, axes, 1), kNan, x.dtype)
-                     : reduce("ReduceMean", x, axes);
+  if (is_empty(x)) return filled(*x.builder, resized(x.sizes, axes, 1), kNan, x.dtype);
+  return cast(reduce("ReduceMean", for_summing(x, axes), axes), x.dtype);
 }
 
 Value any(const Value& x, const Dims& axes) {
@@ -230,7 +259,8 @@ Value matmul(const Value& a, const Value& b) {
   Dims sizes = broadcast(a.sizes.slice(0, a.rank() - 2), b.sizes.slice(0, b.rank() - 2));
   sizes.append(Dims{a.size(-2), b.size(-1)});
   if (is_empty(a) || is_empty(b)) return filled(*a.builder, sizes, 0, a.dtype);
-  return emit("MatMul", {a, b}, sizes);
+  const DType dtype = a.dtype == kFloat32 && a.size(-1) > kLongestDotProduct ? kFloat64 : a.dtype;
+  return cast(emit("MatMul", {cast(a, dtype), cast(b, dtype)}, sizes), a.dtype);
 }
 
 }  // namespace limpid::to_onnx

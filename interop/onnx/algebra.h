@@ -89,7 +89,12 @@ Value positions(Builder& builder, const Geometry& geometry);
 
 Dims axes_from(int64_t first, int64_t end);
 int64_t count_over(const Value& x, const Dims& axes);
+/// `x`, in float64 if it has too many elements along `axes` for a runtime to add in float32.
+Value for_summing(const Value& x, const Dims& axes);
+/// Exact for integers. A long sum of floats is made in float64.
 Value sum(const Value& x, const Dims& axes);
+/// Likewise, but it keeps its sizes.
+Value cumsum(const Value& x, int64_t axis);
 Value mean(const Value& x, const Dims& axes);
 /// Of bools.
 Value any(const Value& x, const Dims& axes);

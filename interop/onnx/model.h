@@ -55,12 +55,16 @@ struct Block {
 
 struct Model {
   Block main;
+  /// One that is also among `main`'s inputs is that input's default value.
   NamedTensors initializers;
   std::map<std::string, std::string> metadata;
 };
 
-/// Drops the nodes and the initializers that no output depends on.
+/// Drops the nodes, the initializers and the optional inputs that no output depends on.
 void prune(Model& model);
+
+/// Beside the file that holds the model, also if `model` is a symbolic link to that.
+std::filesystem::path external_data_path(const std::filesystem::path& model);
 
 /// Replaces the file, and that of the external data if there is any, once both are written whole.
 void write_model(const std::filesystem::path& path, const Model& model, int64_t external_data_from);

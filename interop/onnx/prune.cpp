@@ -30,6 +30,9 @@ void prune(Block& block, std::unordered_set<std::string>& needed) {
 void prune(Model& model) {
   std::unordered_set<std::string> needed;
   prune(model.main, needed);
+  std::erase_if(model.main.inputs, [&](const Value& input) {
+    return model.initializers.contains(input.name) && !needed.contains(input.name);
+  });
   std::erase_if(model.initializers, [&](const auto& each) { return !needed.contains(each.first); });
 }
 

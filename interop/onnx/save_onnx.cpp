@@ -6,6 +6,7 @@
 #include "graph/program/program.h"
 #include "interop/io/file_errors.h"
 #include "interop/onnx/translate.h"
+#include "interop/program/hooks.h"
 
 namespace limpid {
 namespace to_onnx {
@@ -38,6 +39,26 @@ std::vector<std::string> input_names(const Signature& signature) {
   return names;
 }
 
+// The program checks on each call that the two are one tensor again, but a model cannot: it would
+// read one input for both.
+void require_separate_arguments(const Plan& plan) {
+  using Kind = Plan::Route::Kind;
+  std::vector<const Plan::Route*> first(plan.slots.size());
+  for (const Plan::Route& route : plan.routes) {
+    if (route.slot == Plan::kNone || route.kind == Kind::BaseOf) continue;
+    const Plan::Route* earlier = std::exchange(first[route.slot], &route);
+    if (earlier == nullptr || (earlier->kind != Kind::Argument && route.kind != Kind::Argument)) {
+      continue;
+    }
+    fail(
+        "the example for `{}` is also {}, so the model would have one input for both; give each "
+        "argument an example of its own, such as a clone",
+        plan.slots[route.slot].name,
+        earlier->kind == route.kind ? "that of another argument"
+                                    : "a tensor that the function closes over");
+  }
+}
+
 class Exporter {
  public:
   explicit Exporter(const detail::Program& program)
@@ -47,10 +68,11 @@ class Exporter {
         names_(input_names(program.signature)),
         weights_(find_weights()) {}
 
-  Model run(const std::vector<std::string>& output_names) {
+  Model run(const OnnxOptions& options) {
     const detail::BackendGuard backend;
-    const Values inputs = add_inputs();
-    const std::vector<std::string> result_names = name_results(output_names);
+    for (const std::string& name : names_) builder_.reserve(name);
+    const std::vector<std::string> result_names = name_results(options.output_names);
+    const Values inputs = add_inputs(options.freeze_buffers);
     const Values outputs = translate(builder_, program_.graph, inputs);
     for (std::size_t i = 0; i < result_names.size(); ++i)
       builder_.add_output(result_names[i], outputs[i]);
@@ -67,6 +89,7 @@ class Exporter {
 
  private:
   const std::string& name_of(std::size_t input) const { return names_[input]; }
+  InputKind kind_of(std::size_t input) const { return program_.signature.inputs[input].kind; }
   const Plan::Slot& slot_of(std::size_t input) const {
     return plan_.slots[plan_.feeds[input].slot];
   }
@@ -112,13 +135,37 @@ class Exporter {
     return detail::readable(detail::restride(held, window));
   }
 
-  Values add_inputs() {
+  // For each storage, the inputs on it that are named buffers.
+  std::vector<std::vector<std::size_t>> find_buffers() const {
+    std::vector<std::vector<std::size_t>> buffers(plan_.storages.size());
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      if (kind_of(i) == InputKind::Buffer) buffers[slot_of(i).storage].push_back(i);
+    }
+    return buffers;
+  }
+
+  // A weight on the storage of a named buffer is an optional input, with its value as the default.
+  Values add_inputs(bool freeze_buffers) {
+    const std::vector<std::vector<std::size_t>> buffers = find_buffers();
+    const auto can_be_fed = [&](std::size_t i) {
+      return !freeze_buffers && !buffers[slot_of(i).storage].empty();
+    };
     Values inputs;
     for (std::size_t i = 0; i < weights_.size(); ++i) {
-      builder_.reserve(name_of(i));
-      inputs.push_back(weights_[i].defined() ? builder_.add_weight(name_of(i), weights_[i])
-                                             : builder_.add_input(name_of(i), spec_of(i)));
-      if (plan_.feeds[i].window && !weights_[i].defined()) describe_window(i);
+      const bool is_weight = weights_[i].defined(), is_input = !is_weight || can_be_fed(i);
+      inputs.push_back(is_weight ? builder_.add_weight(name_of(i), weights_[i]) : Value());
+      if (is_input) inputs[i] = builder_.add_input(name_of(i), spec_of(i));
+      if (is_input && plan_.feeds[i].window) describe_window(i);
+    }
+    // What is fed for a buffer must also reach the views of it that the function closes over.
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      if (!weights_[i].defined() || !can_be_fed(i) || kind_of(i) == InputKind::Buffer) continue;
+      for (const std::size_t buffer : buffers[slot_of(i).storage]) {
+        if (const Value part = elements_of(inputs[buffer], spec_of(buffer), spec_of(i))) {
+          inputs[i] = part;
+          break;
+        }
+      }
     }
     return inputs;
   }
@@ -194,7 +241,9 @@ class Exporter {
 void save_onnx(const std::filesystem::path& path, const ExportedProgram& program,
                const OnnxOptions& options) {
   detail::naming_file("save_onnx", path, [&] {
-    const to_onnx::Model model = to_onnx::Exporter(program.program()).run(options.output_names);
+    detail::require_no_lost_hooks(program.program());
+    to_onnx::require_separate_arguments(program.program().plan);
+    const to_onnx::Model model = to_onnx::Exporter(program.program()).run(options);
     const detail::BackendGuard backend;
     to_onnx::write_model(path, model, options.external_data_from);
   });

@@ -91,7 +91,7 @@ void fill(onnx::GraphProto& proto, const Block& block, const std::string& name) 
 
 class ExternalData {
  public:
-  explicit ExternalData(std::filesystem::path model) : path_(std::move(model += ".data")) {}
+  explicit ExternalData(const std::filesystem::path& model) : path_(external_data_path(model)) {}
 
   void add(TensorProto& proto, const Tensor& tensor) {
     if (!file_) file_.emplace(path_);
@@ -116,6 +116,10 @@ class ExternalData {
 };
 
 }  // namespace
+
+std::filesystem::path external_data_path(const std::filesystem::path& model) {
+  return detail::behind_links(model) += ".data";
+}
 
 void write_model(const std::filesystem::path& path, const Model& model,
                  int64_t external_data_from) {

@@ -107,6 +107,56 @@ TEST_F(Onnx, WrittenTensorsAreInputsAndOutputsAndTheRestAreWeights) {
   EXPECT_THAT(floats_in(graph.initializer(0).raw_data()), HasValues({2, 4}));
 }
 
+TEST_F(Onnx, ANamedBufferThatIsOnlyReadIsAnOptionalInput) {
+  const Tensor rate = tensor(0.5), idle = ones({2}), unnamed = ones({2});
+  const ExportedProgram program =
+      export_program([&](const Tensor& x) { return x * rate + unnamed; }, ones({2}),
+                     {.buffers = {{"rate", rate}, {"idle", idle}}});
+  const onnx::GraphProto graph = saved(program).graph();
+  EXPECT_THAT(names(graph.input()), ElementsAre("input0", "rate"));
+  EXPECT_THAT(names(graph.initializer()), ElementsAre("constant0", "rate"));
+  EXPECT_THAT(names(saved(program, {.freeze_buffers = true}).graph().input()),
+              ElementsAre("input0"));
+}
+
+TEST_F(Onnx, NoArgumentIsIgnoredBecauseOfItsExample) {
+  const Tensor x = ones({2});
+  const auto twice = [](const Tensor& a, const Tensor& b) { return a.add_(1) - b; };
+  EXPECT_THAT(refusal_of(export_program(twice, {x, x})),
+              HasSubstr("the example for `input0` is also that of another argument"));
+  const auto shift = [&](const Tensor& a) { return a.add_(1) - x; };
+  EXPECT_THAT(refusal_of(export_program(shift, x)), HasSubstr("that the function closes over"));
+}
+
+TEST_F(Onnx, RefusesAProgramThatWouldLoseAHook) {
+  const Tensor weight = ones({2}).requires_grad_();
+  const ExportedProgram step =
+      export_program([&](const Tensor& x) { (x * weight).sum().backward(); }, ones({2}));
+  weight.register_hook([](const Tensor& gradient) { return gradient * 2; });
+  EXPECT_THAT(refusal_of(step), HasSubstr("hook"));
+}
+
+TEST_F(Onnx, DataFileLiesBesideTheTargetOfALink) {
+  const Tensor weight = ones({600});
+  create_directory(folder_ / "store");
+  create_symlink(std::filesystem::path("store/v2.onnx"), path_);
+  save_onnx(path_, export_program([&](const Tensor& x) { return x * weight; }, ones({600})),
+            {.external_data_from = 0});
+  EXPECT_EQ(file_size(folder_ / "store/v2.onnx.data"), 2400);
+  EXPECT_FALSE(exists(folder_ / "model.onnx.data"));
+  EXPECT_NO_THROW(onnx::checker::check_model((folder_ / "store/v2.onnx").string()));
+}
+
+TEST_F(Onnx, OnlyALongSumIsMadeInFloat64) {
+  const auto nodes_for = [&](int64_t rows) {
+    return types(
+        saved(export_program([](const Tensor& x) { return x.sum(0, true); }, ones({rows, 2})))
+            .graph());
+  };
+  EXPECT_THAT(nodes_for(100), ElementsAre("ReduceSum", "Identity"));
+  EXPECT_THAT(nodes_for(1000), ElementsAre("Cast", "ReduceSum", "Cast", "Identity"));
+}
+
 TEST_F(Onnx, WriteBacksThatTheGraphKeptAreTheSameOutputs) {
   const auto twice = [](const Tensor& x) { x.mul_(2); };
   const onnx::GraphProto graph =

@@ -105,6 +105,19 @@ Trial training() {
       {.parameters = {{"kernel", kernel}}, .buffers = {{"mean", mean}, {"variance", variance}}}};
 }
 
+Trial schedule() {
+  const Tensor weight = ones({2}), rates = tensor({0.5, 0.25}), second = rates[1];
+  return {"a buffer that is fed, and a view of it",
+          [=](In in) { return Tensors{weight.sub_(in[1][0] * rates) * second}; },
+          calls_with({0, 0, 0}),
+          {.parameters = {{"weight", weight}}, .buffers = {{"rates", rates}}},
+          [=] { rates.mul_(0.1); }};
+}
+
+Trial of_one(const char* name, Tensor (*function)(X), const Tensor& argument) {
+  return {name, [=](In in) { return Tensors{function(in[0])}; }, {{argument}}};
+}
+
 Tensors new_gradient(In in) {
   in[0].t().sin().sum().backward();
   return {};
@@ -127,7 +140,32 @@ std::vector<Trial> program_trials() {
           {"gradient of while_loop in cond in map", gradient_of<nested>, calls_with({0})},
           {"a new gradient", new_gradient, {{ramp({3, 2}).requires_grad_()}}},
           cache(),
+          schedule(),
           training()};
+}
+
+std::vector<Trial> numeric_trials() {
+  const Tensor logits = tensor({-80.0, -30.0, -16.5, 0.5, 30.0}), tall = full({300'000, 2}, 0.3);
+  const Tensor wide = tall.view({2, -1}), stamps = tensor({{(int64_t{1} << 60) + 1, int64_t{3}}});
+  const Tensor peaked = wide.clone().index_fill_(1, tensor({0}), 1);
+  // clang-format off
+  return {
+      of_one("a small sigmoid", [](X x) { return x.sigmoid(); }, logits),
+      of_one("a small sigmoid in float64", [](X x) { return x.sigmoid(); }, logits.to(kFloat64)),
+      of_one("a small silu", [](X x) { return silu(x); }, logits),
+      of_one("a long sum of columns", [](X x) { return x.sum(0); }, tall),
+      of_one("a long sum of rows", [](X x) { return x.sum(1); }, wide),
+      of_one("a long mean", [](X x) { return x.mean(0); }, tall),
+      of_one("a long variance", [](X x) { return x.var(0); }, cat({tall, -tall})),
+      of_one("a long cumsum", [](X x) { return x.cumsum(0); }, tall),
+      of_one("a long softmax", [](X x) { return x.softmax(1); }, peaked),
+      of_one("a long log_softmax", [](X x) { return x.log_softmax(1); }, peaked),
+      of_one("a long logsumexp", [](X x) { return x.logsumexp(1); }, peaked),
+      of_one("a large pool", [](X x) { return avg_pool2d(x, {600, 500}); }, tall.view({2, 600, 500})),
+      of_one("a sum of large integers", [](X x) { return x.sum(); }, stamps.repeat({3, 1})),
+      of_one("a sum that wraps around", [](X x) { return x.sum(kInt32); }, full({5}, INT32_MAX, kInt32)),
+      of_one("a round trip through float16", [](X x) { return x.to(kFloat16).to(kFloat32); }, tensor({1e-10, 4097.0, 1e5}))};
+  // clang-format on
 }
 
 std::vector<Trial> operator_trials(DType dtype, int64_t side) {

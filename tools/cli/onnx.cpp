@@ -1,5 +1,6 @@
 #include <limpid/interop/onnx.h>
 #include <limpid/interop/program_file.h>
+#include "interop/onnx/model.h"
 #include "tools/cli/subcommands.h"
 
 namespace limpid::command {
@@ -12,7 +13,8 @@ struct Options {
 
 void convert(const Options& options) {
   const ExportedProgram program = load_program(options.file);
-  for (const std::string& written : {options.out, options.out + ".data"}) {
+  const std::string data = to_onnx::external_data_path(options.out);
+  for (const std::string& written : {options.out, data}) {
     std::error_code absent;
     if (std::filesystem::equivalent(options.file, written, absent)) {
       throw Error("onnx", written + " is the program's own file; name another OUT");
@@ -35,6 +37,8 @@ void add_onnx(CLI::App& app) {
                    "Weights of this many bytes or more go to OUT.data")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
+  command->add_flag("--freeze-buffers", options->onnx.freeze_buffers,
+                    "Make constants of the buffers that are only read, not optional inputs");
   command->callback([options] { convert(*options); });
 }
 

@@ -256,10 +256,13 @@ struct Averaging {
 
 Value avg_pool(S s) {
   const auto& op = s.op<ops::AvgPool2d>();
-  if (computed(s.out.dtype) != kFloat32 || op.ceil_mode || op.divisor_override) {
+  const Sliding window(op.kernel_size, op.stride, op.padding);
+  constexpr int64_t kLargestWindow = 4096;  // AveragePool adds in float32.
+  if (computed(s.out.dtype) != kFloat32 || op.ceil_mode || op.divisor_override ||
+      product(window.kernel) > kLargestWindow) {
     return Averaging(op, s.in[0].sizes, s.out.sizes).forward(s);
   }
-  Attributes attributes = Sliding(op.kernel_size, op.stride, op.padding).attributes();
+  Attributes attributes = window.attributes();
   attributes.push_back({"count_include_pad", int64_t{op.count_include_pad}});
   return emit("AveragePool", {images(s, 0)}, as_batch(s.out.sizes), attributes);
 }

@@ -58,8 +58,9 @@ Value layer_norm(S s) {
   const Value x = widened(s.in[0]), weight = widened(s.in[1]), bias = widened(s.in[2]);
   const int64_t first = x.rank() - op.dims;
   // LayerNormalization keeps its statistics, and its epsilon, in float32.
-  if (!op.center || x.dtype != kFloat32) {
-    return plus(times(Normalized(s, axes_from(first, x.rank()), op.center).values, weight), bias);
+  const Dims group = axes_from(first, x.rank());
+  if (!op.center || for_summing(x, group).dtype != kFloat32) {
+    return plus(times(Normalized(s, group, op.center).values, weight), bias);
   }
   const Value scale = weight ? weight : filled(s.builder, x.sizes.slice(first), 1, x.dtype);
   return emit("LayerNormalization", {x, scale, bias}, x.sizes,

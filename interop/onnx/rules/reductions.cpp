@@ -33,20 +33,18 @@ Value logsumexp(S s) {
   return unary("Log", sum(unary("Exp", x - shift), axes(s))) + shift;
 }
 
-Value cumsum(S s) {
-  const Value x = with_an_axis(s[0]);
-  return emit("CumSum", {x, s.builder.number(s.axis(), kInt64)}, x.sizes);
-}
+Value line(S s) { return for_summing(with_an_axis(s[0]), s.axis()); }
 
-Value softmax(S s, const char* type) {
-  const Value x = with_an_axis(s[0]);
-  return emit(type, {x}, x.sizes, {{"axis", s.axis()}});
+Value softmax(S s) {
+  const Value x = line(s);
+  return emit("Softmax", {x}, x.sizes, {{"axis", s.axis()}});
 }
 
 // In float64, ONNX Runtime's LogSoftmax gives numbers for a line that holds a NaN.
 Value log_softmax(S s) {
-  if (s.out.dtype != kFloat64) return softmax(s, "LogSoftmax");
-  const Value x = with_an_axis(s[0]), shifted = x - extreme(x, s.axis(), true);
+  const Value x = line(s);
+  if (x.dtype != kFloat64) return emit("LogSoftmax", {x}, x.sizes, {{"axis", s.axis()}});
+  const Value shifted = x - extreme(x, s.axis(), true);
   return shifted - unary("Log", sum(unary("Exp", shifted), s.axis()));
 }
 
@@ -86,8 +84,8 @@ constexpr Rule kRules[]{
     {"argmax", [](S s) { return arg(s, true); }},
     {"argmin", [](S s) { return arg(s, false); }},
     {"logsumexp", logsumexp},
-    {"cumsum", cumsum},
-    {"softmax.int", [](S s) { return softmax(s, "Softmax"); }},
+    {"cumsum", [](S s) { return cumsum(with_an_axis(s[0]), s.axis()); }},
+    {"softmax.int", softmax},
     {"log_softmax.int", log_softmax},
     {"softmax_backward", [](S s) { return s[1] * (s[0] - sum_along(s, s[0] * s[1])); }},
     {"log_softmax_backward", [](S s) { return s[0] - unary("Exp", s[1]) * sum_along(s, s[0]); }},

@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before the runtime is loaded.
 
 import ml_dtypes
 import numpy as np
@@ -23,6 +26,7 @@ Json = dict[str, Any]
 # The group that a check counts in, its name, its model, and what gives its largest difference.
 Check = tuple[str, str, Path, Callable[["Model"], float]]
 
+GROUPS = ["programs", "numerics", "operators", "edges"]
 # How much of a group must agree, if not all. The rest may be refused, but never wrong.
 LEAST_SHARE = {"operators": 0.9, "edges": 0.9, "other cases": 0.95, "cases with view.dtype": 0}
 
@@ -33,6 +37,7 @@ class Model:
         proto = onnx.load(path, load_external_data=False)
         self.metadata = {entry.key: entry.value for entry in proto.metadata_props}
         self.inputs = {value.name: value.type.tensor_type for value in proto.graph.input}
+        self.optional = {weight.name for weight in proto.graph.initializer}
         self.outputs = {value.name: value.type.tensor_type for value in proto.graph.output}
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -42,7 +47,8 @@ class Model:
     def __call__(self, feeds: dict[str, Array]) -> dict[str, Array]:
         """Binds memory, since `run` takes no bfloat16. That also checks the declared sizes."""
         binding = self.session.io_binding()
-        inputs = {name: np.array(feeds[name], order="C") for name in self.inputs}
+        fed = [name for name in self.inputs if name in feeds or name not in self.optional]
+        inputs = {name: np.array(feeds[name], order="C") for name in fed}
         outputs = {name: blank(kind) for name, kind in self.outputs.items()}
         for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
             for name, array in arrays.items():
@@ -147,8 +153,8 @@ def case_checks(writer: str, folder: Path, source: Path) -> Iterator[Check]:
         yield group_of(case), case["name"], folder / f"{i}.onnx", partial(run_case, case)
 
 
-def recorded_checks(writer: str, folder: Path, group: str, model: str = "") -> Iterator[Check]:
-    names = subprocess.check_output([writer, group, folder, model], text=True).splitlines()
+def recorded_checks(writer: str, folder: Path, group: str, argument: str) -> Iterator[Check]:
+    names = subprocess.check_output([writer, group, folder, argument], text=True).splitlines()
     for i, name in enumerate(names):
         yield group, name, folder / f"{i}.onnx", partial(replay, folder / f"{i}.safetensors")
 
@@ -182,13 +188,14 @@ def main() -> int:
     parser.add_argument("--cases", type=Path, help="a folder of conformance cases")
     parser.add_argument("--gpt2", help="the folder of GPT-2")
     parser.add_argument("--resnet", help="the folder of ResNet-18")
-    parser.add_argument("--groups", nargs="*", default=["programs", "operators", "edges"])
+    parser.add_argument("--groups", nargs="*", default=GROUPS)
+    parser.add_argument("--one-in", default="1", help="take one in so many rows of the table")
     args = parser.parse_args()
 
-    sources = [partial(recorded_checks, group=group) for group in args.groups]
+    sources = [partial(recorded_checks, group=each, argument=args.one_in) for each in args.groups]
     for group in ("resnet", "gpt2"):
         if model := getattr(args, group):
-            sources.append(partial(recorded_checks, group=group, model=model))
+            sources.append(partial(recorded_checks, group=group, argument=model))
     if args.cases:
         sources.append(partial(case_checks, source=args.cases))
 

@@ -1,4 +1,5 @@
-// `write_onnx_samples GROUP FOLDER [MODEL]` exports a group of programs for check.py.
+// `write_onnx_samples GROUP FOLDER [ARGUMENT]` exports a group of programs for check.py. The
+// argument is a real model's folder, or else N for one in N of the table's rows.
 //
 // Program N becomes N.onnx, or N.refused with the message. Its name is printed, and N.safetensors
 // records its calls in eager mode: "in0 x" is the first call's input `x`, and "out0 y" its output.
@@ -51,6 +52,10 @@ class Writer {
       const auto note = [&](const char* part, const std::string& name, const Tensor& tensor) {
         recording[fmt::format("{}{} {}", part, call, name)] = tensor.detach().clone();
       };
+      if (call > 0 && trial.between_calls) {
+        trial.between_calls();
+        for (const auto& [name, buffer] : trial.options.buffers) note("in", name, buffer);
+      }
       const Named inputs = inputs_of(program, trial.calls[call]);
       for (const auto& [name, tensor] : inputs) {
         if (call == 0 || name.starts_with("input")) note("in", name, tensor);
@@ -94,12 +99,22 @@ class Writer {
   int count_ = 0;
 };
 
-void write_operators(Writer& writer) {
+// Says yes to one call in `n`.
+auto one_in(int n) {
+  return [n, calls = 0]() mutable { return calls++ % n == 0; };
+}
+
+// A sample still has every row in float32.
+void write_operators(Writer& writer, int sparseness) {
+  auto is_sampled = one_in(sparseness);
   for (const DType dtype : kAllDTypes) {
     for (const int64_t side : {kSmall, int64_t{8}}) {
       const double rounding = rounding_of(dtype);
-      for (const Trial& trial : operator_trials(dtype, side))
-        writer.record(trial, {rounding, rounding});
+      for (const Trial& trial : operator_trials(dtype, side)) {
+        if (is_sampled() || (dtype == kFloat32 && side == kSmall)) {
+          writer.record(trial, {rounding, rounding});
+        }
+      }
     }
   }
 }
@@ -113,7 +128,8 @@ bool spreads_nan_its_own_way(const Trial& trial) {
 }
 
 // The same rows, with NaN, each infinity and zero among the operands' elements in turn.
-void write_edges(Writer& writer) {
+void write_edges(Writer& writer, int sparseness) {
+  auto is_sampled = one_in(sparseness);
   for (const DType dtype : {kFloat32, kFloat64}) {
     for (const double edge : {std::nan(""), HUGE_VAL, -HUGE_VAL, 0.0}) {
       for (Trial& trial : operator_trials(dtype)) {
@@ -121,6 +137,7 @@ void write_edges(Writer& writer) {
         if (operands.empty() || !operands[0].is_floating_point() || operands[0].numel() < 2)
           continue;
         if (!std::isfinite(edge) && spreads_nan_its_own_way(trial)) continue;
+        if (!is_sampled()) continue;
         operands[0].view({-1})[1] = edge;
         trial.name += fmt::format(" with {}", edge);
         writer.record(trial, {rounding_of(dtype), rounding_of(dtype)});
@@ -156,24 +173,26 @@ void write_gpt2(Writer& writer, const Path& folder) {
   writer.record(trial, {0, 1e-3});
 }
 
-void write_group(std::string_view group, Writer writer, const Path& model) {
+void write_group(std::string_view group, Writer writer, const std::string& argument) {
   manual_seed(0);
   if (group == "programs") {
     for (const Trial& trial : program_trials()) writer.record(trial, {1e-5, 1e-6});
+  } else if (group == "numerics") {
+    for (const Trial& trial : numeric_trials()) writer.record(trial, {1e-5, 0});
   } else if (group == "operators") {
-    write_operators(writer);
+    write_operators(writer, std::stoi(argument));
   } else if (group == "edges") {
-    write_edges(writer);
+    write_edges(writer, std::stoi(argument));
   } else if (group == "resnet") {
-    write_resnet(writer, model);
+    write_resnet(writer, argument);
   } else if (group == "gpt2") {
-    write_gpt2(writer, model);
+    write_gpt2(writer, argument);
   } else if (group == "cases") {
     conformance::for_each_case([&](const conformance::Case& test) {
       writer.save(export_program(test.program(), test.make_other_inputs().windows));
     });
   } else {
-    throw Error("expected the group programs, operators, edges, resnet, gpt2 or cases");
+    throw Error("expected the group programs, numerics, operators, edges, resnet, gpt2 or cases");
   }
 }
 
@@ -181,8 +200,8 @@ void write_group(std::string_view group, Writer writer, const Path& model) {
 }  // namespace limpid::test
 
 int main(int argc, char** argv) try {
-  if (argc < 3) throw limpid::Error("usage: write_onnx_samples GROUP FOLDER [MODEL]");
-  limpid::test::write_group(argv[1], limpid::test::Writer(argv[2]), argc > 3 ? argv[3] : "");
+  if (argc < 3) throw limpid::Error("usage: write_onnx_samples GROUP FOLDER [ARGUMENT]");
+  limpid::test::write_group(argv[1], limpid::test::Writer(argv[2]), argc > 3 ? argv[3] : "1");
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;
