@@ -13,10 +13,11 @@ function(limpid_benchmark name source)
 endfunction()
 
 limpid_benchmark(workloads_limpid workloads.cpp limpid::limpid)
-target_compile_definitions(workloads_limpid PRIVATE WITH_LIMPID)
-foreach(name graphs limits scaling)
+foreach(name compile graphs limits scaling threads)
   limpid_benchmark(${name} ${name}.cpp limpid::limpid fmt::fmt)
 endforeach()
+target_compile_definitions(workloads_limpid PRIVATE WITH_LIMPID)
+target_compile_definitions(compile PRIVATE WITH_LIMPID)
 # So that the loops which find the machine's limits use its widest vectors.
 target_compile_options(limits PRIVATE -march=native -ffp-contract=fast -fopenmp-simd -fno-math-errno)
 
@@ -26,5 +27,5 @@ if(LIMPID_LIBTORCH)
   target_include_directories(workloads_libtorch SYSTEM PRIVATE
     ${LIMPID_LIBTORCH}/include ${LIMPID_LIBTORCH}/include/torch/csrc/api/include)
   target_link_directories(workloads_libtorch PRIVATE ${LIMPID_LIBTORCH}/lib)
-  set_target_properties(workloads_libtorch PROPERTIES ENABLE_EXPORTS ON EXPORT_COMPILE_COMMANDS OFF)
+  set_target_properties(workloads_libtorch PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -118,24 +118,10 @@ void compare_partitioners() {
       cut / 1e6, all / 1e6, 100 * (1 - cut / all));
 }
 
-void time_cache_update() {
-  const auto update = compile([](const Tensor& cache, const Tensor& at, const Tensor& token) {
-    cache.index_copy_(1, at, token);
-  });
-  const auto time_for = [&](int64_t length) {
-    const Tensor cache = zeros({12, length, 64}), at = tensor({256}), token = ones({12, 1, 64});
-    return 1e9 * best_seconds([&] { update(cache, at, token); });
-  };
-  fmt::print(
-      "A compiled cache update takes {:.0f} ns at 1,000 positions and {:.0f} ns at 10,000.\n",
-      time_for(1000), time_for(10'000));
-}
-
 }  // namespace
 
 int main() {
   set_num_threads(1);
   time_passes();
   compare_partitioners();
-  time_cache_update();
 }

@@ -1,10 +1,12 @@
-"""Times each workload in each mode, and prints a Markdown table.
+"""Times each workload in each mode, and prints Markdown tables: overhead first, then real work.
 
-Beside libtorch, the two run by turns and a cell is limpid's median time over libtorch's, so below 1
-limpid is faster. `compiled` is set against libtorch's eager mode. Checksums must agree.
+Beside a peer, the two run by turns and a cell is limpid's median time over the peer's, so below 1
+limpid is faster. `compiled` and `frozen` are set against libtorch's eager mode. Checksums must
+agree.
 """
 
 import argparse
+import functools
 import os
 import statistics
 import subprocess
@@ -12,7 +14,9 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-MODES = ["eager", "mutations", "mutations_and_views", "compiled"]
+MODES = ["eager", "mutations", "mutations_and_views", "compiled", "frozen"]
+# These do next to no arithmetic, so they time the way through the library.
+OVERHEAD = ("tiny_", "kv_update_")
 TOLERANCE = 2e-3
 # libtorch takes its large buffers from malloc, and is spared their page faults.
 AT_ITS_BEST = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**31)}
@@ -34,12 +38,32 @@ def spelt(nanoseconds: float) -> str:
     return f"{nanoseconds:.3g} ms"
 
 
-def measure(options: argparse.Namespace, workload: str, modes: list[str]) -> dict[str, list[float]]:
-    """For each mode, limpid's median time and then any of libtorch's."""
-    sides = [(options.limpid, mode) for mode in modes]
-    peer_modes = {mode: "eager" if mode == "compiled" else mode for mode in modes}
+@functools.cache
+def offered_by(program: Path) -> dict[str, list[str]]:
+    """Its workloads, and the modes of each."""
+    listing = subprocess.check_output([program, "--list"], text=True)
+    return {name: modes for name, *modes in map(str.split, listing.splitlines())}
+
+
+def peer_of(options: argparse.Namespace, workload: str, mode: str) -> tuple[Path, str] | None:
+    """The program and mode to compare with."""
+    if options.baseline:
+        modes = offered_by(options.baseline).get(workload, [])
+        mode = "compiled" if mode == "frozen" and mode not in modes else mode
+        return (options.baseline, mode) if mode in modes else None
     if options.libtorch:
-        sides += [(options.libtorch, mode) for mode in dict.fromkeys(peer_modes.values())]
+        return options.libtorch, "eager" if mode in ("compiled", "frozen") else mode
+    return None
+
+
+def measure(options: argparse.Namespace, workload: str) -> dict[str, list[float]]:
+    """For each mode, limpid's median time and then any of the peer's."""
+    pairs = {
+        mode: [side for side in [(options.limpid, mode), peer_of(options, workload, mode)] if side]
+        for mode in options.modes
+        if mode in offered_by(options.limpid)[workload]
+    }
+    sides = list(dict.fromkeys(side for pair in pairs.values() for side in pair))
     times = defaultdict(list)
     checksums = []
     for program, mode in sides * options.rounds:
@@ -47,48 +71,49 @@ def measure(options: argparse.Namespace, workload: str, modes: list[str]) -> dic
         times[program, mode].append(time)
         checksums.append(checksum)
         if not abs(checksum - checksums[0]) <= TOLERANCE:
-            sys.exit(f"{workload}, {mode}: {program.name} gives {checksum}, not {checksums[0]}")
-    return {
-        mode: [
-            statistics.median(times[side])
-            for side in [(options.limpid, mode), (options.libtorch, peer_modes[mode])]
-            if side in times
-        ]
-        for mode in modes
-    }
+            sys.exit(f"{workload}, {mode}: {program} gives {checksum}, not {checksums[0]}")
+    return {mode: [statistics.median(times[side]) for side in pair] for mode, pair in pairs.items()}
 
 
 def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
+def print_table(options: argparse.Namespace, title: str, workloads: list[str]) -> None:
+    print()
+    print_row(title, *options.modes)
+    print_row(*["---"] * (1 + len(options.modes)))
+    ratios: dict[str, list[float]] = defaultdict(list)
+    for workload in workloads:
+        cells = dict.fromkeys(options.modes, "")
+        for mode, (own, *peer) in measure(options, workload).items():
+            cells[mode] = f"{own / peer[0]:.2g} ({spelt(own)})" if peer else spelt(own)
+            ratios[mode] += [own / time for time in peer]
+        print_row(workload, *cells.values())
+    if any(ratios.values()):
+        means = [ratios[m] and f"{statistics.geometric_mean(ratios[m]):.2g}" for m in options.modes]
+        print_row("geometric mean", *[mean or "" for mean in means])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--limpid", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--libtorch", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--baseline", type=Path, metavar="PROGRAM", help="another build's workloads_limpid, as peer"
+    )
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--workloads", nargs="+", metavar="NAME")
     options = parser.parse_args()
-    listing = subprocess.check_output([options.limpid, "--list"], text=True)
-    offered = {name: modes for name, *modes in map(str.split, listing.splitlines())}
+    offered = offered_by(options.limpid)
     if unknown := set(options.workloads or []) - offered.keys():
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
-
-    print_row("workload", *options.modes)
-    print_row(*["---"] * (1 + len(options.modes)))
-    ratios: dict[str, list[float]] = defaultdict(list)
-    for workload in options.workloads or offered:
-        found = measure(options, workload, [m for m in options.modes if m in offered[workload]])
-        cells = dict.fromkeys(options.modes, "")
-        for mode, (own, *peer) in found.items():
-            cells[mode] = f"{own / peer[0]:.2g} ({spelt(own)})" if peer else spelt(own)
-            ratios[mode] += [own / time for time in peer]
-        print_row(workload, *cells.values())
-    if options.libtorch:
-        means = [ratios[m] and f"{statistics.geometric_mean(ratios[m]):.2g}" for m in options.modes]
-        print_row("geometric mean", *[mean or "" for mean in means])
+    chosen = options.workloads or offered
+    for title, is_overhead in ("overhead", True), ("real work", False):
+        if workloads := [name for name in chosen if name.startswith(OVERHEAD) == is_overhead]:
+            print_table(options, title, workloads)
 
 
 if __name__ == "__main__":
