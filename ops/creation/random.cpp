@@ -1,14 +1,10 @@
 #include "ops/creation/random.h"
 
 #include <limpid/dispatch/functions.h>
-#include <limpid/dispatch/ops/generator.h>
-#include <limpid/dispatch/ops/literals.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "dispatch/forms.h"
 #include "ops/creation/factories.h"
-
-#include <unistd.h>
 
 #include <cmath>
 
@@ -38,15 +34,6 @@ void require_holds(DType dtype, int64_t low, int64_t high) {
   const int64_t least = is_signed(dtype) ? -most - !is_floating(dtype) : 0;
   require(low >= least && high <= most,
           "{} does not hold every integer from {} to {}; use a wider dtype", dtype, low, high);
-}
-
-// A draw on Meta computes nothing, so it leaves the real state alone. In a capture everything is on
-// Meta, and the real state becomes an input of the graph.
-Tensor state_for(Device device) {
-  const detail::ThreadState& thread = detail::thread_state;
-  const bool on_meta = device == kMeta || thread.is_active(Key::Meta);
-  if (!on_meta || thread.is_active(Key::Capture)) return generator_state();
-  return zeros(Dims{kStateSize}, dtype(kInt64).device(kMeta));
 }
 
 // Draws, and hands the numbers to `use`. If that refuses, the draw is taken back.
@@ -136,21 +123,6 @@ Spec Multinomial::shape(Operands in) const {
           sizes.back());
   sizes.back() = num_samples;
   return drawn(in, sizes, kInt64);
-}
-
-Tensor generator_state() {
-  thread_local const Tensor state = [] {
-    Tensor fresh = detail::allocate({Dims{kStateSize}, kInt64});
-    auto* fields = detail::data<int64_t>(fresh);
-    require(getentropy(&fields[kSeed], sizeof(int64_t)) == 0, "the system gave no random seed");
-    fields[kDraws] = 0;
-    return fresh;
-  }();
-  return state;
-}
-
-void manual_seed(std::uint64_t seed) {
-  blaming("manual_seed", [&] { state_for(kCPU).copy_(tensor({static_cast<int64_t>(seed), 0})); });
 }
 
 Tensor rand(const Dims& size, const TensorOptions& options) {

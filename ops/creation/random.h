@@ -11,6 +11,9 @@ namespace limpid::ops {
 /// The elements of the state.
 enum StateField : std::uint8_t { kSeed, kDraws, kStateSize };
 
+/// The state that a draw on this device advances.
+Tensor state_for(Device device);
+
 /// From `from` up to, but not including, `to`.
 struct Rand {
   static constexpr auto schema =

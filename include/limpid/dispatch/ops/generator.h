@@ -7,7 +7,8 @@ namespace limpid {
 
 /// Two int64s: the seed, and how many draws have been made since. It is the same tensor for the
 /// thread's life, and an ordinary one that random operators write: `clone` saves it and `copy_`
-/// restores it. Until `manual_seed` is called, each thread has a seed of its own from the system.
+/// restores it. A thread that has not called `manual_seed` derives its seed from the latest call on
+/// any thread, or before the first takes one from the system.
 Tensor generator_state();
 
 }  // namespace limpid
