@@ -17,7 +17,7 @@ Spec gradient_layout(const Spec& tensor) {
 
 }  // namespace
 
-bool is_disposable(const Tensor& gradient) {
+bool is_sole_owner(const Tensor& gradient) {
   const detail::TensorImpl& impl = *gradient.impl();
   const detail::Storage& storage = impl.storage();
   const bool base_shares = impl.base && &impl.base->storage() == &storage;
@@ -49,7 +49,7 @@ void Accumulator::add(const Tensor& gradient) {
     return;
   }
   const Spec layout = gradient_layout(layout_);
-  if (gradient.spec() == layout && is_disposable(gradient) && !gradient.impl()->autograd) {
+  if (gradient.spec() == layout && is_sole_owner(gradient) && !gradient.impl()->autograd) {
     grad = gradient;
     grad.impl()->base = nullptr;
     grad.impl()->viewed_without_grad = false;
@@ -60,18 +60,17 @@ void Accumulator::add(const Tensor& gradient) {
   }
 }
 
-void Accumulator::follow(const Spec& layout) {
+void Accumulator::update_layout(const Spec& layout) {
   if (layout == layout_) return;
   const std::lock_guard lock(mutex_);
   layout_ = layout;
   outputs[0] = Shape(layout);
 }
 
-void Accumulator::abandon() {
+Tensor Accumulator::close() {
   open.store(false, std::memory_order_relaxed);
-  Tensor last;
   const std::lock_guard lock(mutex_);
-  std::swap(last, grad_);
+  return std::exchange(grad_, Tensor());
 }
 
 }  // namespace limpid::autograd

@@ -18,9 +18,9 @@ class Accumulator final : public Node {
   /// Adds to `grad`. The first gradient becomes `grad` with no copy if nothing else can see it.
   void add(const Tensor& gradient);
   /// Notes the tensor's geometry, which it may have changed while gradients were off.
-  void follow(const Spec& layout);
-  /// For a tensor that is gone: `grad` may have a history that leads back here.
-  void abandon();
+  void update_layout(const Spec& layout);
+  /// For a tensor that is gone. Gives up `grad`, whose history may lead back here.
+  Tensor close();
 
   /// The tensor's `grad`.
   Tensor& gradient() {
@@ -69,6 +69,6 @@ inline Taps& taps_of(Node& node) {
 }
 
 /// Whether `gradient` fills its storage, which no other tensor or handle can see.
-bool is_disposable(const Tensor& gradient);
+bool is_sole_owner(const Tensor& gradient);
 
 }  // namespace limpid::autograd

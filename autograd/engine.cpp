@@ -45,7 +45,7 @@ Tensor sum_to(const Tensor& gradient, const Dims& sizes) {
 
 // Only a contiguous sum, which has the layout that a fresh one would have.
 bool may_overwrite(const Tensor& sum) {
-  return !GradMode::is_enabled() && sum.is_contiguous() && is_disposable(sum);
+  return !GradMode::is_enabled() && sum.is_contiguous() && is_sole_owner(sum);
 }
 
 void run_hooks(const Taps& taps, Gradients& gradients) {
@@ -61,12 +61,12 @@ void run_hooks(const Taps& taps, Gradients& gradients) {
   }
 }
 
-class Pass {
+class BackwardPass {
  public:
-  Pass(std::optional<bool> retain_graph, bool create_graph)
+  BackwardPass(std::optional<bool> retain_graph, bool create_graph)
       : retain_(retain_graph.value_or(create_graph)), mode_(create_graph) {}
 
-  void start_at(Operands outputs, Operands gradients) {
+  void add_roots(Operands outputs, Operands gradients) {
     require(gradients.empty() || gradients.size() == outputs.size(),
             "expected a gradient for each of {} tensors, got {}", outputs.size(), gradients.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -89,7 +89,7 @@ class Pass {
   }
 
   /// Confines the pass to what leads to these tensors, and makes it collect their gradients.
-  void aim_at(Operands inputs, bool allow_unused) {
+  void restrict_to(Operands inputs, bool allow_unused) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       require(inputs[i].requires_grad(), "input {} does not require a gradient", i);
       const Edge edge = history(detail::stand_in(inputs[i]));
@@ -103,8 +103,8 @@ class Pass {
   }
 
   void run() {
-    while (!waiting_.empty()) {
-      const auto next = waiting_.extract(waiting_.begin());
+    while (!pending_.empty()) {
+      const auto next = pending_.extract(pending_.begin());
       Node& node = *next.mapped().node;
       try {
         if (is_needed(&node)) visit(node, next.mapped().gradients);
@@ -121,7 +121,7 @@ class Pass {
   variable_list collected;
 
  private:
-  struct Waiting {
+  struct Pending {
     detail::Ref<Node> node;
     Gradients gradients;
   };
@@ -139,7 +139,7 @@ class Pass {
     const auto reach = [&](const Node* node) {
       if (node != nullptr && needed_.emplace(node, false).second) reached.push_back(node);
     };
-    for (const auto& entry : waiting_) reach(entry.second.node.get());
+    for (const auto& entry : pending_) reach(entry.second.node.get());
     for (std::size_t done = 0; done < reached.size();) {
       for (const Edge& edge : reached[done++]->inputs()) reach(edge.node.get());
     }
@@ -187,8 +187,8 @@ class Pass {
 
   bool add_to_part(const Node& node, const Tensor& gradient) {
     const Edge& edge = node.inputs()[0];
-    const auto found = waiting_.find(edge.node->number());
-    if (found == waiting_.end()) return false;
+    const auto found = pending_.find(edge.node->number());
+    if (found == pending_.end()) return false;
     const Tensor& total = found->second.gradients[edge.output];
     const Tensor part = total.defined() && may_overwrite(total) ? node.part_of(total) : Tensor();
     if (part.defined()) part.add_(gradient);
@@ -199,7 +199,7 @@ class Pass {
     const Shape& shape = edge.node->outputs[edge.output];
     if (gradient.sizes() != shape.sizes) gradient = sum_to(gradient, shape.sizes);
     if (gradient.dtype() != shape.dtype) gradient = gradient.to(shape.dtype);
-    Waiting& entry = waiting_[edge.node->number()];
+    Pending& entry = pending_[edge.node->number()];
     if (!entry.node) {
       entry.node = edge.node;
       entry.gradients.resize(edge.node->outputs.size());
@@ -216,9 +216,9 @@ class Pass {
 
   bool retain_;
   AutoGradMode mode_;
-  std::map<std::uint64_t, Waiting, std::greater<>,
-           PoolAllocator<std::pair<const std::uint64_t, Waiting>>>
-      waiting_;
+  std::map<std::uint64_t, Pending, std::greater<>,
+           PoolAllocator<std::pair<const std::uint64_t, Pending>>>
+      pending_;
   // Both are empty in a pass that goes to every leaf.
   std::unordered_multimap<const Node*, Target> targets_;
   std::unordered_map<const Node*, bool> needed_;
@@ -227,9 +227,9 @@ class Pass {
 void accumulate(Operands outputs, Operands gradients, std::optional<bool> retain_graph,
                 bool create_graph, Operands inputs) {
   blaming("backward", [&] {
-    Pass pass(retain_graph, create_graph);
-    pass.start_at(outputs, gradients);
-    if (!inputs.empty()) pass.aim_at(inputs, true);
+    BackwardPass pass(retain_graph, create_graph);
+    pass.add_roots(outputs, gradients);
+    if (!inputs.empty()) pass.restrict_to(inputs, true);
     pass.run();
     std::vector<const Accumulator*> served;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -253,12 +253,12 @@ variable_list grad(const variable_list& outputs, const variable_list& inputs,
                    bool create_graph, bool allow_unused) {
   return blaming("grad", [&] {
     require(!inputs.empty(), "expected at least one input");
-    Pass pass(retain_graph, create_graph);
-    pass.start_at(outputs, grad_outputs);
-    pass.aim_at(inputs, allow_unused);
+    BackwardPass pass(retain_graph, create_graph);
+    pass.add_roots(outputs, grad_outputs);
+    pass.restrict_to(inputs, allow_unused);
     pass.run();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      require(allow_unused || pass.collected[i].defined(), Pass::kUnused, i);
+      require(allow_unused || pass.collected[i].defined(), BackwardPass::kUnused, i);
     }
     return std::move(pass.collected);
   });

@@ -13,15 +13,15 @@ namespace {
 
 using detail::make_ref;
 
-bool takes_part(const Call& call, std::size_t operand) {
+bool is_differentiated(const Call& call, std::size_t operand) {
   const Derivative* derivative = call.op->derivative.get();
   return needs_gradient(call.operands[operand]) &&
          !(derivative != nullptr && derivative->constants.has(in(operand)));
 }
 
-bool any_takes_part(const Call& call) {
+bool any_is_differentiated(const Call& call) {
   for (std::size_t i = 0; i < call.operands.size(); ++i) {
-    if (takes_part(call, i)) return true;
+    if (is_differentiated(call, i)) return true;
   }
   return false;
 }
@@ -29,7 +29,7 @@ bool any_takes_part(const Call& call) {
 Edges edges_of(const Call& call) {
   Edges edges;
   for (std::size_t i = 0; i < call.operands.size(); ++i) {
-    edges.push_back(takes_part(call, i) ? history(call.operands[i]) : Edge());
+    edges.push_back(is_differentiated(call, i) ? history(call.operands[i]) : Edge());
   }
   return edges;
 }
@@ -42,7 +42,7 @@ void record_results(OperatorNode& node, const Results& results) {
 
 Results run_pure(const Call& call) {
   Results results = redispatch(call);
-  if (!any_takes_part(call) || std::ranges::none_of(results, &Tensor::is_floating_point)) {
+  if (!any_is_differentiated(call) || std::ranges::none_of(results, &Tensor::is_floating_point)) {
     return results;
   }
   if (call.op->has(kAddressesStorage)) {
@@ -55,7 +55,7 @@ Results run_pure(const Call& call) {
 
 // `t_` and its kin change what one tensor shows, and leave its base as it was.
 Results change_geometry(const Call& call) {
-  if (!any_takes_part(call)) return redispatch(call);
+  if (!any_is_differentiated(call)) return redispatch(call);
   const Tensor& self = call.operands[0];
   require(!call.op->has(kGrows),
           "cannot resize a tensor that requires a gradient; detach it first");
@@ -74,7 +74,7 @@ Results change_geometry(const Call& call) {
 }
 
 // Whether a write to the tensor is one that some history must know of.
-bool has_or_hides_history(const Tensor& tensor) {
+bool self_or_base_has_history(const Tensor& tensor) {
   const TensorState* base = base_of(tensor) != nullptr ? find_state(*base_of(tensor)) : nullptr;
   return needs_gradient(tensor) || (base != nullptr && base->history);
 }
@@ -91,7 +91,7 @@ Edge old_view_value(const Call& call, std::size_t operand) {
 
 Results run_in_place(const Call& call) {
   const auto written = call.written();
-  const bool recorded = any_takes_part(call);
+  const bool recorded = any_is_differentiated(call);
   const Derivative* derivative = call.op->derivative.get();
   bool tracked = recorded && call.op->writes_operands;  // It may have results of its own.
   for (const Tensor* tensor : written) {
@@ -99,7 +99,7 @@ Results run_in_place(const Call& call) {
     const bool gains = recorded && tensor->is_floating_point() &&
                        !(call.op->writes_operands && derivative != nullptr &&
                          derivative->constants.has(in(tensor - call.operands.data())));
-    if (!gains && !has_or_hides_history(*tensor)) continue;
+    if (!gains && !self_or_base_has_history(*tensor)) continue;
     require_rewritable(*tensor);
     tracked = true;
   }
@@ -128,9 +128,9 @@ Results run(const Call& call) {
     return call.op->has(kView) ? change_geometry(call) : run_in_place(call);
   }
   if (call.form != Form::Out) return run_pure(call);
-  require(
-      !call.out->is_floating_point() || !(any_takes_part(call) || has_or_hides_history(*call.out)),
-      "cannot record gradients through `out`; use the plain form and copy_, or NoGradGuard");
+  require(!call.out->is_floating_point() ||
+              !(any_is_differentiated(call) || self_or_base_has_history(*call.out)),
+          "cannot record gradients through `out`; use the plain form and copy_, or NoGradGuard");
   return redispatch(call);
 }
 

@@ -2,6 +2,7 @@
 
 #include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/keys.h>
+#include "autograd/deferred_release.h"
 #include "autograd/region.h"
 #include "core/check.h"
 
@@ -11,6 +12,8 @@ namespace {
 using detail::make_ref;
 using detail::Ref;
 using detail::TensorImpl;
+
+constinit const Tensor kNoGradient;
 
 class StridedViewNode final : public Node {
  public:
@@ -62,7 +65,7 @@ bool is_tracked_leaf(const TensorImpl* tensor) {
 
 Tensor handle(TensorImpl* tensor) { return Tensor(Ref<TensorImpl>::share(tensor)); }
 
-[[gnu::noinline]] void catch_up(const Tensor& view, const Tensor& base) {
+[[gnu::noinline]] void rebase_history(const Tensor& view, const Tensor& base) {
   if (!view.impl()->viewed_without_grad) {
     return set_history(view, strided_view_history(base, view.spec()));
   }
@@ -74,7 +77,20 @@ Tensor handle(TensorImpl* tensor) { return Tensor(Ref<TensorImpl>::share(tensor)
 }  // namespace
 
 TensorState::~TensorState() {
-  if (accumulator) accumulator->abandon();
+  struct Leftovers final : LayerState {
+    decltype(TensorState::hooks) hooks;
+    Tensor grad;
+  };
+  DeferredRelease release;
+  Tensor grad = accumulator ? accumulator->close() : Tensor();
+  if (!hooks.empty() || grad.defined()) {
+    auto leftovers = make_ref<Leftovers>();
+    leftovers->hooks = std::move(hooks);
+    leftovers->grad = std::move(grad);
+    release.add(std::move(leftovers));
+  }
+  release.add(std::move(history.node));
+  release.add(std::move(accumulator));
 }
 
 TensorState& state_of(const Tensor& tensor) {
@@ -86,7 +102,7 @@ TensorState& state_of(const Tensor& tensor) {
 Accumulator& accumulator_of(const Tensor& tensor) {
   Ref<Accumulator>& accumulator = state_of(tensor).accumulator;
   if (!accumulator) accumulator = make_ref<Accumulator>(tensor.spec());
-  accumulator->follow(tensor.spec());
+  accumulator->update_layout(tensor.spec());
   return *accumulator;
 }
 
@@ -108,11 +124,12 @@ Edge history(const Tensor& tensor) {
   const TensorState* state = find_state(*tensor.impl());
   TensorImpl* base = base_of(tensor);
   if (const Node* node = node_of(base)) {
-    if (state == nullptr || state->base_number != node->number()) catch_up(tensor, handle(base));
+    if (state == nullptr || state->base_number != node->number())
+      rebase_history(tensor, handle(base));
     state = find_state(*tensor.impl());
   }
   if (state == nullptr) return {};
-  if (is_tracked_leaf(tensor)) state->accumulator->follow(tensor.spec());
+  if (is_tracked_leaf(tensor)) state->accumulator->update_layout(tensor.spec());
   return state->history;
 }
 
@@ -122,7 +139,7 @@ void set_history(const Tensor& tensor, Edge edge) {
     std::erase_if(taps_of(*state.history.node).retainers,
                   [&](const auto& on) { return on.tap == state.accumulator; });
     state.retains_grad = static_cast<bool>(edge);
-    state.accumulator->follow(tensor.spec());
+    state.accumulator->update_layout(tensor.spec());
     if (edge) taps_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
   }
   state.history = std::move(edge);
@@ -152,9 +169,8 @@ void make_leaf(const Tensor& tensor) {
 }
 
 const Tensor& gradient_of(const Tensor& tensor) {
-  static const Tensor none;
   const TensorState* state = find_state(*tensor.impl());
-  return state != nullptr && state->accumulator ? state->accumulator->gradient() : none;
+  return state != nullptr && state->accumulator ? state->accumulator->gradient() : kNoGradient;
 }
 
 void require_rewritable(const Tensor& tensor) {

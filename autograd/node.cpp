@@ -3,6 +3,7 @@
 #include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/keys.h>
 #include "autograd/accumulator.h"
+#include "autograd/deferred_release.h"
 #include "autograd/history.h"
 #include "core/check.h"
 
@@ -16,10 +17,6 @@ std::uint64_t next_number() {
   return count.fetch_add(1, std::memory_order_relaxed);
 }
 
-// The nodes that the outermost destructor on this thread is still to let go of.
-using Orphans = detail::SmallVector<detail::Ref<Node>, 16>;
-constinit thread_local Orphans* orphans = nullptr;
-
 }  // namespace
 
 Node::Node(Edges inputs) : inputs_(std::move(inputs)), number_(next_number() | 1ULL << 63) {}
@@ -27,15 +24,8 @@ Node::Node(Edges inputs) : inputs_(std::move(inputs)), number_(next_number() | 1
 Node::Node(Last) : number_(next_number()) {}
 
 Node::~Node() {
-  Orphans own;
-  const detail::Setting<Orphans*> outermost(orphans, orphans != nullptr ? orphans : &own);
-  for (Edge& edge : inputs_) {
-    if (edge) orphans->push_back(std::move(edge.node));
-  }
-  while (!own.empty()) {
-    const detail::Ref<Node> node = std::move(own.back());
-    own.pop_back();
-  }
+  DeferredRelease release;
+  for (Edge& edge : inputs_) release.add(std::move(edge.node));
 }
 
 Edge Node::add_output(const Spec& spec) {

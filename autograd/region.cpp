@@ -2,6 +2,7 @@
 
 #include <limpid/dispatch/call.h>
 #include <limpid/dispatch/functions.h>
+#include "autograd/widened.h"
 #include "core/check.h"
 #include "ops/views/views.h"
 
@@ -33,6 +34,12 @@ ops::Window window_of(const Geometry& geometry) {
   return {geometry.sizes, geometry.strides, geometry.offset};
 }
 
+// Zeros of these sizes, with each slice of `terms` added at its place along `dim`.
+Tensor add_at(const Dims& sizes, int64_t dim, const Tensor& places, const Tensor& terms) {
+  const Tensor wide = widened(terms);
+  return zeros(sizes, wide.options()).index_add(dim, places.reshape(-1), wide).to(terms.dtype());
+}
+
 // Adds each element of `gradient` to the place among `count` that `window` has for it.
 Tensor add_up(ops::Window window, int64_t count, Tensor gradient) {
   Dims repeated;
@@ -41,20 +48,19 @@ Tensor add_up(ops::Window window, int64_t count, Tensor gradient) {
   }
   if (!repeated.empty()) gradient = gradient.sum(repeated, true);
   window.size = gradient.sizes();
-  const Tensor flat = zeros(count, gradient.options());
   if (!Geometry{window.size, window.stride}.overlaps_itself()) {
+    const Tensor flat = zeros(count, gradient.options());
     return window_scatter(flat, gradient, window.size, window.stride, window.offset);
   }
   const Tensor places = call(window, arange(count, gradient.options().dtype(kInt64)));
-  return flat.index_add(0, places.reshape(-1), gradient.reshape(-1));
+  return add_at(count, 0, places, gradient.reshape(-1));
 }
 
 Tensor add_up(const ops::Unfold& unfold, const Dims& sizes, const Tensor& gradient) {
   const int64_t dim = wrap_dim(unfold.dimension, std::ssize(sizes));
   const Tensor places =
       arange(sizes[dim], gradient.options().dtype(kInt64)).unfold(0, unfold.size, unfold.step);
-  return zeros(sizes, gradient.options())
-      .index_add(dim, places.reshape(-1), gradient.movedim(-1, dim + 1).flatten(dim, dim + 1));
+  return add_at(sizes, dim, places, gradient.movedim(-1, dim + 1).flatten(dim, dim + 1));
 }
 
 Dims in_order(std::size_t count) {

@@ -1,4 +1,4 @@
-// Tensor's methods that concern gradients, bar `backward`.
+// Tensor's methods that concern gradients, except `backward`.
 #include "autograd/history.h"
 #include "core/check.h"
 #include "dispatch/handlers.h"
@@ -9,7 +9,7 @@ using namespace autograd;
 
 namespace {
 
-Tensor seen(const char* method, const Tensor& tensor) {
+Tensor resolved(const char* method, const Tensor& tensor) {
   if (!tensor.defined()) throw Error(method, "expected a tensor, got an undefined one");
   return detail::stand_in(tensor);
 }
@@ -22,15 +22,15 @@ Edge required_history(const char* method, const Tensor& tensor) {
 
 }  // namespace
 
-bool Tensor::requires_grad() const { return needs_gradient(seen("requires_grad", *this)); }
+bool Tensor::requires_grad() const { return needs_gradient(resolved("requires_grad", *this)); }
 
 bool Tensor::is_leaf() const {
-  const Tensor self = seen("is_leaf", *this);
+  const Tensor self = resolved("is_leaf", *this);
   return !needs_gradient(self) || is_tracked_leaf(self);
 }
 
 const Tensor& Tensor::requires_grad_(bool on) const {
-  const Tensor self = seen("requires_grad_", *this);
+  const Tensor self = resolved("requires_grad_", *this);
   if (on == needs_gradient(self)) return *this;
   blaming("requires_grad_", [&] {
     require(is_floating_point(), "expected a floating-point tensor, got {}", dtype());
@@ -41,16 +41,16 @@ const Tensor& Tensor::requires_grad_(bool on) const {
 }
 
 const Tensor& Tensor::detach_() const {
-  const Tensor self = seen("detach_", *this);
+  const Tensor self = resolved("detach_", *this);
   if (base_of(self) != nullptr) throw Error("detach_", "cannot detach a view in place; use detach");
   drop_history(self);
   return *this;
 }
 
-const Tensor& Tensor::grad() const { return gradient_of(seen("grad", *this)); }
+const Tensor& Tensor::grad() const { return gradient_of(resolved("grad", *this)); }
 
 Tensor& Tensor::mutable_grad() const {
-  return accumulator_of(seen("mutable_grad", *this)).gradient();
+  return accumulator_of(resolved("mutable_grad", *this)).gradient();
 }
 
 const GradFn* Tensor::grad_fn() const {
@@ -58,7 +58,7 @@ const GradFn* Tensor::grad_fn() const {
 }
 
 void Tensor::retain_grad() const {
-  const Tensor self = seen("retain_grad", *this);
+  const Tensor self = resolved("retain_grad", *this);
   const Edge edge = required_history("retain_grad", self);
   TensorState& state = state_of(self);
   if (is_tracked_leaf(self) || state.retains_grad) return;
@@ -68,7 +68,7 @@ void Tensor::retain_grad() const {
 }
 
 unsigned Tensor::add_hook(Hook hook) const {
-  const Tensor self = seen("register_hook", *this);
+  const Tensor self = resolved("register_hook", *this);
   const Edge edge = required_history("register_hook", self);
   auto& hooks = state_of(self).hooks;
   hooks.push_back(std::make_shared<Taps::Removable>(Taps::Removable{std::move(hook)}));
@@ -77,7 +77,7 @@ unsigned Tensor::add_hook(Hook hook) const {
 }
 
 void Tensor::remove_hook(unsigned number) const {
-  TensorState& state = state_of(seen("remove_hook", *this));
+  TensorState& state = state_of(resolved("remove_hook", *this));
   if (number >= state.hooks.size() || !state.hooks[number]) {
     throw Error("remove_hook", text("this tensor has no hook number {}", number));
   }

@@ -6,6 +6,7 @@
 #include "core/per_thread.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
 
@@ -31,7 +32,7 @@ constexpr std::size_t kAlignment = 64;
 
 constinit BlockCache cache;
 constinit thread_local std::int64_t requested_bytes = 0;
-constinit thread_local void* reserve = nullptr;
+constinit thread_local MemoryReserve* reserve = nullptr;
 
 [[gnu::constructor(101)]] void handle_forks() {
   const auto unlock = [] { cache.mutex.unlock(); };
@@ -60,7 +61,7 @@ void* allocate_or_throw(std::size_t bytes, const Allocate& allocate) {
   }
   cache.clear();
   if (void* memory = allocate()) return memory;
-  std::free(std::exchange(reserve, nullptr));
+  if (reserve != nullptr) reserve->release();
   void* memory = allocate();
   require(memory != nullptr, "out of memory: cannot allocate {} bytes", bytes);
   return memory;
@@ -99,10 +100,26 @@ void free_block(void* block, std::size_t bytes) noexcept {
   kKeepsBlocks ? cache.free(block, bytes) : std::free(block);
 }
 
-MemoryReserve::MemoryReserve(std::size_t bytes)
-    : outer_(std::exchange(reserve, bytes > 0 ? allocate_unaligned(bytes) : nullptr)) {}
+// A large one is a mapping, as large blocks are: memory that `free` took back may stay in the heap.
+MemoryReserve::MemoryReserve(std::size_t bytes) : bytes_(bytes), outer_(reserve) {
+  if (bytes >= BlockCache::kSmallestMapping) {
+    memory_ = allocate_or_throw(bytes, [&] { return map_pages(bytes); });
+  } else if (bytes > 0) {
+    memory_ = allocate_unaligned(bytes);
+  }
+  reserve = this;
+}
 
-MemoryReserve::~MemoryReserve() { std::free(std::exchange(reserve, outer_)); }
+MemoryReserve::~MemoryReserve() {
+  release();
+  reserve = outer_;
+}
+
+void MemoryReserve::release() {
+  void* memory = std::exchange(memory_, nullptr);
+  if (memory == nullptr || bytes_ < BlockCache::kSmallestMapping) return std::free(memory);
+  munmap(memory, bytes_);
+}
 
 }  // namespace detail
 

@@ -31,7 +31,9 @@ constexpr std::size_t bytes_of(std::size_t size_class) {
 
 // A large block is a mapping of its own, so releasing it gives the pages back. It follows a cache
 // line that holds its class.
-constexpr bool is_large(std::size_t size_class) { return size_class >= class_of(128 << 10); }
+constexpr bool is_large(std::size_t size_class) {
+  return size_class >= class_of(BlockCache::kSmallestMapping);
+}
 
 std::size_t& recorded_class(void* large_block) {
   return static_cast<std::size_t*>(large_block)[-1];
@@ -42,10 +44,8 @@ std::size_t mapped_bytes(std::size_t size_class) { return bytes_of(size_class) +
 void* from_system(std::size_t size_class) {
   if (!is_large(size_class)) return std::aligned_alloc(kCacheLine, bytes_of(size_class));
   const std::size_t length = mapped_bytes(size_class), slack = length > kHugePage ? kHugePage : 0;
-  void* mapping =
-      mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  auto* start = static_cast<std::byte*>(mapping);
+  auto* start = static_cast<std::byte*>(map_pages(length + slack));
+  if (start == nullptr) return nullptr;
   if (slack > 0) {  // Trims the mapping so that it starts on a huge page.
     const std::size_t before = -reinterpret_cast<std::uintptr_t>(start) % kHugePage;
     if (before > 0) munmap(start, before);
@@ -65,6 +65,11 @@ void to_system(void* block, std::size_t size_class) {
 }
 
 }  // namespace
+
+void* map_pages(std::size_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages != MAP_FAILED ? pages : nullptr;
+}
 
 // Blocks on their way to the system. Declared before the lock, so that no thread waits for that.
 class BlockCache::Evicted {

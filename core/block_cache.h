@@ -12,8 +12,14 @@
 
 namespace limpid::detail {
 
+/// Fresh pages from the system, or null. Release them with `munmap`.
+void* map_pages(std::size_t bytes);
+
 class BlockCache {
  public:
+  /// Smaller blocks come from the heap.
+  static constexpr std::size_t kSmallestMapping = 128 << 10;
+
   /// Aligned to a cache line. Null if the system has no memory left.
   void* allocate(std::size_t bytes);
   /// `bytes` is what was asked for.

@@ -18,8 +18,13 @@ class [[nodiscard]] MemoryReserve {
   MemoryReserve& operator=(const MemoryReserve&) = delete;
   ~MemoryReserve();
 
+  /// Gives the memory back to the system early.
+  void release();
+
  private:
-  void* outer_;
+  std::size_t bytes_;
+  void* memory_ = nullptr;
+  MemoryReserve* outer_;
 };
 
 }  // namespace limpid::detail

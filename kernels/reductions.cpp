@@ -1,13 +1,13 @@
-// Kernels of reductions, scans, softmax and sorting.
+// Kernels of reductions, scans and softmax.
 #include "dispatch/declare.h"
 #include "kernels/loops/lines.h"
 #include "kernels/loops/reduce.h"
 #include "kernels/matmul/matrices.h"
-#include "kernels/runtime/workspace.h"
+#include "kernels/sort.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
+#include <vector>
 
 namespace limpid::kernels {
 namespace {
@@ -41,17 +41,29 @@ Lines reduced_lines(const Tensor& self, const Reduced& dims, DType seen_as) {
   return {detail::restride(self, moved), Split::of(moved.sizes, first, self.dim()), seen_as};
 }
 
-// Sets each element of the result to `reduce(line, length)`, for lines of T.
-template <class T, class Reduce>
+// Sets each element of the result to `finish(state, length)`, once `add(state, elements, count,
+// start)` has seen all of its line of T, whole or in pieces.
+template <class T, class State, class Add, class Finish>
 void reduce_lines(const Tensor& result, const Tensor& self, const Reduced& dims, int64_t work,
-                  const Reduce& reduce) {
+                  const Add& add, const Finish& finish) {
   if (result.numel() == 0) return;
-  using Result = decltype(reduce(nullptr, 0));
+  using Result = decltype(finish(State(), 0));
   const Lines lines = reduced_lines(self, dims, dtype_of<T>);
-  for_each_line({{result, lines.with_length(1), dtype_of<Result>}, lines}, work,
-                [&](void* const* line) {
-                  *static_cast<Result*>(line[0]) = reduce(static_cast<T*>(line[1]), lines.length);
-                });
+  if (lines.length <= kLongestBufferedLine) {
+    return for_each_line({{result, lines.with_length(1), dtype_of<Result>}, lines}, work,
+                         [&](void* const* line) {
+                           State state{};
+                           add(state, static_cast<const T*>(line[1]), lines.length, 0);
+                           *static_cast<Result*>(line[0]) = finish(state, lines.length);
+                         });
+  }
+  std::vector<State> states(result.numel());
+  for_each_piece(lines, work, [&](const Piece& piece) {
+    add(states[piece.line], static_cast<const T*>(piece.elements), piece.count, piece.start);
+  });
+  write_as<Result>(result, [&](Result* out) {
+    for (const State& state : states) *out++ = finish(state, lines.length);
+  });
 }
 
 // Calls `map(out, line, length)` on the lines of T along one dimension.
@@ -72,41 +84,75 @@ template <class Op>
 void sum(const Op& op, Operands in, Operands out) {
   const Reduced dims(op.dim, in[0].dim());
   const int64_t divisor = std::is_same_v<Op, ops::Mean> ? dims.count(in[0].sizes()) : 1;
-  with_converted(in[0], out[0],
-                 [&](const Tensor& source) { fold(Fold::Sum, out[0], source, dims, divisor); });
+  with_converted(in[0], out[0], [&](const Tensor& source) {
+    reduce(ReduceOp::Sum, out[0], source, dims, divisor);
+  });
 }
 
 template <bool kLargest>
 void extreme(const ops::Extreme<kLargest>& op, Operands in, Operands out) {
-  fold(kLargest ? Fold::Max : Fold::Min, out[0], in[0], {op.dim, in[0].dim()});
+  reduce(kLargest ? ReduceOp::Max : ReduceOp::Min, out[0], in[0], {op.dim, in[0].dim()});
+}
+
+template <class T>
+struct Best {
+  T value;
+  int64_t index;
+};
+
+// The first NaN beats all else.
+template <bool kLargest, class T>
+bool beats(T value, T best) {
+  return !std::isnan(best) && (std::isnan(value) || (kLargest ? value > best : value < best));
 }
 
 template <bool kLargest>
 void arg_extreme(const ops::ArgExtreme<kLargest>& op, Operands in, Operands out) {
   with_sum_type(in[0].dtype(), [&]<class T>(T) {
-    const auto& loops = table<FoldLoops<T>>();
-    reduce_lines<T>(out[0], in[0], {op.dim, in[0].dim()}, 1, [&](const T* line, int64_t length) {
-      T best;
-      loops[kLargest ? Fold::Max : Fold::Min].rows(&best, 0, line, 0, 1, length);
-      return loops.find(line, length, best);
-    });
+    const auto& loops = table<ReduceLoops<T>>();
+    reduce_lines<T, Best<T>>(
+        out[0], in[0], {op.dim, in[0].dim()}, 1,
+        [&](Best<T>& best, const T* elements, int64_t count, int64_t start) {
+          T value;
+          loops[kLargest ? ReduceOp::Max : ReduceOp::Min].rows(&value, 0, elements, 0, 1, count);
+          if (start > 0 && !beats<kLargest>(value, best.value)) return;
+          best = {value, start + loops.find(elements, count, value)};
+        },
+        [](const Best<T>& best, int64_t) { return best.index; });
   });
 }
 
-void var(const ops::Var& op, Operands in, Operands out) {
+template <bool kRoot>
+void dispersion(const ops::Dispersion<kRoot>& op, Operands in, Operands out) {
   with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
     const auto& loops = table<NormLoops<T>>();
-    reduce_lines<T>(out[0], in[0], {op.dim, in[0].dim()}, 1, [&](const T* line, int64_t length) {
-      Moments moments;
-      loops.add_moments(moments, line, length);
-      return static_cast<T>(moments.squares / (length > 0 ? op.divisor(length) : 0));
-    });
+    reduce_lines<T, Moments>(
+        out[0], in[0], {op.dim, in[0].dim()}, 1,
+        [&](Moments& moments, const T* elements, int64_t count, int64_t) {
+          loops.add_moments(moments, elements, count);
+        },
+        [&](const Moments& moments, int64_t length) {
+          const double variance = moments.squares / (length > 0 ? op.divisor(length) : 0);
+          return static_cast<T>(kRoot ? std::sqrt(variance) : variance);
+        });
   });
+}
+
+double logaddexp(double a, double b) {
+  if (a == b && std::isinf(a)) return a;
+  return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
 }
 
 void logsumexp(const ops::Logsumexp& op, Operands in, Operands out) {
   with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
-    reduce_lines<T>(out[0], in[0], {op.dim, in[0].dim()}, 2, table<SoftmaxLoops<T>>().logsumexp);
+    const auto of_piece = table<SoftmaxLoops<T>>().logsumexp;
+    reduce_lines<T, double>(
+        out[0], in[0], {op.dim, in[0].dim()}, 2,
+        [&](double& total, const T* elements, int64_t count, int64_t start) {
+          const double piece = of_piece(elements, count);
+          total = start == 0 ? piece : logaddexp(total, piece);
+        },
+        [](double total, int64_t) { return static_cast<T>(total); });
   });
 }
 
@@ -140,67 +186,13 @@ void softmax_backward(const ops::SoftmaxBackwardOf<kLog>& op, Operands in, Opera
   });
 }
 
-// An integer that orders as the value does, with NaN last and the two zeros equal.
-template <class T>
-int64_t sort_key(T value) {
-  if constexpr (std::is_integral_v<T>) {
-    return value;
-  } else {
-    if (std::isnan(value)) return INT64_MAX;
-    const auto bits = std::bit_cast<int64_t>(static_cast<double>(value));
-    return bits < 0 ? -(bits & INT64_MAX) : bits;
-  }
-}
-
-struct Ranked {
-  int64_t key, index;
-  bool operator<(const Ranked& other) const {
-    return key != other.key ? key < other.key : index < other.index;
-  }
-};
-
-// Candidates gather until there are about 2k, and are then cut to the best k, the worst of which
-// becomes the bar for the rest. So for a small k most elements cost one comparison.
-template <class T>
-void rank_line(int64_t* indexes, int64_t k, const T* line, int64_t length, bool largest) {
-  const int64_t room = std::min(length, 2 * k + 32), flip = largest ? -1 : 0;
-  const Workspace<Ranked> workspace(room);
-  Ranked *const best = workspace.data(), *end = best;
-  const auto cut = [&] {
-    if (end - best > k) std::nth_element(best, best + k - 1, end);
-    end = best + k;
-  };
-  for (int64_t i = 0; i < room; ++i) *end++ = {sort_key(line[i]) ^ flip, i};
-  for (int64_t i = room; i < length;) {
-    cut();
-    for (const int64_t bar = best[k - 1].key; i < length && end - best < room; ++i) {
-      if (const int64_t key = sort_key(line[i]) ^ flip; key < bar) *end++ = {key, i};
-    }
-  }
-  cut();
-  std::sort(best, end);
-  std::transform(best, end, indexes, [](const Ranked& ranked) { return ranked.index; });
-}
-
-void argtopk(const ops::Argtopk& op, Operands in, Operands out) {
-  if (out[0].numel() == 0) return;
-  const Split split = Split::along(in[0].sizes(), op.dim);
-  const int64_t k = in[0].dim() > 0 ? op.k : 1;
-  with_sum_type(in[0].dtype(), [&]<class T>(T) {
-    for_each_line({{out[0], split.with_length(k), kInt64}, {in[0], split, dtype_of<T>}}, 32,
-                  [&](void* const* line) {
-                    rank_line(static_cast<int64_t*>(line[0]), k, static_cast<const T*>(line[1]),
-                              split.length, op.largest);
-                  });
-  });
-}
-
 }  // namespace
 
 void install_reductions() {
   set_kernel<ops::Sum>(sum<ops::Sum>);
   set_kernel<ops::Mean>(sum<ops::Mean>);
-  set_kernel<ops::Var>(var);
+  set_kernel<ops::Var>(dispersion<false>);
+  set_kernel<ops::Std>(dispersion<true>);
   set_kernel<ops::Amax>(extreme<true>);
   set_kernel<ops::Amin>(extreme<false>);
   set_kernel<ops::Argmax>(arg_extreme<true>);

@@ -5,6 +5,7 @@
 
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/functions.h>
+#include "autograd/widened.h"
 #include "core/check.h"
 #include "ops/indexing/gathers.h"
 
@@ -27,9 +28,31 @@ Slots saves_indices(const Op&, Slots) {
   return in_list();
 }
 
+// The gradient of a read. An index may repeat any number of times, so `add(sums, grad)` works in
+// float32 at least. The engine rounds the sums to the operand's dtype.
+template <class Add>
+Tensor summed_into_zeros(const SavedCall& b, const Add& add) {
+  const Tensor grad = widened(b.grad());
+  return add(zeros(b.sizes(0), grad.options()), grad);
+}
+
 template <class Op>
 void add_at_indices(const Backward<Op>& b, Gradients& gradients) {
-  gradients[0] = index_put_(b.zeros(0), indices(b, b.operand_count()), b.grad(), true);
+  gradients[0] = summed_into_zeros(b, [&](const Tensor& sums, const Tensor& grad) {
+    return index_put_(sums, indices(b, b.operand_count()), grad, true);
+  });
+}
+
+Tensor index_select_gradient(const Backward<IndexSelect>& b) {
+  return summed_into_zeros(b, [&](const Tensor& sums, const Tensor& grad) {
+    return sums.index_add_(b.op.dim, b.in(1), grad);
+  });
+}
+
+Tensor gather_gradient(const Backward<Gather>& b) {
+  return summed_into_zeros(b, [&](const Tensor& sums, const Tensor& grad) {
+    return sums.scatter_add_(b.op.dim, b.in(1), grad);
+  });
 }
 
 void index_put_gradients(const Backward<IndexPut>& b, Gradients& gradients) {
@@ -71,8 +94,9 @@ Tensor written_elements(const Backward<Op>& b) {
 
 Tensor embedding_weight(const Backward<Embedding>& b) {
   const Tensor rows = b.in(1).flatten();
-  const Tensor gradient =
-      b.zeros(0).index_add_(0, rows, fitted(b.grad(), {rows.numel(), b.sizes(0)[1]}));
+  const Tensor gradient = summed_into_zeros(b, [&](const Tensor& sums, const Tensor& grad) {
+    return sums.index_add_(0, rows, fitted(grad, {rows.numel(), b.sizes(0)[1]}));
+  });
   const int64_t padding = b.op.padding_idx;
   if (padding >= 0 && padding < gradient.size(0)) gradient[padding].zero_();
   return gradient;
@@ -95,13 +119,11 @@ void install_indexing() {
   const auto added_slices = [](const Backward<IndexAdd>& b) {
     return b.op.alpha.to<double>() == 1 ? written_slices(b) : written_slices(b) * b.op.alpha;
   };
-  derive<IndexSelect>(
-      {{in(1), [](auto& b) { return b.zeros(0).index_add_(b.op.dim, b.in(1), b.grad()); }}});
+  derive<IndexSelect>({{in(1), index_select_gradient}});
   derive<IndexAdd>({{{}, untouched}, {}, {in(1), added_slices}});
   derive<IndexCopy>({{in(1), but_slices}, {}, {in(1), written_slices<IndexCopy>}});
   derive<IndexFill>({{in(1), but_slices}});
-  derive<Gather>(
-      {{in(1), [](auto& b) { return b.zeros(0).scatter_add_(b.op.dim, b.in(1), b.grad()); }}});
+  derive<Gather>({{in(1), gather_gradient}});
   derive<Scatter>({{in(1), but_elements}, {}, {in(1), written_elements<Scatter>}});
   derive<ScatterValue>({{in(1), but_elements}});
   derive<ScatterAdd>({{{}, untouched}, {}, {in(1), written_elements<ScatterAdd>}});

@@ -3,6 +3,9 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/dispatch/functions.h>
+#include "autograd/widened.h"
+
+#include <cmath>
 
 namespace limpid::autograd {
 
@@ -36,6 +39,14 @@ Tensor var_gradient(const Backward<Var>& b) {
   const Tensor self = b.in(0);
   const double factor = 2 / b.op.divisor(reduced(b).count(self.sizes()));
   return aligned(b, b.grad() * factor) * (self - self.mean(b.op.dim.value_or(Dims()), true));
+}
+
+// Where all elements are equal the gradient is zero, as in PyTorch.
+Tensor std_gradient(const Backward<Std>& b) {
+  const Tensor self = widened(b.in(0)), result = widened(b.out());
+  const Tensor centered = self - self.mean(b.op.dim.value_or(Dims()), true);
+  return centered / aligned(b, result.masked_fill(result == 0, HUGE_VAL)) *
+         aligned(b, widened(b.grad()) / b.op.divisor(reduced(b).count(self.sizes())));
 }
 
 // Elements that tie share the gradient equally. As in PyTorch, the NaNs of a whole tensor do so
@@ -72,6 +83,7 @@ void install_reductions() {
   derive<Sum>({{{}, [](auto& b) { return spread(b, b.grad()); }}});
   derive<Mean>({{{}, [](auto& b) { return spread(b, b.grad() / reduced(b).count(b.sizes(0))); }}});
   derive<Var>({{in(0), var_gradient}});
+  derive<Std>({{in(0) | out(0), std_gradient}});
   derive<Amax>({{in(0) | out(0), extreme_gradient}});
   derive<Amin>({{in(0) | out(0), extreme_gradient}});
   derive<Logsumexp>({{in(0) | out(0), logsumexp_gradient}});

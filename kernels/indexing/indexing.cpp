@@ -15,9 +15,9 @@ using detail::allocate;
 using detail::data;
 
 // The elements of `self` that some indices name. Making one checks them all.
-class Picked {
+class IndexedElements {
  public:
-  Picked(const Tensor& self, Operands indices)
+  IndexedElements(const Tensor& self, Operands indices)
       : self_(self), selection_(self.sizes(), indices, list_masks(indices)) {
     if (std::ranges::find(selection_.picks, 0) != selection_.picks.end()) return;
     int64_t dim = 0;
@@ -102,19 +102,19 @@ class Picked {
 
 void index_put(const IndexPut& op, Operands in, Operands out) {
   const Tensor& values = in.back();
-  const Picked picked(out[0], in.subspan(1, in.size() - 2));
-  picked.selection().require_fits(values.sizes());
-  picked.move(op.accumulate ? Access::Add : Access::Write,
-              values.dtype() == out[0].dtype() ? values : duplicate(values, out[0].dtype()));
+  const IndexedElements elements(out[0], in.subspan(1, in.size() - 2));
+  elements.selection().require_fits(values.sizes());
+  elements.move(op.accumulate ? Access::Add : Access::Write,
+                values.dtype() == out[0].dtype() ? values : duplicate(values, out[0].dtype()));
 }
 
 void index_sum(const IndexSum& op, Operands in, Operands out) {
-  const Picked picked(in[0], in.subspan(1));
-  picked.selection().require_fits(op.size);
-  const Dims& sizes = picked.selection().sizes;
-  if (sizes == op.size) return picked.move(Access::Read, out[0]);
+  const IndexedElements elements(in[0], in.subspan(1));
+  elements.selection().require_fits(op.size);
+  const Dims& sizes = elements.selection().sizes;
+  if (sizes == op.size) return elements.move(Access::Read, out[0]);
   const Tensor all = allocate({sizes, in[0].dtype()});
-  picked.move(Access::Read, all);
+  elements.move(Access::Read, all);
   Dims summed;
   for (std::size_t d = 0, added = sizes.size() - op.size.size(); d < sizes.size(); ++d) {
     if (d < added || op.size[d - added] != sizes[d]) summed.push_back(d);
@@ -151,7 +151,7 @@ void nonzero(const Nonzero&, Operands in, Operands out) {
 
 void install_indexing() {
   set_kernel<Index>([](const Index&, Operands in, Operands out) {
-    Picked(in[0], in.subspan(1)).move(Access::Read, out[0]);
+    IndexedElements(in[0], in.subspan(1)).move(Access::Read, out[0]);
   });
   set_kernel<IndexPut>(index_put);
   set_kernel<IndexSum>(index_sum);

@@ -121,4 +121,29 @@ void for_each_line(std::initializer_list<Lines> operands, int64_t work, LineBody
                [&](int64_t begin, int64_t end) { run_lines(operands, begin, end, body); });
 }
 
+void for_each_piece(const Lines& lines, int64_t work,
+                    detail::FunctionRef<void(const Piece&)> body) {
+  constexpr int64_t kPiece = 4096;
+  const Block first = lines.block(0);
+  const bool direct = lines.is_direct(first);
+  const int64_t together = !direct && first.row_stride < first.column_stride ? kInterleaved : 1;
+  const int64_t size = element_size(lines.seen_as), pitch = kPiece * size + kCacheLine;
+  const int64_t neighbours = lines.neighbours(), grain = grain_for(work * lines.length);
+  parallel_for(lines.outer * lines.inner, grain, [&](int64_t line, int64_t end) {
+    const Workspace<std::byte> workspace(direct ? 0 : together * pitch);
+    const Block buffer{workspace.data(), lines.seen_as, pitch, size};
+    for (int64_t rows = 0; line < end; line += rows) {
+      rows = std::min({together, end - line, neighbours - line % neighbours});
+      for (int64_t start = 0; start < lines.length; start += kPiece) {
+        const int64_t count = std::min(kPiece, lines.length - start);
+        const Block block = lines.block(line, start);
+        if (!direct) table<BlockCopy>().copy(buffer, block, rows, count);
+        for (int64_t row = 0; row < rows; ++row) {
+          body({line + row, start, count, direct ? block.data : buffer.data + row * pitch});
+        }
+      }
+    }
+  });
+}
+
 }  // namespace limpid::kernels

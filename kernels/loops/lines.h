@@ -24,7 +24,7 @@ struct Split {
 
 class Lines : public Split {
  public:
-  /// Copies the tensor if three strides cannot describe it, which never befalls a contiguous one.
+  /// Copies the tensor if three strides cannot describe it, which a contiguous one never needs.
   Lines(const Tensor& tensor, const Split& split, DType seen_as);
 
   /// The block whose first element is `position` along line `line`, and each of whose rows is part
@@ -52,5 +52,17 @@ using LineBody = detail::FunctionRef<void(void* const* lines)>;
 /// The operands, at most three, differ in length only; the first is the result, and is contiguous.
 /// `work` is what the body spends on an element of the last, counted in additions.
 void for_each_line(std::initializer_list<Lines> operands, int64_t work, LineBody body);
+
+/// A buffer for a longer line could take several times the tensor's own memory.
+inline constexpr int64_t kLongestBufferedLine = 65536;
+
+/// Part of a line, as adjacent elements of the dtype that the lines are seen as.
+struct Piece {
+  int64_t line, start, count;
+  const void* elements;
+};
+
+/// Reads lines in pieces of one fixed length. One thread gets all pieces of a line, in order.
+void for_each_piece(const Lines& lines, int64_t work, detail::FunctionRef<void(const Piece&)> body);
 
 }  // namespace limpid::kernels

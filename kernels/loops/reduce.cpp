@@ -18,9 +18,10 @@ int64_t count_pieces(const Split& split) {
                           : ceil_div(split.length, kColumnPiece);
 }
 
-// Fills [outer, pieces, inner] with the fold of each piece. A task is one piece of several lines.
+// Fills [outer, pieces, inner] with the reduction of each piece. A task is one piece of several
+// lines.
 template <class T>
-void fold_pieces(const typename FoldLoops<T>::Pair& loops, T* out, const Lines& lines) {
+void reduce_pieces(const typename ReduceLoops<T>::Pair& loops, T* out, const Lines& lines) {
   const bool across = lines.inner > 1;
   const auto block_at = [&](int64_t line, int64_t position) {
     Block block = lines.block(line, position);
@@ -63,8 +64,9 @@ void fold_pieces(const typename FoldLoops<T>::Pair& loops, T* out, const Lines& 
 }
 
 template <class T>
-void fold_as(Fold kind, T* out, int64_t results, const Tensor& source, const ops::Reduced& dims) {
-  const auto& loops = table<FoldLoops<T>>()[kind];
+void reduce_as(ReduceOp kind, T* out, int64_t results, const Tensor& source,
+               const ops::Reduced& dims) {
+  const auto& loops = table<ReduceLoops<T>>()[kind];
   const Dims& sizes = source.sizes();
   Tensor partial;
   Split split{1, 1, 1};
@@ -83,10 +85,10 @@ void fold_as(Fold kind, T* out, int64_t results, const Tensor& source, const ops
             from.dtype() == dtype_of<T>) {
           return loops.rows(out, 1, detail::data<T>(from), split.length, left, split.length);
         }
-        return fold_pieces(loops, out, Lines(from, split, dtype_of<T>));
+        return reduce_pieces(loops, out, Lines(from, split, dtype_of<T>));
       }
       Tensor next = detail::allocate({left, dtype_of<T>});
-      fold_pieces(loops, detail::data<T>(next), Lines(from, split, dtype_of<T>));
+      reduce_pieces(loops, detail::data<T>(next), Lines(from, split, dtype_of<T>));
       partial = std::move(next);
       split.length = pieces;
     } while (split.length > 1);
@@ -95,8 +97,8 @@ void fold_as(Fold kind, T* out, int64_t results, const Tensor& source, const ops
 
 }  // namespace
 
-void fold(Fold kind, const Tensor& result, const Tensor& source, const ops::Reduced& dims,
-          int64_t divisor) {
+void reduce(ReduceOp kind, const Tensor& result, const Tensor& source, const ops::Reduced& dims,
+            int64_t divisor) {
   const int64_t results = result.numel();
   if (results == 0) return;
   with_sum_type(result.dtype(), [&]<class T>(T) {
@@ -104,7 +106,7 @@ void fold(Fold kind, const Tensor& result, const Tensor& source, const ops::Redu
       if (source.numel() == 0) {
         std::fill_n(out, results, T{0});
       } else {
-        fold_as(kind, out, results, source, dims);
+        reduce_as(kind, out, results, source, dims);
       }
       if constexpr (std::is_floating_point_v<T>) {
         if (divisor == 1) return;

@@ -1,9 +1,9 @@
 // Sums, maxima and minima over any set of dimensions.
 //
-// Each run of adjacent dimensions is folded in turn, from the innermost. A long one is cut into
-// pieces of a fixed length, whose results are folded in the same way. So the order of the additions
-// follows from the sizes alone, not from the strides or the threads, and the error grows with the
-// logarithm of the count.
+// Each run of adjacent dimensions is reduced in turn, from the innermost. A long one is cut into
+// pieces of a fixed length, whose results are reduced in the same way. So the order of the
+// additions follows from the sizes alone, not from the strides or the threads, and the error grows
+// with the logarithm of the count.
 #pragma once
 
 #include "kernels/loops/row_loops.h"
@@ -13,7 +13,7 @@ namespace limpid::kernels {
 
 /// Fills the contiguous `result`, computing in float32, float64 or int64 as its dtype says.
 /// A floating-point result is divided by `divisor` before it is rounded to that dtype.
-void fold(Fold kind, const Tensor& result, const Tensor& source, const ops::Reduced& dims,
-          int64_t divisor = 1);
+void reduce(ReduceOp kind, const Tensor& result, const Tensor& source, const ops::Reduced& dims,
+            int64_t divisor = 1);
 
 }  // namespace limpid::kernels

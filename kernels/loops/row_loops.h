@@ -10,26 +10,26 @@
 namespace limpid::kernels {
 
 /// Max and Min give NaN if they meet one.
-enum class Fold : std::uint8_t { Sum, Max, Min };
+enum class ReduceOp : std::uint8_t { Sum, Max, Min };
 
 /// For float, double and int64_t. A block's rows start `pitch` elements apart.
 template <class T>
-struct FoldLoops {
+struct ReduceLoops {
   struct Pair {
-    /// Sets `out[r * out_pitch]` to the fold of row r.
+    /// Sets `out[r * out_pitch]` to the reduction of row r.
     void (*rows)(T* out, int64_t out_pitch, const T* block, int64_t pitch, int64_t rows,
                  int64_t count);
-    /// Sets `out[c]` to the fold of column c, whatever the other columns and their count.
+    /// Sets `out[c]` to the reduction of column c, whatever the other columns and their count.
     void (*columns)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count);
   };
-  Pair by_fold[3];
+  Pair by_op[3];
   /// The first index that holds `value`, which may be NaN. There is one.
   int64_t (*find)(const T* row, int64_t count, T value);
 
-  const Pair& operator[](Fold fold) const { return by_fold[static_cast<int>(fold)]; }
+  const Pair& operator[](ReduceOp op) const { return by_op[static_cast<int>(op)]; }
 
   template <Level>
-  static const FoldLoops& at();
+  static const ReduceLoops& at();
 };
 
 /// For float and double. Each array holds the plain function, then that with the logarithm.

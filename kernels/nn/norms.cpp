@@ -25,10 +25,10 @@ struct Statistics {
 // The input's gradient is `scale * (h - mean(h) - normal * mean(h * normal))`, where h is the
 // weighted gradient. These are its last two terms, as a straight line in `x - mean`.
 template <class T>
-struct Trend {
+struct LinearTerm {
   T slope, shift;
 
-  Trend(const GradientSums& sums, int64_t count, double rstd, double scale)
+  LinearTerm(const GradientSums& sums, int64_t count, double rstd, double scale)
       : slope(-scale * rstd * rstd * sums.by_deviation / static_cast<double>(count)),
         shift(-scale * sums.plain / static_cast<double>(count)) {}
 };
@@ -88,17 +88,17 @@ void layer_norm_backward_as(const ops::LayerNormBackward& op, Operands in, Opera
         const auto [mean, rstd] = row_statistics(loops, x, width, op.eps, op.center);
         GradientSums sums;
         loops.add_gradient_sums(sums, g, weight.data(), x, width, mean);
-        const Trend<T> trend(sums, width, rstd, rstd);
+        const LinearTerm<T> linear(sums, width, rstd, rstd);
         loops.input_gradient(input_grad + row * width, g, weight.data(), x, width, mean, rstd,
-                             trend.slope, op.center ? trend.shift : 0);
+                             linear.slope, op.center ? linear.shift : 0);
         const int64_t band = row / kBand * width;
         loops.add_parameter_gradients(data<T>(weight_grads) + band, data<T>(bias_grads) + band, g,
                                       x, width, mean, rstd);
       }
     });
   });
-  fold(Fold::Sum, out[1], weight_grads, {Dims(0), 2});
-  fold(Fold::Sum, out[2], bias_grads, {Dims(0), 2});
+  reduce(ReduceOp::Sum, out[1], weight_grads, {Dims(0), 2});
+  reduce(ReduceOp::Sum, out[2], bias_grads, {Dims(0), 2});
 }
 
 void layer_norm_backward(const ops::LayerNormBackward& op, Operands in, Operands out) {
@@ -154,7 +154,7 @@ class Channels {
   bool regrouped_;
 };
 
-void move_average(const Tensor& running, int64_t channel, double value, double momentum) {
+void update_running_average(const Tensor& running, int64_t channel, double value, double momentum) {
   if (!running.defined()) return;
   visit_dtype(running.dtype(), [&]<class T>(T) {
     T& average = data<T>(running)[channel * running.stride(0)];
@@ -182,8 +182,8 @@ void batch_norm(const ops::BatchNormTraining& op, Operands in, Operands out) {
       });
       data<T>(out[1])[c] = statistics.mean;
       data<T>(out[2])[c] = statistics.rstd;
-      move_average(in[3], c, moments.mean, op.momentum);
-      move_average(in[4], c, moments.squares / (moments.count - 1), op.momentum);
+      update_running_average(in[3], c, moments.mean, op.momentum);
+      update_running_average(in[4], c, moments.squares / (moments.count - 1), op.momentum);
     });
   });
 }
@@ -202,10 +202,10 @@ void batch_norm_backward(const ops::BatchNormBackward& /*op*/, Operands in, Oper
         loops.add_gradient_sums(sums, g + at, nullptr, x + at, channels.width(), mean);
       });
       const T scale = rstd * (weight.data() ? weight.data()[c] : 1);
-      const Trend<T> trend(sums, channels.size(), rstd, scale);
+      const LinearTerm<T> linear(sums, channels.size(), rstd, scale);
       channels.for_each_row(c, [&](int64_t at) {
         loops.input_gradient(input_grad + at, g + at, nullptr, x + at, channels.width(), mean,
-                             scale, trend.slope, trend.shift);
+                             scale, linear.slope, linear.shift);
       });
       data<T>(out[1])[c] = static_cast<T>(sums.by_deviation * rstd);
       data<T>(out[2])[c] = static_cast<T>(sums.plain);

@@ -212,23 +212,23 @@ void multiply(const Product<float>& p, int64_t panel_stride) {
 constexpr int kStreams = 8;
 
 template <class Tag>
-HWY_INLINE float fold_halves(Tag, hn::Vec<Tag> lanes) {
+HWY_INLINE float add_halves(Tag, hn::Vec<Tag> lanes) {
   if constexpr (hn::MaxLanes(Tag()) == 1) {
     return hn::GetLane(lanes);
   } else {
     const hn::Half<Tag> half;
-    return fold_halves(half, LowerHalf(half, lanes) + UpperHalf(half, lanes));
+    return add_halves(half, LowerHalf(half, lanes) + UpperHalf(half, lanes));
   }
 }
 
 // The same for partial sums that lie `stride` apart, a vector of columns at a time.
 template <int64_t Count>
-HWY_INLINE Vector fold_halves(const float* partials, int64_t stride) {
+HWY_INLINE Vector add_halves(const float* partials, int64_t stride) {
   if constexpr (Count == 1) {
     return load(partials);
   } else {
-    return fold_halves<Count / 2>(partials, 2 * stride) +
-           fold_halves<Count / 2>(partials + stride, 2 * stride);
+    return add_halves<Count / 2>(partials, 2 * stride) +
+           add_halves<Count / 2>(partials + stride, 2 * stride);
   }
 }
 
@@ -270,7 +270,7 @@ void combine_rows(const Product<float>& p, float* partials) {
       float* out = p.out + i * p.out_stride;
       for (int64_t j = 0; j < p.cols; j += kLanes) {
         Vector total = whole == 0 ? hn::Zero(kFloats)
-                                  : fold_halves<kLanes>(partials + i * p.cols + j, p.rows * p.cols);
+                                  : add_halves<kLanes>(partials + i * p.cols + j, p.rows * p.cols);
         for (int64_t k = whole; k < p.depth; ++k) {
           total += splat(a[k]) * load(b + k * p.b.row_stride + j);
         }
@@ -303,7 +303,7 @@ HWY_INLINE void add_dots(const Product<float>& p, const T* b, int64_t row, int64
   }
   float totals[Rows * Cols];
 #pragma GCC unroll 12
-  for (int n = 0; n < Rows * Cols; ++n) totals[n] = fold_halves(kFloats, sums[n / Cols][n % Cols]);
+  for (int n = 0; n < Rows * Cols; ++n) totals[n] = add_halves(kFloats, sums[n / Cols][n % Cols]);
   for (int i = 0; i < Rows; ++i) {
     for (int j = 0; j < Cols; ++j) {
       float total = totals[i * Cols + j];

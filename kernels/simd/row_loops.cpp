@@ -15,39 +15,47 @@ namespace limpid::kernels {
 namespace simd {
 namespace {
 
-// ---- Folds -------------------------------------------------------------------------------------
+// ---- Reductions --------------------------------------------------------------------------------
 
 template <class T>
 HWY_INLINE auto nan_lanes(VectorOf<T> values) {
   return hn::Not(values == values);  // NOLINT(misc-redundant-expression)
 }
 
-template <class T, Fold kFold>
-struct Folding {
+template <class T, ReduceOp kOp>
+struct Reducer {
   using V = VectorOf<T>;
   using Limits = std::numeric_limits<T>;
   static constexpr bool kFloating = std::is_floating_point_v<T>;
   static constexpr T kHighest = kFloating ? Limits::infinity() : Limits::max();
   static constexpr T kLowest = kFloating ? -Limits::infinity() : Limits::lowest();
-  static constexpr T kIdentity = kFold == Fold::Sum ? 0 : kFold == Fold::Max ? kLowest : kHighest;
+  static constexpr T kIdentity = kOp == ReduceOp::Sum   ? 0
+                                 : kOp == ReduceOp::Max ? kLowest
+                                                        : kHighest;
 
   static HWY_INLINE V merge(V a, V b) {
-    if constexpr (kFold == Fold::Sum) return a + b;
-    return hn::IfThenElse(hn::Or(kFold == Fold::Max ? b > a : b < a, nan_lanes<T>(b)), b, a);
+    if constexpr (kOp == ReduceOp::Sum) return a + b;
+    return hn::IfThenElse(hn::Or(kOp == ReduceOp::Max ? b > a : b < a, nan_lanes<T>(b)), b, a);
   }
 
   static HWY_INLINE T of_row(const T* row, int64_t count) {
-    if constexpr (kFold == Fold::Sum && kFloating) {
+    if constexpr (kOp == ReduceOp::Sum && kFloating) {
       return static_cast<T>(sum_terms<T>(count, [&](auto at) { return at.load(row); }));
     } else {
       const V lanes = accumulate<T>(
           0, count, every_lane(kIdentity),
           [&](V& so_far, auto at) { so_far = merge(so_far, at.padded(at.load(row), kIdentity)); },
           [](V a, V b) { return merge(a, b); });
-      if constexpr (kFold == Fold::Sum) return sum_of_lanes<T>(lanes);
+      if constexpr (kOp == ReduceOp::Sum) return sum_of_lanes<T>(lanes);
       if (!hn::AllFalse(kTag<T>, nan_lanes<T>(lanes))) return Limits::quiet_NaN();
-      return hn::GetLane(kFold == Fold::Max ? hn::MaxOfLanes(kTag<T>, lanes)
-                                            : hn::MinOfLanes(kTag<T>, lanes));
+      if constexpr (HWY_TARGET == HWY_EMU128) {  // Its own loop starts from a finite number.
+        V best = lanes;
+        for (int i = 1; i < kLanesOf<T>; ++i)
+          best = merge(best, every_lane(hn::ExtractLane(lanes, i)));
+        return hn::GetLane(best);
+      }
+      return hn::GetLane(kOp == ReduceOp::Max ? hn::MaxOfLanes(kTag<T>, lanes)
+                                              : hn::MinOfLanes(kTag<T>, lanes));
     }
   }
 
@@ -73,7 +81,7 @@ struct Folding {
     }
   }
 
-  static constexpr typename FoldLoops<T>::Pair kLoops{rows, columns};
+  static constexpr typename ReduceLoops<T>::Pair kLoops{rows, columns};
 };
 
 // A lane past the end can match as well, but only after the one that is sought.
@@ -146,7 +154,7 @@ HWY_FLATTEN void softmax_backward(T* out, const T* grad, const T* result, int64_
 
 template <class T>
 HWY_FLATTEN void log_softmax_backward(T* out, const T* grad, const T* result, int64_t count) {
-  const auto sum = every_lane(Folding<T, Fold::Sum>::of_row(grad, count));
+  const auto sum = every_lane(Reducer<T, ReduceOp::Sum>::of_row(grad, count));
   each_vector<T>(count, [&](auto at) {
     at.store(hn::NegMulAdd(simd::exp(at.load(result)), sum, at.load(grad)), out);
   });
@@ -154,25 +162,42 @@ HWY_FLATTEN void log_softmax_backward(T* out, const T* grad, const T* result, in
 
 // ---- Normalisation -----------------------------------------------------------------------------
 
-// Two passes over each piece, the second from the cache. The distances from a first estimate of the
-// mean also correct that estimate, so data far from zero keeps its variance.
+// Two passes, the second from the cache. The distances from a first estimate of the mean also
+// correct that estimate, so data far from zero keeps its variance.
+template <class T, class Load>
+HWY_INLINE Moments moments_of(int64_t count, const Load& load) {
+  const auto n = static_cast<double>(count);
+  const auto estimate = static_cast<T>(sum_terms<T>(count, load) / n);
+  const auto distance = [&](auto at) { return load(at) - every_lane(estimate); };
+  double excess = 0, squares = 0;
+  add_two_sums<T>(excess, squares, count, distance, distance);
+  squares -= excess * (excess / n);
+  return {n, estimate + excess / n, squares < 0 && __builtin_isfinite(squares) ? 0 : squares};
+}
+
+// Where the squares leave the range of a float, the elements are scaled by a power of two.
+template <class T>
+HWY_INLINE Moments moments_in_range(const T* x, int64_t count) {
+  const Moments plain = moments_of<T>(count, [&](auto at) { return at.load(x); });
+  const bool overflowed = !__builtin_isfinite(plain.squares + plain.mean);
+  const bool underflowed = plain.squares < 0x1p-80 && __builtin_fabs(plain.mean) < 0x1p-30;
+  if (!std::is_same_v<T, float> || !(overflowed || underflowed)) return plain;
+  const T scale = overflowed ? 0x1p-72F : 0x1p88F;
+  const Moments scaled =
+      moments_of<T>(count, [&](auto at) { return at.load(x) * every_lane(scale); });
+  return {scaled.count, scaled.mean / scale, scaled.squares / scale / scale};
+}
+
 template <class T>
 HWY_FLATTEN void add_moments(Moments& moments, const T* x, int64_t count) {
   constexpr int64_t kPiece = 4096;
   for (; count > 0; x += kPiece, count -= kPiece) {
-    const int64_t length = HWY_MIN(count, kPiece);
-    const auto n = static_cast<double>(length);
-    const auto estimate =
-        static_cast<T>(sum_terms<T>(length, [&](auto at) { return at.load(x); }) / n);
-    const auto distance = [&](auto at) { return at.load(x) - every_lane(estimate); };
-    double excess = 0, squares = 0;
-    add_two_sums<T>(excess, squares, length, distance, distance);
-    const double correction = excess / n, step = estimate + correction - moments.mean;
-    squares -= excess * correction;
-    const double share = n / (moments.count + n);
-    moments.squares += (squares < 0 ? 0 : squares) + step * (step * (moments.count * share));
+    const Moments piece = moments_in_range(x, HWY_MIN(count, kPiece));
+    const double step = piece.mean - moments.mean;
+    const double share = piece.count / (moments.count + piece.count);
+    moments.squares += piece.squares + step * (step * (moments.count * share));
     moments.mean += step * share;
-    moments.count += n;
+    moments.count += piece.count;
   }
 }
 
@@ -213,9 +238,9 @@ HWY_FLATTEN void input_gradient(T* out, const T* grad, const T* weight, const T*
   each_vector<T>(count, [=](auto at) {
     __builtin_prefetch(x + count + at.index);
     __builtin_prefetch(grad + count + at.index);
-    const auto trend =
+    const auto linear =
         hn::MulAdd(at.load(x) - every_lane(mean), every_lane(slope), every_lane(shift));
-    at.store(hn::MulAdd(weighted(at.load(grad), weight, at), every_lane(scale), trend), out);
+    at.store(hn::MulAdd(weighted(at.load(grad), weight, at), every_lane(scale), linear), out);
   });
 }
 
@@ -234,10 +259,11 @@ HWY_FLATTEN void add_parameter_gradients(T* weight_grad, T* bias_grad, const T* 
 
 template <class T>
 template <Level>
-const FoldLoops<T>& FoldLoops<T>::at() {
-  using simd::Folding;
-  static constexpr FoldLoops kTable{
-      {Folding<T, Fold::Sum>::kLoops, Folding<T, Fold::Max>::kLoops, Folding<T, Fold::Min>::kLoops},
+const ReduceLoops<T>& ReduceLoops<T>::at() {
+  using simd::Reducer;
+  static constexpr ReduceLoops kTable{
+      {Reducer<T, ReduceOp::Sum>::kLoops, Reducer<T, ReduceOp::Max>::kLoops,
+       Reducer<T, ReduceOp::Min>::kLoops},
       simd::find<T>};
   return kTable;
 }
@@ -260,9 +286,9 @@ const NormLoops<T>& NormLoops<T>::at() {
   return kTable;
 }
 
-template const FoldLoops<float>& FoldLoops<float>::at<Level::LIMPID_LEVEL>();
-template const FoldLoops<double>& FoldLoops<double>::at<Level::LIMPID_LEVEL>();
-template const FoldLoops<int64_t>& FoldLoops<int64_t>::at<Level::LIMPID_LEVEL>();
+template const ReduceLoops<float>& ReduceLoops<float>::at<Level::LIMPID_LEVEL>();
+template const ReduceLoops<double>& ReduceLoops<double>::at<Level::LIMPID_LEVEL>();
+template const ReduceLoops<int64_t>& ReduceLoops<int64_t>::at<Level::LIMPID_LEVEL>();
 template const SoftmaxLoops<float>& SoftmaxLoops<float>::at<Level::LIMPID_LEVEL>();
 template const SoftmaxLoops<double>& SoftmaxLoops<double>::at<Level::LIMPID_LEVEL>();
 template const NormLoops<float>& NormLoops<float>::at<Level::LIMPID_LEVEL>();

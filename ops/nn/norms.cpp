@@ -58,6 +58,18 @@ int64_t normalized_dims(const Tensor& input, const Dims& shape) {
   return dims;
 }
 
+// Checks the five operands of a batch norm, and gives the spec of a statistic.
+Spec check_batch_norm(Operands in) {
+  const Spec statistic(channels(in[0]), statistics_dtype(in[0]));
+  std::size_t operand = 1;
+  for (const char* name : {"weight", "bias", "running_mean", "running_var"}) {
+    check_parameter(name, in[operand++], statistic.sizes, in[0]);
+  }
+  require(in[3].defined() == in[4].defined(),
+          "expected both a running_mean and a running_var or neither, got one");
+  return statistic;
+}
+
 // With statistics that are given, it is one multiplication and one addition for each element.
 Tensor batch_norm_inference(const Tensor& input, const Tensor& weight, const Tensor& bias,
                             const Tensor& mean, const Tensor& variance, double eps) {
@@ -93,13 +105,11 @@ Specs LayerNormBackward::shape(Operands in) const {
 }
 
 Specs BatchNormTraining::shape(Operands in) const {
-  const Spec statistic(channels(in[0]), statistics_dtype(in[0]));
-  std::size_t operand = 1;
-  for (const char* name : {"weight", "bias", "running_mean", "running_var"}) {
-    check_parameter(name, in[operand++], statistic.sizes, in[0]);
-  }
-  require(in[3].defined() == in[4].defined(),
-          "expected both a running_mean and a running_var or neither, got one");
+  const Spec statistic = check_batch_norm(in);
+  require(in[0].numel() == 0 || in[0].numel() > channels(in[0]),
+          "expected more than 1 value per channel when training, got an input of sizes {}; use a "
+          "larger batch, or evaluation mode",
+          in[0].sizes());
   return {{in[0].sizes(), in[0].dtype()}, statistic, statistic};
 }
 
@@ -134,7 +144,7 @@ Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
   return blaming("batch_norm", [&] {
     const BatchNormTraining op{momentum, eps};
     if (training) return call(op, input, weight, bias, running_mean, running_var);
-    op.shape(detail::Borrowed(input, weight, bias, running_mean, running_var));
+    check_batch_norm(detail::Borrowed(input, weight, bias, running_mean, running_var));
     return batch_norm_inference(input, weight, bias, running_mean, running_var, eps);
   });
 }

@@ -44,15 +44,6 @@ Tensor sorting_indices(const Tensor& self, int64_t dim, bool descending) {
   return call(Argtopk{self.dim() > 0 ? self.size(along) : 1, dim, descending}, self);
 }
 
-// Where the variance is 0, the fill keeps the square root's infinite slope from the gradient.
-Tensor deviation(const Tensor& self, const Dims& dim, const Scalar& correction, bool keepdim) {
-  return blaming("std", [&] {
-    const Tensor wide = detail::is_half(self.dtype()) ? self.to(kFloat32) : self;
-    const Tensor variance = var(wide, dim, correction, keepdim);
-    return variance.masked_fill(variance == 0, 0).sqrt().to(self.dtype());
-  });
-}
-
 }  // namespace
 
 // No template can define a function of a given name. `parameters` follow `self`; they and
@@ -147,9 +138,9 @@ bool allclose(const Tensor& self, const Tensor& other, double rtol, double atol,
   });
 }
 
-Tensor Tensor::std() const { return deviation(*this, {}, 1, false); }
+Tensor Tensor::std() const { return call(Std{}, *this); }
 Tensor Tensor::std(const Dims& dim, const Scalar& correction, bool keepdim) const {
-  return deviation(*this, dim, correction, keepdim);
+  return call(Std{dim, correction, keepdim}, *this);
 }
 const Tensor& Tensor::cumsum_(int64_t dim, MaybeDType dtype) const {
   if (dtype && dtype != this->dtype()) {
@@ -194,10 +185,6 @@ void declare_reduction_composites() {
                     extremes<true>);
   declare_composite("min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)",
                     extremes<false>);
-  declare_composite(
-      "std.correction(Tensor self, int[] dim=[], Scalar correction=1, bool keepdim=False) -> "
-      "Tensor",
-      deviation);
   declare_composite(
       "sort.stable(Tensor self, bool? stable, int dim=-1, bool descending=False)"
       " -> (Tensor, Tensor)",

@@ -68,13 +68,15 @@ Spec Mean::shape(Operands in) const {
   return reduced_spec(*this, in[0], floating_dtype(in[0], dtype));
 }
 
-Spec Var::shape(Operands in) const {
+template <bool kRoot>
+Spec Dispersion<kRoot>::shape(Operands in) const {
   require(in[0].is_floating_point(), "expected a floating-point tensor, got {}; use to(kFloat32)",
           in[0].dtype());
   return reduced_spec(*this, in[0], in[0].dtype());
 }
 
-double Var::divisor(int64_t count) const {
+template <bool kRoot>
+double Dispersion<kRoot>::divisor(int64_t count) const {
   const double freedom = static_cast<double>(count) - correction.value_or(1).toDouble();
   return freedom < 0 ? 0 : freedom;
 }
@@ -120,10 +122,12 @@ Spec Argtopk::shape(Operands in) const {
 }
 
 void declare_reductions() {
-  declare<Sum, Mean, Var, Amax, Amin, Argmax, Argmin, Logsumexp, Cumsum, Softmax, LogSoftmax,
+  declare<Sum, Mean, Var, Std, Amax, Amin, Argmax, Argmin, Logsumexp, Cumsum, Softmax, LogSoftmax,
           SoftmaxBackward, LogSoftmaxBackward, Argtopk>();
 }
 
+template struct ops::Dispersion<false>;
+template struct ops::Dispersion<true>;
 template struct ops::Extreme<true>;
 template struct ops::Extreme<false>;
 template struct ops::ArgExtreme<true>;

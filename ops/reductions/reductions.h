@@ -48,10 +48,14 @@ struct Mean {
   Spec shape(Operands in) const;
 };
 
-struct Var {
+/// `std` is a primitive because a float32 may hold a standard deviation but not its square.
+template <bool kRoot>
+struct Dispersion {
   static constexpr auto schema =
-      "var.correction(Tensor self, int[]? dim=None, Scalar? correction=None, bool keepdim=False)"
-      " -> Tensor | out";
+      kRoot ? "std.correction(Tensor self, int[]? dim=None, Scalar? correction=None,"
+              " bool keepdim=False) -> Tensor"
+            : "var.correction(Tensor self, int[]? dim=None, Scalar? correction=None,"
+              " bool keepdim=False) -> Tensor | out";
   static constexpr Traits traits = kCasts;
   std::optional<Dims> dim;
   std::optional<Scalar> correction;
@@ -60,6 +64,8 @@ struct Var {
   /// What the sum of `count` squared deviations is divided by. It may be 0.
   double divisor(int64_t count) const;
 };
+using Var = Dispersion<false>;
+using Std = Dispersion<true>;
 
 /// A NaN is both the largest and the smallest element.
 template <bool kLargest>

@@ -16,9 +16,16 @@ Dims axes(S s) {
   return axes;
 }
 
-Value var(S s) {
-  const Value x = s[0], deviation = x - mean(x, axes(s));
-  return sum(deviation * deviation, axes(s)) / s.op<ops::Var>().divisor(count_over(x, axes(s)));
+template <class Op>
+Value variance(S s, const Value& x) {
+  const Value deviation = x - mean(x, axes(s));
+  return sum(deviation * deviation, axes(s)) / s.op<Op>().divisor(count_over(x, axes(s)));
+}
+
+// A float32 may hold a standard deviation but not its square.
+Value standard_deviation(S s) {
+  const Value x = s[0];
+  return cast(unary("Sqrt", variance<ops::Std>(s, cast(x, kFloat64))), x.dtype);
 }
 
 Value arg(S s, bool largest) {
@@ -78,7 +85,8 @@ Value argtopk(S s) {
 constexpr Rule kRules[]{
     {"sum.dim_IntList", [](S s) { return sum(s[0], axes(s)); }},
     {"mean.dim", [](S s) { return mean(s[0], axes(s)); }},
-    {"var.correction", var},
+    {"var.correction", [](S s) { return variance<ops::Var>(s, s[0]); }},
+    {"std.correction", standard_deviation},
     {"amax", [](S s) { return extreme(s[0], axes(s), true); }},
     {"amin", [](S s) { return extreme(s[0], axes(s), false); }},
     {"argmax", [](S s) { return arg(s, true); }},

@@ -177,7 +177,7 @@ void Table::reductions() {
   each({"cumsum", "softmax.int", "logsumexp"}, {any({n * m}), 0});
   each({"cumsum", "softmax.int"}, {x, 1, kFloat64});
   row("sum", {x, kFloat64});
-  row("var.correction", {cube, {0, 2}, 0, true});
+  each({"var.correction", "std.correction"}, {cube, {0, 2}, 0, true});
   row("sort.stable", {x, true, 0, true});
   row("topk", {x, 2});
   row("argtopk", {x, n - 1, 0, false});

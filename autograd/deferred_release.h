@@ -1,0 +1,37 @@
+// Frees a history of any length on a stack of fixed depth. A node may hold the one before it
+// through an input, or through a tensor that a hook captured or a custom function kept.
+#pragma once
+
+#include <limpid/core/ref.h>
+#include <limpid/core/small_vector.h>
+
+namespace limpid::autograd {
+
+/// A destructor hands its references to one of these. The thread's outermost one drops them all.
+class DeferredRelease {
+ public:
+  DeferredRelease() : queue_(outermost_ != nullptr ? *outermost_ : *(outermost_ = &own_)) {}
+  DeferredRelease(const DeferredRelease&) = delete;
+  DeferredRelease& operator=(const DeferredRelease&) = delete;
+  ~DeferredRelease() {
+    if (&queue_ != &own_) return;
+    while (!own_.empty()) {
+      const detail::Ref<detail::LayerState> last = std::move(own_.back());
+      own_.pop_back();
+    }
+    outermost_ = nullptr;
+  }
+
+  void add(detail::Ref<detail::LayerState> reference) {
+    if (reference) queue_.push_back(std::move(reference));
+  }
+
+ private:
+  using Queue = detail::SmallVector<detail::Ref<detail::LayerState>, 16>;
+
+  static inline constinit thread_local Queue* outermost_ = nullptr;
+  Queue own_;
+  Queue& queue_;
+};
+
+}  // namespace limpid::autograd

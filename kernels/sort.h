@@ -1,0 +1,10 @@
+// The kernel behind `sort`, `argsort` and `topk`.
+#pragma once
+
+#include "ops/reductions/reductions.h"
+
+namespace limpid::kernels {
+
+void argtopk(const ops::Argtopk& op, Operands in, Operands out);
+
+}  // namespace limpid::kernels
