@@ -30,6 +30,20 @@ limpid_test(autograd autograd)
 limpid_test(operators operators)
 limpid_test(graph graph)
 limpid_test(threads threads)
+
+limpid_test(process process)
+target_link_libraries(process_tests PRIVATE TBB::tbb ${CMAKE_DL_LIBS})
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set_source_files_properties(process/lifetime_test.cpp process/memory_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS LIMPID_TEST_SANITIZED)
+else()
+  add_library(plugin MODULE process/plugin/plugin.cpp)
+  target_link_libraries(plugin PRIVATE limpid::limpid)
+  add_dependencies(process_tests plugin)
+  set_source_files_properties(process/plugins_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS PLUGIN_PATH="$<TARGET_FILE:plugin>")
+endif()
+
 limpid_test(interop interop)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 target_link_libraries(interop_tests PRIVATE Eigen3::Eigen)
