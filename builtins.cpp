@@ -8,45 +8,48 @@
 
 namespace limpid {
 
-// Each family of operators is declared by its file in dispatch/ops/ ...
-void declare_views();
-void declare_reshapes();
-void declare_scatters();
-void declare_copies();
-void declare_factories();
-void declare_pointwise();
-void declare_pointwise_composites();
-void declare_indexing();
-void declare_gathers();
-void declare_arrangements();
-void declare_random();
-void declare_products();
-void declare_images();
-void declare_attention();
-void declare_reductions();
-void declare_reduction_composites();
-void declare_norms();
-void declare_losses();
-void declare_graph_calls();
-void declare_branches_and_loops();
+// A line for each family of operators. It has a function `declare_<family>`, and where the line
+// says so `kernels::install_<family>` and `autograd::install_<family>`.
+// clang-format off
+#define LIMPID_FAMILIES(FAMILY)                           \
+  /*     family                kernels  derivatives */    \
+  FAMILY(views,                false,   true)             \
+  FAMILY(reshapes,             false,   false)            \
+  FAMILY(scatters,             false,   false)            \
+  FAMILY(copies,               true,    false)            \
+  FAMILY(factories,            true,    false)            \
+  FAMILY(pointwise,            true,    true)             \
+  FAMILY(pointwise_composites, false,   false)            \
+  FAMILY(indexing,             true,    true)             \
+  FAMILY(gathers,              true,    false)            \
+  FAMILY(arrangements,         true,    true)             \
+  FAMILY(random,               true,    false)            \
+  FAMILY(products,             true,    true)             \
+  FAMILY(images,               true,    true)             \
+  FAMILY(attention,            true,    true)             \
+  FAMILY(reductions,           true,    true)             \
+  FAMILY(reduction_composites, false,   false)            \
+  FAMILY(norms,                true,    true)             \
+  FAMILY(losses,               true,    true)             \
+  FAMILY(graph_calls,          false,   false)            \
+  FAMILY(branches_and_loops,   false,   false)
 
-// ... and given kernels by its file in kernels/.
+#define LIMPID_PROTOTYPES(family, ...)            \
+  void declare_##family();                        \
+  namespace kernels { void install_##family(); }  \
+  namespace autograd { void install_##family(); }
+#define LIMPID_DECLARE(family, ...) declare_##family();
+#define LIMPID_INSTALL(family, has_kernels, has_derivatives)   \
+  if constexpr (has_kernels) kernels::install_##family();      \
+  if constexpr (has_derivatives) autograd::install_##family();
+// clang-format on
+
+LIMPID_FAMILIES(LIMPID_PROTOTYPES)
+
+// The handlers of the keys above dispatch/.
 namespace kernels {
 void install_backend();
-void install_copies();
-void install_factories();
-void install_pointwise();
-void install_indexing();
-void install_gathers();
-void install_arrangements();
-void install_random();
-void install_products();
-void install_images();
-void install_attention();
-void install_reductions();
-void install_norms();
-void install_losses();
-}  // namespace kernels
+}
 
 namespace detail {
 void install_capture();
@@ -56,20 +59,9 @@ namespace detail::functional {
 void install_handler();
 }
 
-// ... and derivatives by its file in autograd/derivatives/.
 namespace autograd {
 void install_handler();
-void install_views();
-void install_pointwise();
-void install_reductions();
-void install_norms();
-void install_losses();
-void install_products();
-void install_images();
-void install_attention();
-void install_indexing();
-void install_arrangements();
-}  // namespace autograd
+}
 
 namespace {
 
@@ -79,54 +71,12 @@ void install_all() {
   detail::set_handler(Key::Mode, {detail::run_in_mode});
   detail::functional::install_handler();
   detail::install_capture();
-
-  declare_views();
-  declare_reshapes();
-  declare_scatters();
-  declare_copies();
-  declare_factories();
-  declare_pointwise();
-  declare_pointwise_composites();
-  declare_indexing();
-  declare_gathers();
-  declare_arrangements();
-  declare_random();
-  declare_products();
-  declare_images();
-  declare_attention();
-  declare_reductions();
-  declare_reduction_composites();
-  declare_norms();
-  declare_losses();
-  declare_graph_calls();
-  declare_branches_and_loops();
-
   kernels::install_backend();
-  kernels::install_copies();
-  kernels::install_factories();
-  kernels::install_pointwise();
-  kernels::install_indexing();
-  kernels::install_gathers();
-  kernels::install_arrangements();
-  kernels::install_random();
-  kernels::install_products();
-  kernels::install_images();
-  kernels::install_attention();
-  kernels::install_reductions();
-  kernels::install_norms();
-  kernels::install_losses();
-
   autograd::install_handler();
-  autograd::install_views();
-  autograd::install_pointwise();
-  autograd::install_reductions();
-  autograd::install_norms();
-  autograd::install_losses();
-  autograd::install_products();
-  autograd::install_images();
-  autograd::install_attention();
-  autograd::install_indexing();
-  autograd::install_arrangements();
+
+  // All are declared first, since one family's file may hold a kernel or a derivative of another's.
+  LIMPID_FAMILIES(LIMPID_DECLARE)
+  LIMPID_FAMILIES(LIMPID_INSTALL)
 }
 
 }  // namespace

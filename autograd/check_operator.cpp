@@ -114,7 +114,7 @@ std::vector<Tensor> trial(const BoundOp& bound, Operands samples, bool scatter, 
     watched.emplace_back(operands[i], text("`{}`", parameter(i).name));
     written.push_back(parameter(i).is_written);
   }
-  op.kernel(bound.attributes(), operands, results);
+  kernels::run_kernel(op, bound.attributes(), operands, results);
   for (const Watched& tensor : watched) tensor.require_in_place();
   for (std::size_t i = 0; i < watched.size(); ++i) {
     watched[i].require_only(written[i], resized && i < results.size());
@@ -155,7 +155,8 @@ void check_kernel(const BoundOp& op, std::vector<Tensor> samples) {
 }  // namespace
 
 void check_operator(const BoundOp& op, const std::vector<Tensor>& operands) {
-  if (!op || !op.op().kernel) throw Error("check_operator", "expected an operator with a kernel");
+  if (!op || !kernels::has_kernel(op.op()))
+    throw Error("check_operator", "expected an operator with a kernel");
   const auto run = [&](const std::vector<Tensor>& given) {
     const Call call{&op.op(), op.attributes(), given, op.op().plain_form};
     const Results results = dispatch(call);

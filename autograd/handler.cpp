@@ -14,7 +14,7 @@ namespace {
 using detail::make_ref;
 
 bool is_differentiated(const Call& call, std::size_t operand) {
-  const Derivative* derivative = call.op->derivative.get();
+  const Derivative* derivative = call.op->entry<Derivative>();
   return needs_gradient(call.operands[operand]) &&
          !(derivative != nullptr && derivative->constants.has(in(operand)));
 }
@@ -92,7 +92,7 @@ Edge old_view_value(const Call& call, std::size_t operand) {
 Results run_in_place(const Call& call) {
   const auto written = call.written();
   const bool recorded = any_is_differentiated(call);
-  const Derivative* derivative = call.op->derivative.get();
+  const Derivative* derivative = call.op->entry<Derivative>();
   bool tracked = recorded && call.op->writes_operands;  // It may have results of its own.
   for (const Tensor* tensor : written) {
     // A written operand with no gradient, such as a running statistic, gets no history either.

@@ -10,7 +10,7 @@ namespace limpid::autograd {
 namespace {
 
 Slots slots_to_save(const Call& call, const Edges& inputs) {
-  const Derivative* derivative = call.op->derivative.get();
+  const Derivative* derivative = call.op->entry<Derivative>();
   if (derivative == nullptr) return {};
   Slots wanted, saves;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -34,9 +34,7 @@ bool is_written(const Call& call, const Tensor& operand) {
 
 Derivative& reset_derivative(Operator* op, std::string_view schema) {
   if (op == nullptr) detail::refuse_unregistered(schema);
-  const auto derivative = std::make_shared<Derivative>();
-  op->derivative = derivative;
-  return *derivative;
+  return op->set_entry(Derivative());
 }
 
 OperatorNode::OperatorNode(const Call& call, Edges inputs)

@@ -33,7 +33,7 @@ class OperatorNode final : public Node {
     bool column_major = false;
   };
 
-  const Derivative* derivative() const { return op_.op().derivative.get(); }
+  const Derivative* derivative() const { return op_.op().entry<Derivative>(); }
   bool has_history(std::size_t result) const;
   const SavedTensor* find_saved(std::size_t slot) const;
 

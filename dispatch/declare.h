@@ -8,16 +8,10 @@
 #pragma once
 
 #include <limpid/dispatch/read_operator.h>
+#include <limpid/kernels/kernel.h>
 
 namespace limpid {
 namespace detail {
-
-void add_composite(std::string_view schema, std::size_t parameters,
-                   std::function<Results(std::span<const Argument>)> function);
-
-Results as_results(const Tensor& result);
-Results as_results(const std::vector<Tensor>& results);
-Results as_results(const std::tuple<Tensor, Tensor>& results);
 
 template <class Op>
 void read_rules(Operator& op) {
@@ -42,6 +36,11 @@ void read_rules(Operator& op) {
       return unerase<Op>(self).without_self(result, others);
     };
   }
+  if constexpr (requires { &Op::decompose; }) {
+    op.decompose = [](const void* self, Operands in) {
+      return Results{unerase<Op>(self).decompose(in)};
+    };
+  }
   if constexpr (requires { Op::in_place_name; }) {
     op.names[static_cast<int>(Form::InPlace)] = Op::in_place_name;
   }
@@ -57,23 +56,11 @@ void declare_one() {
 
 }  // namespace detail
 
-using detail::set_kernel;
+using kernels::set_kernel;
 
 template <class... Ops>
 void declare() {
   (detail::declare_one<Ops>(), ...);
-}
-
-/// Makes a function that only calls other operators callable by name. Its parameters are the
-/// schema's, and an `out` form comes for free.
-template <class Result, class... Parameters>
-void declare_composite(std::string_view schema, Result (*function)(Parameters...)) {
-  detail::add_composite(schema, sizeof...(Parameters), [function](std::span<const Argument> given) {
-    const auto spread = [&]<std::size_t... I>(std::index_sequence<I...>) {
-      return detail::as_results(function(given[I].template to<std::decay_t<Parameters>>()...));
-    };
-    return spread(std::index_sequence_for<Parameters...>());
-  });
 }
 
 }  // namespace limpid

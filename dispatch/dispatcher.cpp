@@ -2,6 +2,7 @@
 #include "core/log.h"
 #include "dispatch/forms.h"
 #include "dispatch/handlers.h"
+#include "dispatch/track.h"
 
 #include <algorithm>
 
@@ -49,32 +50,14 @@ constinit std::array<Handler, kKeyCount> handlers{};
   return keys_for(call, bits);
 }
 
-[[gnu::always_inline]] inline void note_base(const Operator& op, TensorImpl& source,
-                                             TensorImpl& view) {
-  if (op.has(kDetaches) || &view.storage() != &source.storage()) return;
-  view.base = Ref<TensorImpl>::share(source.base ? source.base.get() : &source);
-  view.viewed_without_grad = source.viewed_without_grad || !thread_state.grad_enabled;
-}
-
-// The Track key. It only follows up on a call, so it needs no turn of its own in the stack.
-[[gnu::always_inline]] inline void track(const Call& call, const Tensor* results) {
-  if (call.form == Form::View) {
-    note_base(*call.op, *call.operands[0].impl(), *results[0].impl());
-  } else if (call.op->writes_operands) {
-    for (const Tensor* tensor : call.written()) tensor->impl()->storage().bump_version();
-  } else {
-    (call.form == Form::Out ? *call.out : call.operands[0]).impl()->storage().bump_version();
-  }
-}
-
 // Whether nothing needs to see the call on its way to the CPU.
 [[gnu::always_inline]] inline bool goes_straight(KeySet keys) {
   return keys - Key::Track == KeySet() && !logs::enabled(logs::Topic::Dispatch);
 }
 
-// Offers a call that no other key wants to its operator's short cut.
-[[gnu::always_inline]] inline bool takes_short_cut(const Call& call, KeySet keys, Tensor& result) {
-  if (!goes_straight(keys) || call.op->short_cut == nullptr || !call.op->short_cut(call, result)) {
+// Offers a call that no other key wants to its operator's fast path.
+[[gnu::always_inline]] inline bool takes_fast_path(const Call& call, KeySet keys, Tensor& result) {
+  if (!goes_straight(keys) || call.op->fast_path == nullptr || !call.op->fast_path(call, result)) {
     return false;
   }
   if (call.form != Form::Fresh && keys.has(Key::Track)) track(call, &result);
@@ -85,17 +68,22 @@ constinit std::array<Handler, kKeyCount> handlers{};
   logs::print(logs::Topic::Dispatch, text("{:13} {}", name(key), call.str()));
 }
 
-[[gnu::always_inline]] inline Results run(const Call& call, KeySet keys) {
-  const Key key = (keys - Key::Track).highest();
-  if (logs::enabled(logs::Topic::Dispatch)) [[unlikely]] {
-    log_call(key, call);
-  }
+[[gnu::always_inline]] inline Results run_handler(Key key, const Call& call) {
   // A kernel may call operators, and these still need a backend.
   const ExcludeGuard beneath(KeySet::from(std::max(key, Key::Mode)));
-  Results results = handlers[static_cast<int>(key)].run(call);
-  if (call.form != Form::Fresh && keys.has(Key::Track) && key < Key::Track)
-    track(call, results.data());
-  return results;
+  return handlers[static_cast<int>(key)].run(call);
+}
+
+[[gnu::always_inline]] inline Results run(const Call& call, KeySet keys) {
+  const Key next = (keys - Key::Track).highest();
+  // Track lets a pure call fall through.
+  const bool is_tracked = call.form != Form::Fresh && keys.has(Key::Track) && next < Key::Track;
+  if (logs::enabled(logs::Topic::Dispatch)) [[unlikely]] {
+    if (is_tracked) log_call(Key::Track, call);
+    log_call(next, call);
+  }
+  if (!is_tracked) return run_handler(next, call);
+  return run_tracked(call, [&] { return run_handler(next, call); });
 }
 
 [[gnu::noinline]] Tensor run_for_one(const Call& call, KeySet keys) {
@@ -151,7 +139,7 @@ Tensor dispatch_one(const Operator& op, const void* attributes, Operands operand
   try {
     const KeySet keys = keys_for(call);
     Tensor result;
-    if (!takes_short_cut(call, keys, result)) result = run_for_one(call, keys);
+    if (!takes_fast_path(call, keys, result)) result = run_for_one(call, keys);
     return result;
   } catch (Error& error) {
     blame(error, call);
@@ -168,7 +156,7 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
     if (!source.defined()) require_optional(call, 0);
     const KeySet keys = keys_for(call, source.impl()->keys());
     if (!goes_straight(keys - Key::Record)) return run_for_one(call, keys);
-    Tensor view(make_ref<TensorImpl>(*source.impl(), op.view, attributes));
+    Tensor view = make_view(call);
     if (keys.has(Key::Track)) note_base(op, *source.impl(), *view.impl());
     return view;
   } catch (Error& error) {
@@ -190,7 +178,7 @@ std::string_view name(Key key) {
 Results redispatch(const Call& call) {
   const KeySet keys = detail::keys_for(call);
   Tensor result;
-  if (!detail::takes_short_cut(call, keys, result)) return detail::run(call, keys);
+  if (!detail::takes_fast_path(call, keys, result)) return detail::run(call, keys);
   Results results;
   if (result.defined()) results.push_back(std::move(result));
   return results;

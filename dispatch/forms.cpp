@@ -89,12 +89,6 @@ bool keeps_order(const Tensor& operand) {
          operand.strides().end();
 }
 
-void require_inside_storage(const Spec& spec, const Storage& storage) {
-  require(spec.storage_bytes() <= storage.size(),
-          "sizes {} with strides {} and offset {} need {} bytes, but the storage has {}",
-          spec.sizes, spec.strides, spec.offset, spec.storage_bytes(), storage.size());
-}
-
 bool strides_forbid(const Call& call) {
   return call.op->fits != nullptr && !call.op->fits(call.attributes, call.operands[0].spec());
 }
@@ -126,13 +120,17 @@ bool copies_view(const Call& call) {
   return call.form == Form::Fresh || (call.on_values && strides_forbid(call));
 }
 
+void require_inside_storage(const Call& call, const Spec& view) {
+  const int64_t bytes = call.operands.back().impl()->storage().size();
+  require(call.op->has(kGrows) || view.storage_bytes() <= bytes,
+          "sizes {} with strides {} and offset {} need {} bytes, but the storage has {}",
+          view.sizes, view.strides, view.offset, view.storage_bytes(), bytes);
+}
+
 Spec view_spec(const Call& call) {
-  const Tensor& source = call.operands.back();
-  Spec spec = source.spec();
+  Spec spec = call.operands.back().spec();
   call.op->view(call.attributes, spec);
-  if (call.op->has(kAddressesStorage) && !call.op->has(kGrows)) {
-    require_inside_storage(spec, source.impl()->storage());
-  }
+  if (call.op->has(kAddressesStorage)) require_inside_storage(call, spec);
   return spec;
 }
 
@@ -144,12 +142,14 @@ Spec view_copy_spec(const Call& call) {
 }
 
 Results apply_view(const Call& call) {
-  const Spec spec = view_spec(call);
-  const Tensor &self = call.operands[0], &source = call.operands.back();
   Results results;
   if (call.form == Form::View) {
-    results.push_back(restride(source, spec));
-  } else if (call.op->has(kGrows)) {
+    results.emplace_result_of([&] { return make_view(call); });
+    return results;
+  }
+  const Spec spec = view_spec(call);
+  const Tensor &self = call.operands[0], &source = call.operands.back();
+  if (call.op->has(kGrows)) {
     resize(self, spec);
   } else {
     require(spec.dtype == self.dtype(), "expected a source of {}, got {}", self.dtype(),

@@ -31,6 +31,16 @@ Spec view_spec(const Call& call);
 /// The result of a call for which `copies_view` holds.
 Spec view_copy_spec(const Call& call);
 
+/// Refuses a view that reaches past the end of its storage, unless the operator grows that.
+void require_inside_storage(const Call& call, const Spec& view);
+
+/// The view that the call asks for, on the storage of its last operand.
+[[gnu::always_inline]] inline Tensor make_view(const Call& call) {
+  Tensor view(make_ref<TensorImpl>(*call.operands.back().impl(), call.op->view, call.attributes));
+  if (call.op->has(kAddressesStorage)) require_inside_storage(call, view.spec());
+  return view;
+}
+
 /// Makes the view, or changes the geometry of operand 0 in place.
 Results apply_view(const Call& call);
 

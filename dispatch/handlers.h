@@ -29,8 +29,7 @@ inline KeySet keys_of(const Tensor& tensor) { return KeySet(tensor.impl()->keys(
 /// Whether nothing else can see the tensor's memory.
 inline bool is_sole_handle(const Tensor& tensor) {
   const Storage& storage = tensor.impl()->storage();
-  return tensor.impl()->use_count() == 1 && storage.handles() == 1 &&
-         storage.has_bytes_to_itself();
+  return tensor.impl()->use_count() == 1 && storage.handles() == 1 && storage.has_bytes_to_itself();
 }
 
 /// As `call`, in fewer steps, for a view of its operand's elements.
@@ -39,13 +38,17 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
 /// The tensor that operators see for `tensor`: itself, unless a graph is being captured.
 Tensor stand_in(const Tensor& tensor);
 
+/// Tells the capture that `copy` stands for what eager mode would give as a view of `source`.
+inline constinit void (*note_copied_view)(const Tensor& copy, const Tensor& source) = nullptr;
+
 /// A tensor in ordinary memory with the same values, for reading only. Throws on Meta.
 Tensor readable(const Tensor& tensor);
 
 /// Calls made under this go straight to the backend, on the memory of the tensors given.
 struct BackendGuard {
   ExcludeGuard above{KeySet::from(Key::Mode)};
-  Setting<KeySet> included{thread_state.included, thread_state.included - (Key::Meta | Key::Record)};
+  Setting<KeySet> included{thread_state.included,
+                           thread_state.included - (Key::Meta | Key::Record)};
 };
 
 Results run_on_meta(const Call& call);

@@ -2,7 +2,6 @@
 
 #include "core/check.h"
 #include "core/mutex.h"
-#include "ops/creation/copies.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -61,10 +60,7 @@ Arguments with_defaults(const Schema& schema, Arguments arguments) {
 }
 
 Results call_with(const Operator& op, Form form, const Arguments& arguments, const Tensor& out) {
-  if (op.composite) {
-    const Results results = op.composite(arguments);
-    return form == Form::Out ? Results{assign_out(out, results[0])} : results;
-  }
+  if (op.composite) return op.composite(arguments, form == Form::Out ? &out : nullptr);
   std::vector<Tensor> operands;
   Arguments attributes;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -103,6 +99,11 @@ Operator::Operator(std::string_view line, Traits traits) : schema(line), traits(
     names = {has(kView) ? suffixed(plain, "_copy") : plain, plain, suffixed(plain, "_"),
              plain + ".out"};
   }
+}
+
+void* Operator::store(const void* tag, std::shared_ptr<void> value) {
+  std::erase_if(entries_, [tag](const auto& entry) { return entry.first == tag; });
+  return entries_.emplace_back(tag, std::move(value)).second.get();
 }
 
 void detail::refuse_unregistered(std::string_view schema) {

@@ -42,7 +42,11 @@ Results call_on_values(Scope& scope, const Call& call, FunctionalStorage* writte
   const Results values = values_of(scope, call.operands);
   const bool reuse = written != nullptr && values[0].numel() > 0 &&
                      written->may_overwrite(Scope::node_of(call.operands[0], *written), values[0]);
-  return redispatch({call.op, call.attributes, values, Form::Fresh, true, reuse});
+  return redispatch({.op = call.op,
+                     .attributes = call.attributes,
+                     .operands = values,
+                     .on_values = true,
+                     .reuse = reuse});
 }
 
 // The values of the results of the call's fresh form. `written` is the storage of operand 0 if the
@@ -107,9 +111,7 @@ Ref<ViewNode> step_from(const Tensor& source, FunctionalStorage& storage, const 
 Results run_view(Scope& scope, const Call& call) {
   const Tensor& source = call.operands.back();
   FunctionalStorage& storage = scope.storage_of(source);
-  Tensor view = call.op->has(kAddressesStorage)
-                    ? restride(source, view_spec(call))
-                    : Tensor(make_ref<TensorImpl>(*source.impl(), call.op->view, call.attributes));
+  Tensor view = make_view(call);
   Ref<ViewNode> node = step_from(source, storage, call, *view.impl());
   Results results;
   if (call.form == Form::View) {

@@ -8,7 +8,12 @@ BoundOp inverse_of(const ViewNode& node) {
 }
 
 Tensor beneath(const BoundOp& op, Operands values, Form form, bool reuse) {
-  Results results = redispatch({&op.op(), op.attributes(), values, form, true, reuse});
+  Results results = redispatch({.op = &op.op(),
+                                .attributes = op.attributes(),
+                                .operands = values,
+                                .form = form,
+                                .on_values = true,
+                                .reuse = reuse});
   if (results.size() != 1) throw Error("expected one result from a mode");
   return std::move(results[0]);
 }

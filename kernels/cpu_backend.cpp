@@ -1,6 +1,7 @@
 // The CPU key. It turns each form of a call into the one thing that a kernel does, filling results,
 // and sees to it that a write acts as if its operands had been read first.
 
+#include <limpid/kernels/kernel.h>
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/forms.h"
@@ -57,12 +58,12 @@ bool is_in_place(const Call& call) {
                                              Results& results) {
   for (const Spec& spec : specs) results.push_back(allocate(spec));
   if (call.op->has(kUpdate)) copy(results[0], call.operands[0]);
-  call.op->kernel(call.attributes, call.operands, results);
+  run_kernel(*call.op, call.attributes, call.operands, results);
 }
 
 void run_into(const Call& call, const Specs& specs, const Tensor& target) {
   if (can_fill(call, target, specs[0])) {
-    return call.op->kernel(call.attributes, call.operands, {&target, 1});
+    return run_kernel(*call.op, call.attributes, call.operands, {&target, 1});
   }
   Results results;
   run_fresh(call, specs, results);
@@ -106,7 +107,7 @@ Results run_writer(const Call& call, const Specs& specs) {
       }
     }
   }
-  call.op->kernel(call.attributes, operands, Operands(results).first(own));
+  run_kernel(*call.op, call.attributes, operands, Operands(results).first(own));
   return results;
 }
 
@@ -114,18 +115,17 @@ Results run_view(const Call& call) {
   if (!detail::copies_view(call)) return detail::apply_view(call);
   const Tensor& source = call.operands[0];
   const bool fits = call.op->fits == nullptr || call.op->fits(call.attributes, source.spec());
-  if (fits && call.reuse) return {detail::restride(source, detail::view_spec(call))};
+  if (fits && call.reuse) return {detail::make_view(call)};
   const Tensor result = allocate(detail::view_copy_spec(call));
   if (fits) {
-    copy(result, detail::restride(source, detail::view_spec(call)));
+    copy(result, detail::make_view(call));
   } else {  // Only a view that keeps the row-major order of the bytes can fail to fit.
     copy(detail::restride(result, {source.sizes(), source.dtype()}), source);
   }
   return {result};
 }
 
-Results run_kernel(const Call& call) {
-  require(static_cast<bool>(call.op->kernel), "there is no kernel for the CPU");
+Results compute(const Call& call) {
   Specs specs;
   detail::infer(call, specs);
   Results results;
@@ -136,7 +136,7 @@ Results run_kernel(const Call& call) {
     if (call.form == Form::Out || !is_in_place(call)) run_into(call, specs, target);
   } else if (can_reuse(call, specs)) {
     results.push_back(call.operands[0]);
-    if (!is_in_place(call)) call.op->kernel(call.attributes, call.operands, results);
+    if (!is_in_place(call)) run_kernel(*call.op, call.attributes, call.operands, results);
   } else {
     run_fresh(call, specs, results);
   }
@@ -144,10 +144,18 @@ Results run_kernel(const Call& call) {
 }
 
 Results run_on_cpu(const Call& call) {
-  return call.op->has(kView) ? run_view(call) : run_kernel(call);
+  return call.op->has(kView) ? run_view(call) : compute(call);
 }
 
 }  // namespace
+
+void run_decomposition(const Operator& op, const void* attributes, Operands operands,
+                       Operands results) {
+  require(op.decompose != nullptr, "there is no kernel for the CPU");
+  const detail::BackendGuard backend;
+  const Results values = op.decompose(attributes, operands);
+  for (std::size_t i = 0; i < results.size(); ++i) copy(results[i], values[i]);
+}
 
 void install_backend() { detail::set_handler(Key::CPU, {run_on_cpu}); }
 

@@ -1,8 +1,8 @@
 // Kernels of the operators that arrange elements by their positions.
 #include "ops/manipulation.h"
 
+#include <limpid/kernels/kernel.h>
 #include "core/check.h"
-#include "dispatch/declare.h"
 #include "kernels/loops/copy.h"
 #include "kernels/loops/indexed_loop.h"
 #include "kernels/loops/strided_loop.h"

@@ -1,5 +1,5 @@
 // Kernels of reductions, scans and softmax.
-#include "dispatch/declare.h"
+#include <limpid/kernels/kernel.h>
 #include "kernels/loops/lines.h"
 #include "kernels/loops/reduce.h"
 #include "kernels/matmul/matrices.h"

@@ -10,7 +10,11 @@
 namespace limpid {
 namespace {
 
-TensorOptions beside(const Tensor& self, const TensorOptions& options) {
+// `options`, with what they leave open taken from `self`. libtorch refuses or ignores
+// requires_grad.
+TensorOptions like(const char* op, const Tensor& self, const TensorOptions& options) {
+  if (options.requires_grad())
+    throw Error(op, "expected options without requires_grad; call requires_grad_ on the result");
   const TensorOptions typed = options.dtype(options.dtype_opt().value_or(self.dtype()));
   return self.device() == kMeta ? typed.device(kMeta) : typed;
 }
@@ -24,7 +28,7 @@ Tensor filled_where(const Tensor& self, const Tensor& mask, const Tensor& value)
 }  // namespace
 
 Tensor Tensor::to(const TensorOptions& options) const {
-  const TensorOptions wanted = beside(*this, options);
+  const TensorOptions wanted = like("to", *this, options);
   return to(wanted.device(), wanted.dtype());
 }
 Tensor Tensor::to(Device device, DType dtype) const { return to(device).to(dtype); }
@@ -34,16 +38,16 @@ Tensor Tensor::toType(DType dtype) const { return to(dtype); }
 Tensor Tensor::cpu() const { return to(kCPU); }
 
 Tensor Tensor::new_empty(const Dims& size, const TensorOptions& options) const {
-  return empty(size, beside(*this, options));
+  return empty(size, like("new_empty", *this, options));
 }
 Tensor Tensor::new_zeros(const Dims& size, const TensorOptions& options) const {
-  return zeros(size, beside(*this, options));
+  return zeros(size, like("new_zeros", *this, options));
 }
 Tensor Tensor::new_ones(const Dims& size, const TensorOptions& options) const {
-  return ones(size, beside(*this, options));
+  return ones(size, like("new_ones", *this, options));
 }
 Tensor Tensor::new_full(const Dims& size, const Scalar& value, const TensorOptions& options) const {
-  return full(size, value, beside(*this, options));
+  return full(size, value, like("new_full", *this, options));
 }
 
 // As in libtorch this is a view, which can be assigned to, so the index has to be read.

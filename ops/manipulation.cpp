@@ -4,6 +4,7 @@
 #include <limpid/dispatch/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
+#include "ops/composite.h"
 
 #include <algorithm>
 #include <bitset>

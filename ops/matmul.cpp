@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/declare.h"
+#include "ops/composite.h"
 
 namespace limpid {
 

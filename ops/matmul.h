@@ -1,28 +1,9 @@
-// Matrix products. `dot`, `mv`, `mm` and `bmm` are `matmul` with stricter checks, and `linear` is
-// one of these two on a transposed weight.
+// What the shape rules, kernels and derivatives of matrix products share.
 #pragma once
 
-#include <limpid/dispatch/operator.h>
+#include <limpid/ops/matmul.h>
 
 namespace limpid::ops {
-
-/// Dimensions before the last two broadcast. A vector on the left is a row and on the right a
-/// column, and the dimension that it gains is left out of the result.
-struct Matmul {
-  static constexpr auto schema = "matmul(Tensor self, Tensor other) -> Tensor | out";
-  static constexpr Traits traits = kExpensive;
-  Spec shape(Operands in) const;
-};
-
-/// beta * self + alpha * mat1 * mat2. A term whose factor is zero is left out, NaNs and all.
-struct Addmm {
-  static constexpr auto schema =
-      "addmm(Tensor self, Tensor mat1, Tensor mat2, Scalar beta=1, Scalar alpha=1) -> Tensor"
-      " | inplace out";
-  static constexpr Traits traits = kExpensive;
-  Scalar beta, alpha;
-  Spec shape(Operands in) const;
-};
 
 /// The sizes before the last two.
 inline Dims batch_sizes(const Tensor& matrices) {

@@ -1,5 +1,5 @@
 // The derivatives of the pointwise operators. At a kink each takes the value that PyTorch does.
-#include "ops/pointwise/pointwise.h"
+#include <limpid/ops/pointwise.h>
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/dispatch/functions.h>
@@ -54,7 +54,7 @@ Tensor clamp_gradient(const Backward<Clamp>& b) {
 }
 
 Tensor power_gradient(const Backward<PowScalar>& b) {
-  const double exponent = b.op.other.toDouble();
+  const double exponent = b.op.exponent.toDouble();
   if (exponent == 0) return b.zeros(0);
   return b.grad() * ((exponent == 2 ? b.in(0) : b.in(0).pow(exponent - 1)) * exponent);
 }

@@ -96,6 +96,7 @@ bool Tracer::is_generator(const Tensor& outside) const {
 
 Tensor Tracer::lift(const Tensor& tensor) {
   if (!tensor.defined()) return tensor;
+  copied_views_.check_read(tensor);
   const Storage& storage = tensor.impl()->storage();
   const auto* made = static_cast<const functional::FunctionalStorage*>(storage.functional.get());
   const bool stamped = storage.wrapped_in_scope == number_;
@@ -127,6 +128,7 @@ void Tracer::check(const Call& call) {
   if (addresses_storage(call)) note_addressed(call.operands[0]);
   if (!call.writes() || call.op->has(kView)) return;
   for (const Tensor* written : call.written()) {
+    copied_views_.check_write(*written);
     require(!frozen_.contains(&written->impl()->storage()),
             "cannot write to borrowed memory that was wrapped inside a capture; call from_blob "
             "before it");
@@ -243,6 +245,9 @@ Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,
 }
 
 void install_capture() {
+  note_copied_view = [](const Tensor& copy, const Tensor& source) {
+    active().note_copied_view(copy, source);
+  };
   set_handler(Key::Capture, {[](const Call& call) { return active().handle(call); },
                              [](const Tensor& tensor) { return active().lift(tensor); }});
 }

@@ -9,6 +9,7 @@
 #include <limpid/graph/graph.h>
 #include "autograd/history.h"
 #include "functionalize/scope.h"
+#include "graph/capture/copied_views.h"
 #include "graph/capture/graph_builder.h"
 #include "graph/passes/storages.h"
 
@@ -32,6 +33,9 @@ class Tracer : protected functional::Outside {
   virtual void note_addressed(const Tensor& tensor) = 0;
   /// What messages call a stand-in; empty for any other tensor.
   virtual std::string name_of(const Tensor& tensor) const = 0;
+  void note_copied_view(const Tensor& copy, const Tensor& source) {
+    copied_views_.add(copy, lift(source));
+  }
   /// The Capture key.
   Results handle(const Call& call);
 
@@ -103,6 +107,7 @@ class Tracer : protected functional::Outside {
 
   /// The stand-ins' storages for memory that was wrapped inside.
   ir::StorageSet frozen_;
+  CopiedViews copied_views_;
   ir::StorageSet* read_ = nullptr;
 };
 

@@ -64,7 +64,11 @@ Results ir::infer(const BoundOp& op, Form form, Values operands) {
     Results metas;
     for (const Value* operand : operands)
       metas.push_back(operand != nullptr ? operand->meta() : Tensor());
-    const Call call{&op.op(), op.attributes(), metas, form, true};
+    const Call call{.op = &op.op(),
+                    .attributes = op.attributes(),
+                    .operands = metas,
+                    .form = form,
+                    .on_values = true};
     Results results = detail::run_on_meta(call);
     for (const Tensor* written : call.written()) results.push_back(*written);
     return results;

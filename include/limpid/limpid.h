@@ -9,7 +9,6 @@
 #include <limpid/core/allocator.h>
 #include <limpid/core/error.h>
 #include <limpid/core/tensor.h>
-#include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/keys.h>
 #include <limpid/dispatch/mode.h>
 #include <limpid/dispatch/ops/generator.h>
@@ -18,4 +17,5 @@
 #include <limpid/dispatch/registry.h>
 #include <limpid/functionalize/guard.h>
 #include <limpid/kernels/threads.h>
+#include <limpid/ops/functions.h>
 #include <limpid/version.h>

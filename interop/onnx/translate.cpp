@@ -1,6 +1,7 @@
 #include "interop/onnx/translate.h"
 
 #include "core/check.h"
+#include "graph/passes/decomposition.h"
 
 #include <algorithm>
 
@@ -36,6 +37,12 @@ Values precompute(const Site& site) {
   Values results;
   for (const Tensor& result : dispatch(call)) results.push_back(site.builder.constant(result));
   return results;
+}
+
+Values decomposed(const Site& site) {
+  Values present = site.in;
+  std::erase_if(present, [](const Value& operand) { return !operand; });
+  return translate(site.builder, ir::decomposition_of(site.node), present);
 }
 
 Values apply_rule(const Site& site) {
@@ -79,7 +86,9 @@ Value precomputed(const Site& site) { return precompute(site)[0]; }
 const Rule* rule_for(const Operator& op) {
   static const RuleTable table = gather_rules();
   const auto found = table.find(op.schema.name);
-  return found != table.end() ? found->second : nullptr;
+  if (found != table.end()) return found->second;
+  static constexpr Rule kDecomposed("", decomposed);
+  return op.decompose != nullptr ? &kDecomposed : nullptr;
 }
 
 Values translate(Builder& builder, const Graph& graph, const Values& inputs) {

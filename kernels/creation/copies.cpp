@@ -1,7 +1,7 @@
 // Kernels of the operators that only move elements.
 #include "ops/creation/copies.h"
+#include <limpid/kernels/kernel.h>
 #include "core/layouts.h"
-#include "dispatch/declare.h"
 #include "kernels/loops/copy.h"
 #include "ops/views/scatters.h"
 
@@ -41,7 +41,7 @@ void copy_to_region() {
 void install_copies() {
   using namespace ops;
   copy_last_operand<Clone, ToCopy, Copy>();
-  detail::declared<Copy>->short_cut = copy_between_storages;
+  detail::declared<Copy>->fast_path = copy_between_storages;
   copy_to_region<SelectScatter, SliceScatter, DiagonalScatter, UnfoldScatter, WindowScatter>();
   set_kernel<Fill>([](const Fill& op, Operands, Operands out) { fill(out[0], op.value); });
 }

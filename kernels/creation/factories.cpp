@@ -1,7 +1,7 @@
 // Kernels of the factories.
 #include "ops/creation/factories.h"
 
-#include "dispatch/declare.h"
+#include <limpid/kernels/kernel.h>
 #include "kernels/loops/copy.h"
 #include "ops/views/views.h"
 

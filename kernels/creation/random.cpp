@@ -1,8 +1,8 @@
 // Kernels of the operators that draw random numbers.
 #include "ops/creation/random.h"
 
+#include <limpid/kernels/kernel.h>
 #include "core/check.h"
-#include "dispatch/declare.h"
 #include "kernels/creation/random_bits.h"
 #include "kernels/loops/block_copy.h"
 #include "kernels/loops/copy.h"

@@ -1,8 +1,8 @@
 // Kernels of the operators that read or write along one dimension.
 #include "ops/indexing/gathers.h"
 
+#include <limpid/kernels/kernel.h>
 #include "core/check.h"
-#include "dispatch/declare.h"
 #include "kernels/loops/copy.h"
 #include "kernels/loops/indexed_loop.h"
 

@@ -1,8 +1,8 @@
 // Kernels of the operators that index with a list of tensors.
 #include "ops/indexing/indexing.h"
 
+#include <limpid/kernels/kernel.h>
 #include "core/layouts.h"
-#include "dispatch/declare.h"
 #include "kernels/loops/copy.h"
 #include "kernels/loops/indexed_loop.h"
 #include "kernels/runtime/parallel.h"

@@ -1,7 +1,7 @@
 // Kernels of the matrix products. Floating-point operands are read where they lie.
 #include "ops/matmul.h"
+#include <limpid/kernels/kernel.h>
 #include "core/layouts.h"
-#include "dispatch/declare.h"
 #include "kernels/matmul/matrices.h"
 #include "kernels/runtime/parallel.h"
 

@@ -1,6 +1,6 @@
 // Kernels of attention. Queries, keys and values are read where they lie.
 #include "ops/nn/attention.h"
-#include "dispatch/declare.h"
+#include <limpid/kernels/kernel.h>
 #include "kernels/matmul/matrices.h"
 #include "kernels/nn/attention_head.h"
 #include "kernels/runtime/parallel.h"

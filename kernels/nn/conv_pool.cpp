@@ -1,6 +1,6 @@
 // Kernels of convolution and pooling.
 #include "ops/nn/conv_pool.h"
-#include "dispatch/declare.h"
+#include <limpid/kernels/kernel.h>
 #include "kernels/matmul/matrices.h"
 #include "kernels/nn/conv.h"
 #include "kernels/nn/pool.h"

@@ -1,7 +1,7 @@
 // Kernels of the negative log-likelihood loss. They touch one score for each target.
 #include "ops/nn/losses.h"
+#include <limpid/kernels/kernel.h>
 #include "core/check.h"
-#include "dispatch/declare.h"
 #include "kernels/loops/lines.h"
 #include "kernels/matmul/matrices.h"
 

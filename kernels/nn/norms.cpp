@@ -1,7 +1,7 @@
 // Kernels of the normalisations. One thread takes a whole group through every pass, so all passes
 // but the first read from its cache.
 #include "ops/nn/norms.h"
-#include "dispatch/declare.h"
+#include <limpid/kernels/kernel.h>
 #include "kernels/loops/lines.h"
 #include "kernels/loops/reduce.h"
 #include "kernels/matmul/matrices.h"

@@ -1,4 +1,4 @@
-// Several cheap pointwise functions on float32, run over a few vectors at a time so that each hands
+// Several cheap pointwise formulas on float32, run over a few vectors at a time so that each hands
 // its result to the next in registers. The bits are those that their inner loops would give,
 // but for a NaN's sign and payload.
 #pragma once
@@ -7,11 +7,11 @@
 
 namespace limpid::kernels {
 
-/// One function. Its operands are positions in a table of tiles.
+/// One formula. Its operands are positions in a table of tiles.
 struct Link {
   static constexpr std::uint32_t kNoTile = UINT32_MAX;
 
-  Pointwise function;
+  FormulaId function;
   /// If not, input 0 is the result of the link before.
   bool loads = true;
   /// If not, only the next link sees the result.
@@ -24,7 +24,7 @@ struct Link {
 };
 
 struct Chains {
-  bool (*can_link)(Pointwise function);
+  bool (*can_link)(FormulaId function);
   /// Two tiles are either the same or apart.
   void (*run)(const Link* first, const Link* end, void* const* tiles, int64_t count);
 

@@ -2,11 +2,11 @@
 
 namespace limpid::kernels {
 
-const InnerLoop& inner_loop(Pointwise function, DType dtype) {
-  // Only floating point is built for every level.
-  const PointwiseLoops& loops =
-      is_floating(dtype) ? table<PointwiseLoops>() : PointwiseLoops::at<Level::Baseline>();
-  return loops.for_dtype(dtype)[static_cast<int>(function)];
+const InnerLoop& inner_loop(FormulaId formula, DType dtype) {
+  const auto position = static_cast<std::size_t>(formula);
+  if (!is_floating(dtype)) return (*PointwiseLoops::at<Level::Baseline>().integers(dtype))[position];
+  const PointwiseLoops& loops = table<PointwiseLoops>();
+  return (dtype == kFloat64 ? loops.float64 : loops.float32)[position];
 }
 
 }  // namespace limpid::kernels

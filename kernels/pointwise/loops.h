@@ -1,45 +1,53 @@
-// The arithmetic of pointwise operators: for each function and dtype, one loop over adjacent
-// elements.
+// For each formula of a pointwise operator and each dtype, one loop over adjacent elements.
 //
-// Loops exist for float64, float32 and the integers, as far as the function makes sense.
-// The 16-bit floats are computed in float32 and bools in uint8. Integers wrap around. An element's
-// result does not depend on its place in the run, and the result may overwrite an input exactly.
+// Loops exist for float64, float32 and the integers, as far as the formula takes them. The 16-bit
+// floats are computed in float32 and bools in uint8. Integers wrap around. An element's result does
+// not depend on its place in the run, and the result may overwrite an input exactly.
 #pragma once
 
-#include <limpid/core/dtype.h>
+#include <limpid/ops/pointwise.h>
 #include "kernels/runtime/level.h"
 
 #include <array>
 
 namespace limpid::kernels {
 
-/// Inputs come before the semicolon, parameters after it.
-// clang-format off
-enum class Pointwise : std::uint8_t {
-  // (x)
-  Neg, Abs, Sign, Floor, Ceil, Round, Square, Cube, Relu, IsNan,
-  Reciprocal, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Sigmoid, Erf,
-  Gelu, GeluTanh, Silu,
-  // (x, y), and (x; y) for those that end in Scalar. Add has alpha as a further parameter.
-  Add, AddScalar, Mul, MulScalar, Div, DivScalar, DivTrunc, DivFloor,
-  Remainder, RemainderScalar, Pow, PowScalar, Maximum, Minimum,
-  Eq, EqScalar, Ne, NeScalar, Lt, LtScalar, Le, LeScalar, Gt, GtScalar, Ge, GeScalar,
-  // On bools. They are listed under uint8.
-  LogicalAnd, LogicalOr, LogicalNot,
-  LeakyRelu,   // (x; slope)
-  Clamp,       // (x; min, max)
-  Addcmul,     // (x, y, z; value)
-  Addcdiv,     // (x, y, z; value)
-  Lerp,        // (start, end; weight)
-  Where,       // (condition, x, y)
-  MaskedFill,  // (x, mask; value)
-  // (gradient, result)
-  TanhBackward, SigmoidBackward,
-  // (gradient, x), and the threshold or the slope
-  ThresholdBackward, LeakyReluBackward, GeluBackward, GeluTanhBackward, SiluBackward,
-  Count
+/// A formula's position in `Formulas`.
+enum class FormulaId : std::uint8_t {};
+
+template <class Operators, class Variants>
+struct FormulaList;
+
+template <class... Operators, class... Variants>
+struct FormulaList<ops::TypeList<Operators...>, ops::TypeList<Variants...>> {
+  using Types = ops::TypeList<Operators..., Variants...>;
+  static constexpr std::size_t kCount = sizeof...(Operators) + sizeof...(Variants);
+  static_assert(kCount <= 256, "FormulaId needs more bits");
+
+  template <class F>
+  static constexpr FormulaId id = [] {
+    static_assert((std::is_same_v<F, Operators> || ...) || (std::is_same_v<F, Variants> || ...),
+                  "add the formula to PointwiseOperators or PointwiseVariants");
+    const bool matches[]{std::is_same_v<F, Operators>..., std::is_same_v<F, Variants>...};
+    return static_cast<FormulaId>(std::find(matches, matches + kCount, true) - matches);
+  }();
 };
-// clang-format on
+
+using Formulas = FormulaList<ops::PointwiseOperators, ops::PointwiseVariants>;
+
+/// False for an operator that only chooses among the formulas of others.
+template <class F>
+inline constexpr bool has_formula = requires { F::formula_traits; };
+
+/// Whether its result or an operand is a bool, whatever dtype it computes in.
+template <class F>
+constexpr bool involves_bools() {
+  if constexpr (has_formula<F>) {
+    using Info = ops::FormulaInfo<F>;
+    return Info::has(ops::kCompares) || Info::is_condition(0) || Info::is_condition(1) || Info::is_condition(2);
+  }
+  return false;
+}
 
 /// A floating-point loop reads `real` and any other `integer`.
 union Parameter {
@@ -50,24 +58,28 @@ union Parameter {
 struct InnerLoop {
   static constexpr int kMaxInputs = 3, kMaxParameters = 2;
 
-  /// Null if the function has no loop for the dtype. Dividing an integer by zero gives zero.
+  /// Null if the formula has no loop for the dtype. Dividing an integer by zero gives zero.
   void (*run)(void* result, const void* const* inputs, int64_t count, const Parameter* parameters);
   /// Of the result, then of each input: bool for a truth value, else the dtype computed in.
   std::array<DType, 1 + kMaxInputs> dtypes;
   std::uint8_t inputs;
   /// The time that an element takes, counted in additions.
   std::uint8_t work;
+  /// Whether the last input is a factor, and whether input 1 is a divisor: kScales and kDivides.
+  bool scales, divides;
 };
 
 struct PointwiseLoops {
-  using ForDType = std::array<InnerLoop, static_cast<int>(Pointwise::Count)>;
-  const ForDType& (*for_dtype)(DType dtype);
+  using ForDType = std::array<InnerLoop, Formulas::kCount>;
+  ForDType float32, float64;
+  /// For bool or an integer. Only the baseline has these.
+  const ForDType* (*integers)(DType dtype);
 
   template <Level>
   static const PointwiseLoops& at();
 };
 
-/// The loop that computes `function` for values of `dtype`, at the level in use.
-const InnerLoop& inner_loop(Pointwise function, DType dtype);
+/// The loop that computes `formula` for values of `dtype`, at the level in use.
+const InnerLoop& inner_loop(FormulaId formula, DType dtype);
 
 }  // namespace limpid::kernels

@@ -14,13 +14,13 @@ struct PointwisePlan {
   std::array<Parameter, InnerLoop::kMaxParameters> parameters;
   /// The dtype in which the operands meet; the loop may work in a wider one.
   DType dtype;
-  Pointwise function;
+  FormulaId function;
 
   /// Whether input k must be rounded to `dtype` on its way to the loop's wider one. Any other
   /// converts directly, and what the loop gives converts directly to the result's dtype.
   bool rounds(std::size_t k, const Spec& input) const;
   /// Whether the call is to be refused if input 1 holds a zero.
-  bool divides_integers() const;
+  bool divides_integers() const { return loop->divides && !is_floating(dtype); }
 };
 
 /// For a call that has passed its shape rule, in any form, on tensors that may be Meta. Empty for

@@ -1,6 +1,7 @@
 #include "kernels/pointwise/chain.h"
 
 #include "kernels/simd/float_vectors.h"
+#include "kernels/simd/formula_vectors.h"
 
 namespace limpid::kernels {
 namespace {
@@ -15,52 +16,50 @@ constexpr int kFull = HWY_TARGET == HWY_AVX3 ? 16 : 8, kShort = 8;
 constexpr int64_t kAhead = 2048, kLongRun = 1024;
 constexpr int64_t kLine = 64 / sizeof(float);
 
-// What a function has besides input 0: the parameters, and inputs that are loaded if it asks.
-template <class Tag>
-struct Others {
-  hn::Vec<Tag> first, second;
-  const float *y_at, *z_at;
-
-  HWY_INLINE hn::Vec<Tag> y() const { return hn::LoadU(Tag(), y_at); }
-  HWY_INLINE hn::Vec<Tag> z() const { return hn::LoadU(Tag(), z_at); }
-};
-
-// Calls `visit` on the function. Each rounds just as its twin in pointwise_loops.cpp does.
-// clang-format off
-template <class V, class Visit>
-HWY_INLINE bool with_function(Pointwise function, const Visit& visit) {
-  using enum Pointwise;
-  const V zero = hn::Zero(hn::DFromV<V>()), one = hn::Set(hn::DFromV<V>(), 1);
-  switch (function) {
-    case Neg: return visit([](V x, auto) { return hn::Neg(x); });
-    case Abs: return visit([](V x, auto) { return hn::Abs(x); });
-    case Square: return visit([](V x, auto) { return x * x; });
-    case Relu: return visit([=](V x, auto) { return hn::IfThenZeroElse(x < zero, x); });
-    case Reciprocal: return visit([=](V x, auto) { return one / x; });
-    case Sqrt: return visit([](V x, auto) { return hn::Sqrt(x); });
-    case Rsqrt: return visit([=](V x, auto) { return one / hn::Sqrt(x); });
-    case Add: return visit([](V x, auto o) { return x + o.first * o.y(); });
-    case AddScalar: return visit([](V x, auto o) { return x + o.second * o.first; });
-    case Mul: return visit([](V x, auto o) { return x * o.y(); });
-    case MulScalar: return visit([](V x, auto o) { return x * o.first; });
-    case Div: return visit([](V x, auto o) { return x / o.y(); });
-    case DivScalar: return visit([](V x, auto o) { return x / o.first; });
-    case Addcmul: return visit([](V x, auto o) { return x + o.first * o.y() * o.z(); });
-    case Addcdiv: return visit([](V x, auto o) { return x + o.first * o.y() / o.z(); });
-    case TanhBackward: return visit([=](V g, auto o) { return g * (one - o.y() * o.y()); });
-    case SigmoidBackward: return visit([=](V g, auto o) { return g * (one - o.y()) * o.y(); });
-    case ThresholdBackward:
-      return visit([](V g, auto o) { return hn::IfThenZeroElse(o.y() <= o.first, g); });
-    default: return false;
+template <class F>
+constexpr bool is_cheap() {
+  if constexpr (has_formula<F>) {
+    return !involves_bools<F>() && !ops::FormulaInfo<F>::has(ops::kTranscendental | ops::kNoSimd);
   }
+  return false;
 }
-// clang-format on
 
 // Unrolled, so that arrays with one entry for each vector stay in registers.
 template <int kCount, class Body>
 HWY_INLINE void repeat(const Body& body) {
 #pragma GCC unroll 16
   for (int j = 0; j < kCount; ++j) body(j);
+}
+
+// Replaces each of `held`, which is input 0, with the formula's result.
+template <class F, class Tag, int kVectors, class At, std::size_t... kOther, std::size_t... kExtra>
+HWY_INLINE void apply(const Link& link, void* const* tiles, [[maybe_unused]] const At& at, hn::Vec<Tag> (&held)[kVectors],
+                      std::index_sequence<kOther...>, std::index_sequence<kExtra...>) {
+  using Vector = lanes::Vector<Tag>;
+  [[maybe_unused]] float* const others[]{static_cast<float*>(tiles[link.inputs[1]]), static_cast<float*>(tiles[link.inputs[2]])};
+  [[maybe_unused]] const Vector parameters[]{hn::Set(Tag(), link.parameters[0]), hn::Set(Tag(), link.parameters[1])};
+#pragma GCC unroll 16
+  for (int j = 0; j < kVectors; ++j) {
+    held[j] = F::formula(Vector(held[j]), Vector(hn::LoadU(Tag(), at(others[kOther], j)))..., parameters[kExtra]...).value;
+  }
+}
+
+// Says whether F is the link's formula. Compilers turn a run of these into a table of jumps.
+template <class F, class Tag, int kVectors, class At>
+HWY_INLINE bool apply_if(FormulaId formula, const Link& link, void* const* tiles, const At& at, hn::Vec<Tag> (&held)[kVectors]) {
+  if constexpr (is_cheap<F>()) {
+    if (formula != Formulas::id<F>) return false;
+    using Info = ops::FormulaInfo<F>;
+    apply<F, Tag>(link, tiles, at, held, std::make_index_sequence<Info::tensors - 1>(), std::make_index_sequence<Info::scalars>());
+    return true;
+  }
+  return false;
+}
+
+template <class Tag, int kVectors, class At, class... F>
+HWY_INLINE void apply_any(ops::TypeList<F...>, const Link& link, void* const* tiles, const At& at, hn::Vec<Tag> (&held)[kVectors]) {
+  const FormulaId formula = link.function;
+  static_cast<void>((apply_if<F, Tag>(formula, link, tiles, at, held) || ...));
 }
 
 // Runs the links on the vectors that start at `at(tile, 0)`, `at(tile, 1)` and so on. These may
@@ -83,14 +82,7 @@ HWY_INLINE void run_strip(const Link* link, const Link* end, void* const* tiles,
     if (link->loads) {
       repeat<kVectors>([&, x = tile(link->inputs[0])](int j) { held[j] = hn::LoadU(d, at(x, j)); });
     }
-    with_function<V>(link->function, [&](auto function) {
-      float *y = tile(link->inputs[1]), *z = tile(link->inputs[2]);
-      const V first = hn::Set(d, link->parameters[0]), second = hn::Set(d, link->parameters[1]);
-      repeat<kVectors>([&](int j) {
-        held[j] = function(held[j], Others<Tag>{first, second, at(y, j), at(z, j)});
-      });
-      return true;
-    });
+    apply_any<Tag>(Formulas::Types(), *link, tiles, at, held);
     if (link->stores) {
       repeat<kVectors>(
           [&, out = tile(link->result)](int j) { hn::StoreU(held[j], d, at(out, j)); });
@@ -133,8 +125,10 @@ HWY_FLATTEN void run_strips(const Link* first, const Link* end, void* const* til
 }
 
 // Where Highway has no vectors, the inner loops still have the compiler's.
-bool can_link(Pointwise function) {
-  return kLanes > 1 && with_function<vectors::Vector>(function, [](auto) { return true; });
+bool can_link(FormulaId formula) {
+  return kLanes > 1 && [&]<class... F>(ops::TypeList<F...>) {
+    return ((is_cheap<F>() && formula == Formulas::id<F>) || ...);
+  }(Formulas::Types());
 }
 
 void run(const Link* first, const Link* end, void* const* tiles, int64_t count) {

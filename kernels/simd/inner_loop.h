@@ -1,12 +1,11 @@
-// Makes an InnerLoop from a function of one element, or of one vector.
+// Makes an InnerLoop from a formula.
 #pragma once
 
 #include "kernels/pointwise/loops.h"
-
-#include <hwy/highway.h>
+#include "kernels/simd/formula_elements.h"
+#include "kernels/simd/formula_vectors.h"
 
 #include <cstring>
-#include <tuple>
 #include <utility>
 
 namespace limpid::kernels::simd {
@@ -18,27 +17,41 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
 
+/// The work of a division of integers or a call to the C library.
+constexpr std::uint8_t kSlow = 32;
+
 template <class T>
 HWY_INLINE T value_of(const Parameter& parameter) {
   if constexpr (std::is_floating_point_v<T>) return static_cast<T>(parameter.real);
   return static_cast<T>(parameter.integer);
 }
 
-template <class F, class Signature, class Inputs, class Parameters>
+// The loop of a cheap or a slow formula, on elements. The compiler vectorises what it can.
+template <class F, class T, class Inputs, class Parameters>
 struct ElementLoop;
 
-template <class F, class Result, class... Arguments, std::size_t... kInput, std::size_t... kExtra>
-struct ElementLoop<F, Result (F::*)(Arguments...) const, std::index_sequence<kInput...>,
-                   std::index_sequence<kExtra...>> {
+template <class F, class T, std::size_t... kInput, std::size_t... kExtra>
+struct ElementLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kExtra...>> {
+  using Info = ops::FormulaInfo<F>;
+  using Result = std::conditional_t<Info::has(ops::kCompares | ops::kLogical), bool, T>;
   template <std::size_t kIndex>
-  using Argument = std::tuple_element_t<kIndex, std::tuple<Arguments...>>;
+  using Argument = std::conditional_t<Info::is_condition(kIndex), bool, T>;
+  template <std::size_t kIndex>
+  using Wrapped = std::conditional_t<Info::is_condition(kIndex), elements::Mask<T>, elements::Element<T>>;
 
+  static constexpr std::array<DType, 1 + InnerLoop::kMaxInputs> kDTypes{dtype_of<Result>, dtype_of<Argument<kInput>>...};
+  static constexpr std::uint8_t kWork = Info::has(ops::kNoSimd) ? kSlow : 1;
   static constexpr int64_t kLine = 64 / sizeof(Result);
+
+  // GCC vectorises no `omp simd` loop whose own body holds a struct.
+  static HWY_INLINE Result compute(Argument<kInput>... inputs, Argument<sizeof...(kInput) + kExtra>... parameters) {
+    return F::formula(Wrapped<kInput>{inputs}..., elements::Element<T>(parameters)...).value;
+  }
 
   static HWY_INLINE void line(Stored<Result>* result, const Stored<Argument<kInput>>*... inputs,
                               Argument<sizeof...(kInput) + kExtra>... parameters) {
 #pragma omp simd
-    for (int64_t i = 0; i < kLine; ++i) result[i] = F{}(inputs[i]..., parameters...);
+    for (int64_t i = 0; i < kLine; ++i) result[i] = compute(inputs[i]..., parameters...);
   }
 
   static HWY_INLINE void loop(Stored<Result>* result, int64_t count,
@@ -48,7 +61,7 @@ struct ElementLoop<F, Result (F::*)(Arguments...) const, std::index_sequence<kIn
       if (count >= 4 * kLine) return by_lines(result, count, inputs..., parameters...);
     }
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) result[i] = F{}(inputs[i]..., parameters...);
+    for (int64_t i = 0; i < count; ++i) result[i] = compute(inputs[i]..., parameters...);
   }
 
   static HWY_INLINE void by_lines(Stored<Result>* result, int64_t count,
@@ -73,59 +86,61 @@ struct ElementLoop<F, Result (F::*)(Arguments...) const, std::index_sequence<kIn
          static_cast<const Stored<Argument<kInput>>*>(inputs[kInput])...,
          value_of<Argument<sizeof...(kInput) + kExtra>>(parameters[kExtra])...);
   }
-
-  static constexpr InnerLoop describe(std::uint8_t work) {
-    return {run, {dtype_of<Result>, dtype_of<Argument<kInput>>...}, sizeof...(kInput), work};
-  }
 };
 
-/// From a lambda on elements, which the compiler vectorises. Its arguments are `kInputs` inputs and
-/// then `kParameters` parameters.
-template <int kInputs, int kParameters = 0, class F>
-constexpr InnerLoop on_elements(F /*function*/, std::uint8_t work = 1) {
-  return ElementLoop<F, decltype(&F::operator()), std::make_index_sequence<kInputs>,
-                     std::make_index_sequence<kParameters>>::describe(work);
-}
+// The loop of a transcendental formula, on vectors.
+template <class F, class T, class Inputs, class Parameters>
+struct VectorLoop;
 
-template <class T, class F, std::size_t... kInput>
-struct VectorLoop {
+template <class F, class T, std::size_t... kInput, std::size_t... kExtra>
+struct VectorLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kExtra...>> {
+  static_assert(!involves_bools<F>(), "a transcendental formula takes and gives numbers");
+  using Tag = hn::ScalableTag<T>;
+  using Vector = lanes::Vector<Tag>;
+
+  static constexpr std::array<DType, 1 + InnerLoop::kMaxInputs> kDTypes{dtype_of<T>, dtype_of<T>, dtype_of<T>, dtype_of<T>};
+  static constexpr std::uint8_t kWork = std::is_same_v<T, float> ? 4 : kSlow;
+
   // Two vectors at a time give the processor a second chain of instructions to work on.
-  static HWY_NOINLINE HWY_FLATTEN void pairs(T* result, const void* const* inputs, int64_t count) {
-    const hn::ScalableTag<T> d;
-    const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  static HWY_NOINLINE HWY_FLATTEN void pairs(T* result, const void* const* inputs, int64_t count,
+                                             [[maybe_unused]] const Parameter* parameters) {
+    const Tag d;
+    const auto width = static_cast<int64_t>(hn::Lanes(d));
     const T* const from[]{static_cast<const T*>(inputs[kInput])...};
-    for (int64_t i = 0; i < count; i += 2 * lanes) {
-      const auto first = F{}(hn::LoadU(d, from[kInput] + i)...);
-      const auto second = F{}(hn::LoadU(d, from[kInput] + i + lanes)...);
-      hn::StoreU(first, d, result + i);
-      hn::StoreU(second, d, result + i + lanes);
+    [[maybe_unused]] const std::array<double, sizeof...(kExtra)> numbers{parameters[kExtra].real...};
+    for (int64_t i = 0; i < count; i += 2 * width) {
+      const Vector first = F::formula(Vector(hn::LoadU(d, from[kInput] + i))..., Vector(numbers[kExtra])...);
+      const Vector second = F::formula(Vector(hn::LoadU(d, from[kInput] + i + width))..., Vector(numbers[kExtra])...);
+      hn::StoreU(first.value, d, result + i);
+      hn::StoreU(second.value, d, result + i + width);
     }
   }
 
   // The tail is padded and goes through the very same instructions.
-  static void run(void* result, const void* const* inputs, int64_t count, const Parameter*) {
-    constexpr int64_t kStep = 2 * hn::MaxLanes(hn::ScalableTag<T>());
+  static void run(void* result, const void* const* inputs, int64_t count, const Parameter* parameters) {
+    constexpr int64_t kStep = 2 * hn::MaxLanes(Tag());
     const int64_t rest = count % kStep, whole = count - rest;
-    if (whole != 0) pairs(static_cast<T*>(result), inputs, whole);
+    if (whole != 0) pairs(static_cast<T*>(result), inputs, whole, parameters);
     if (rest == 0) return;
     T padded[sizeof...(kInput)][kStep]{};
     (std::memcpy(padded[kInput], static_cast<const T*>(inputs[kInput]) + whole, rest * sizeof(T)),
      ...);
     const void* const tails[]{padded[kInput]...};
-    pairs(padded[0], tails, rest);
+    pairs(padded[0], tails, rest, parameters);
     std::memcpy(static_cast<T*>(result) + whole, padded[0], rest * sizeof(T));
   }
 };
 
-/// From a lambda on `kInputs` Highway vectors of T.
-template <class T, int kInputs = 1, class F>
-constexpr InnerLoop on_vectors(F /*function*/) {
-  constexpr DType kDType = dtype_of<T>;
-  constexpr std::uint8_t kWork = kDType == kFloat32 ? 4 : 32;
-  const auto describe = []<std::size_t... kInput>(std::index_sequence<kInput...>) {
-    return InnerLoop{VectorLoop<T, F, kInput...>::run, {kDType, kDType, kDType}, kInputs, kWork};
-  };
-  return describe(std::make_index_sequence<kInputs>());
+template <class F, class T>
+constexpr InnerLoop make_loop() {
+  using Info = ops::FormulaInfo<F>;
+  static_assert(Info::tensors <= InnerLoop::kMaxInputs && Info::scalars <= InnerLoop::kMaxParameters);
+  using Inputs = std::make_index_sequence<Info::tensors>;
+  using Parameters = std::make_index_sequence<Info::scalars>;
+  using Loop = std::conditional_t<Info::has(ops::kTranscendental), VectorLoop<F, T, Inputs, Parameters>,
+                                  ElementLoop<F, T, Inputs, Parameters>>;
+  return {.run = Loop::run, .dtypes = Loop::kDTypes, .inputs = Info::tensors, .work = Loop::kWork,
+          .scales = Info::is_factor(Info::tensors - 1), .divides = Info::has(ops::kDivides)};
 }
 
 }  // namespace

@@ -288,34 +288,4 @@ HWY_API V normal_cdf(V x) {
   return each_lane(x * splat<V>(-0.70710678118654752), Libm{::erfc}) * splat<V>(0.5);
 }
 
-// ---- Activations, in either precision ----------------------------------------------------------
-
-/// Within 3 ULP.
-template <class V>
-HWY_API V sigmoid(V x) {
-  const V one = splat<V>(1), small = exp(hn::Neg(hn::Abs(x)));
-  return hn::IfThenElse(x < splat<V>(0), small, one) / (one + small);
-}
-
-/// Within 10 ULP down to -12.9, and 11 below, where the probability is subnormal.
-template <class V>
-HWY_API V gelu(V x) {
-  return x * normal_cdf(x);
-}
-
-/// The approximate GELU, x (1 + tanh(u)) / 2, equals x sigmoid(2u), in which nothing cancels.
-/// 2u = kGeluLinear x + kGeluCubic x^3.
-inline constexpr double kGeluLinear = 1.5957691216057308, kGeluCubic = kGeluLinear * 0.044715;
-
-template <class V>
-HWY_API V gelu_tanh_gate(V x) {
-  return sigmoid(x * hn::MulAdd(x * x, splat<V>(kGeluCubic), splat<V>(kGeluLinear)));
-}
-
-/// Within 4 ULP or 2^-24: in the negative tail, the exponential magnifies the rounding of u.
-template <class V>
-HWY_API V gelu_tanh(V x) {
-  return x * gelu_tanh_gate(x);
-}
-
 }  // namespace limpid::kernels::simd

@@ -5,6 +5,7 @@
 #include "core/layouts.h"
 #include "dispatch/declare.h"
 #include "dispatch/forms.h"
+#include "ops/composite.h"
 
 namespace limpid {
 
@@ -35,10 +36,6 @@ Spec Fill::shape(Operands in) const {
 
 Tensor Fill::without_self(const Spec& result, Operands) const {
   return full(result.sizes, value, result.dtype);
-}
-
-const Tensor& assign_out(const Tensor& out, const Tensor& result) {
-  return call_out(out, Clone{}, result);
 }
 
 Tensor clone(const Tensor& self) { return call(Clone{}, self); }

@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "dispatch/forms.h"
+#include "ops/composite.h"
 #include "ops/views/views.h"
 
 #include <cmath>

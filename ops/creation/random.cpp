@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "dispatch/forms.h"
+#include "ops/composite.h"
 #include "ops/creation/factories.h"
 
 #include <cmath>
@@ -132,7 +133,8 @@ Tensor randn(const Dims& size, const TensorOptions& options) {
   return make("randn", Randn{size, 0, 1, options.dtype_opt().value_or(kFloat32)}, options);
 }
 Tensor randint(int64_t low, int64_t high, const Dims& size, const TensorOptions& options) {
-  return make("randint", Randint{low, high, size, options.dtype_opt().value_or(kInt64)}, options);
+  if (!options.dtype_opt()) throw Error("randint", "expected options with a dtype, such as kInt64");
+  return make("randint", Randint{low, high, size, options.dtype()}, options);
 }
 Tensor randint(int64_t high, const Dims& size, const TensorOptions& options) {
   return randint(0, high, size, options);
@@ -187,13 +189,13 @@ void declare_random() {
   declare_composite("randn_like(Tensor self, dtype? dtype=None) -> Tensor", randn_like);
   declare_composite(
       "randint(int high, int[] size, dtype? dtype=None) -> Tensor",
-      +[](int64_t high, const Dims& size, const TensorOptions& options) {
-        return randint(high, size, options);
+      +[](int64_t high, const Dims& size, std::optional<DType> dtype) {
+        return randint(high, size, dtype.value_or(kInt64));
       });
   declare_composite(
       "randint.low(int low, int high, int[] size, dtype? dtype=None) -> Tensor",
-      +[](int64_t low, int64_t high, const Dims& size, const TensorOptions& options) {
-        return randint(low, high, size, options);
+      +[](int64_t low, int64_t high, const Dims& size, std::optional<DType> dtype) {
+        return randint(low, high, size, dtype.value_or(kInt64));
       });
   declare_composite("randperm(int n, dtype? dtype=None) -> Tensor", randperm);
   declare_composite("multinomial(Tensor self, int num_samples, bool replacement=False) -> Tensor",

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/declare.h"
+#include "ops/composite.h"
 
 #include <algorithm>
 

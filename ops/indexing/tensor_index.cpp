@@ -2,6 +2,7 @@
 
 #include <limpid/dispatch/functions.h>
 #include "core/check.h"
+#include "dispatch/handlers.h"
 #include "ops/indexing/indexing.h"
 
 #include <algorithm>
@@ -16,6 +17,27 @@ int64_t dimensions_taken(const TensorIndex& item) {
   if (!item.is_tensor()) return item.is_integer() || item.is_slice() ? 1 : 0;
   require(item.tensor().defined(), "expected a tensor as an index, got an undefined one");
   return ops::dimensions_taken(item.tensor());
+}
+
+// Whether the tensor stands for one integer. A 0-dim uint8 is a mask.
+bool is_position(const Tensor& index) {
+  return index.defined() && index.dim() == 0 && is_integer(index.dtype()) && !ops::is_mask(index);
+}
+
+bool is_position(const TensorIndex& item) { return item.is_tensor() && is_position(item.tensor()); }
+
+bool gives_view(const TensorIndex& item) {
+  return item.is_tensor() ? is_position(item) : !item.is_boolean();
+}
+
+// The items with each tensor read as an integer. On Meta, any position gives the same sizes and
+// strides.
+Items with_integers(const Tensor& self, Items items) {
+  for (TensorIndex& item : items) {
+    if (!item.is_tensor()) continue;
+    item = self.is_meta() && item.tensor().is_meta() ? 0 : item.tensor().item<int64_t>();
+  }
+  return items;
 }
 
 // The items in two parts: the view that those other than tensors ask for, and indices into it.
@@ -57,7 +79,7 @@ class Subscript {
 
   void add(const Tensor& index) {
     indices.resize(indices.size() + dim_ - indexed_);
-    indices.push_back(index);
+    indices.push_back(is_position(index) && index.dtype() != kInt32 ? index.to(kInt64) : index);
     indexed_ = dim_ += ops::dimensions_taken(index);
     has_scalars_ |= index.dim() == 0;
   }
@@ -119,8 +141,17 @@ TensorIndex::TensorIndex(const char* ellipsis) : item_(Ellipsis) {
 
 Tensor Tensor::index(const Items& indices) const {
   return blaming("index", [&] {
+    const bool is_view = std::ranges::all_of(indices, gives_view);
+    if (is_view && std::ranges::any_of(indices, &TensorIndex::is_tensor) &&
+        !detail::thread_state.is_active(Key::Capture)) {
+      return index(with_integers(*this, indices));
+    }
     const Subscript at(*this, indices);
-    if (!at.indices.empty()) return ops::take(at.view, at.indices);
+    if (!at.indices.empty()) {
+      Tensor copy = ops::take(at.view, at.indices);
+      if (is_view) detail::note_copied_view(copy, *this);
+      return copy;
+    }
     return at.view.is_same(*this) ? alias() : at.view;
   });
 }

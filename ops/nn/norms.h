@@ -1,54 +1,9 @@
-// What the normalisations come down to. Each takes groups of elements to mean 0 and variance 1,
-// then applies a weight and a bias, which have the input's dtype, or float32 for a 16-bit input.
-// Statistics and the gradients of parameters are in at least float32.
+// What the normalisations and their derivatives share.
 #pragma once
 
-#include <limpid/dispatch/operator.h>
+#include <limpid/ops/norms.h>
 
 namespace limpid::ops {
-
-/// A group is the last `dims` dimensions. Without `center` the mean is taken to be 0, which gives
-/// `rms_norm`.
-struct LayerNorm {
-  static constexpr auto schema =
-      "layer_norm_forward(Tensor input, Tensor? weight, Tensor? bias, int dims, float eps,"
-      " bool center) -> Tensor";
-  int64_t dims;
-  double eps;
-  bool center;
-  Spec shape(Operands in) const;
-};
-
-/// The gradients of the input, the weight and the bias.
-struct LayerNormBackward {
-  static constexpr auto schema =
-      "layer_norm_backward(Tensor input, Tensor? weight, Tensor grad, int dims, float eps,"
-      " bool center) -> (Tensor, Tensor, Tensor)";
-  int64_t dims;
-  double eps;
-  bool center;
-  Specs shape(Operands in) const;
-};
-
-/// A group is a channel: one index of dimension 1. Also returns each channel's mean and
-/// 1 / sqrt(variance + eps), through which no gradient flows.
-struct BatchNormTraining {
-  static constexpr auto schema =
-      "batch_norm_training(Tensor input, Tensor? weight, Tensor? bias, Tensor?! running_mean,"
-      " Tensor?! running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor)";
-  double momentum, eps;
-  Specs shape(Operands in) const;
-};
-
-/// The gradients of the input, the weight and the bias. `mean` and `rstd` are the forward pass's,
-/// and count as functions of the input.
-struct BatchNormBackward {
-  static constexpr auto schema =
-      "batch_norm_backward(Tensor input, Tensor? weight, Tensor grad, Tensor mean, Tensor rstd,"
-      " float eps) -> (Tensor, Tensor, Tensor)";
-  double eps;
-  Specs shape(Operands in) const;
-};
 
 /// Views one number for each channel so that it broadcasts against `input`.
 Tensor per_channel(const Tensor& numbers, const Tensor& input);

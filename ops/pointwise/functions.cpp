@@ -2,6 +2,7 @@
 #include <limpid/dispatch/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
+#include "ops/composite.h"
 #include "ops/creation/factories.h"
 #include "ops/pointwise/pointwise.h"
 
@@ -189,7 +190,15 @@ Tensor Tensor::isfinite() const { return limpid::isfinite(*this); }
 
 Tensor operator-(const Tensor& self) { return neg(self); }
 Tensor operator+(const Scalar& a, const Tensor& b) { return add(b, a); }
-Tensor operator-(const Scalar& a, const Tensor& b) { return rsub(b, a); }
+Tensor operator-(const Scalar& a, const Tensor& b) {
+  // libtorch cuts `a` to an integer here, and Python does not.
+  if (a.is_floating() && b.defined() && is_integer(b.dtype())) {
+    throw Error("operator-", text("expected an integer to subtract a tensor of {} from, got {}; "
+                                  "use rsub, or convert the tensor with to()",
+                                  b.dtype(), a));
+  }
+  return rsub(b, a);
+}
 Tensor operator*(const Scalar& a, const Tensor& b) { return mul(b, a); }
 Tensor operator/(const Scalar& a, const Tensor& b) {
   return blaming("div", [&] { return div(beside(b, a.to<double>()), b); });

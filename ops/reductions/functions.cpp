@@ -2,6 +2,7 @@
 #include <limpid/dispatch/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
+#include "ops/composite.h"
 #include "ops/creation/copies.h"
 #include "ops/reductions/reductions.h"
 
@@ -72,6 +73,7 @@ LIMPID_PRIMITIVE(mean, (const Dims& dim, bool keepdim, MaybeDType dtype), Mean{d
 LIMPID_PRIMITIVE(var, (), Var{})
 LIMPID_PRIMITIVE(var, (const Dims& dim, const Scalar& correction, bool keepdim),
                  Var{dim, correction, keepdim})
+LIMPID_PRIMITIVE(var, (const Dims& dim, bool unbiased, bool keepdim), Var{dim, unbiased ? 1 : 0, keepdim})
 LIMPID_PRIMITIVE(amax, (const Dims& dim, bool keepdim), Amax{dim, keepdim})
 LIMPID_PRIMITIVE(amin, (const Dims& dim, bool keepdim), Amin{dim, keepdim})
 LIMPID_PRIMITIVE(argmax, (MaybeDim dim, bool keepdim), Argmax{dim, keepdim})
@@ -110,6 +112,10 @@ Tensor argsort(const Tensor& self, int64_t dim, bool descending) {
   return blaming("argsort", [&] { return sorting_indices(self, dim, descending); });
 }
 
+Tensor argsort(const Tensor& self, bool /*stable*/, int64_t dim, bool descending) {
+  return argsort(self, dim, descending);
+}
+
 TensorPair topk(const Tensor& self, int64_t k, int64_t dim, bool largest, bool /*sorted*/) {
   return blaming("topk", [&]() -> TensorPair {
     const Tensor indices = call(Argtopk{k, dim, largest}, self);
@@ -142,6 +148,9 @@ Tensor Tensor::std() const { return call(Std{}, *this); }
 Tensor Tensor::std(const Dims& dim, const Scalar& correction, bool keepdim) const {
   return call(Std{dim, correction, keepdim}, *this);
 }
+Tensor Tensor::std(const Dims& dim, bool unbiased, bool keepdim) const {
+  return std(dim, Scalar(unbiased ? 1 : 0), keepdim);
+}
 const Tensor& Tensor::cumsum_(int64_t dim, MaybeDType dtype) const {
   if (dtype && dtype != this->dtype()) {
     throw Error("cumsum_", text("expected the tensor's own {}, got {}", this->dtype(), *dtype));
@@ -156,6 +165,9 @@ TensorPair Tensor::sort(std::optional<bool> stable, int64_t dim, bool descending
 }
 Tensor Tensor::argsort(int64_t dim, bool descending) const {
   return limpid::argsort(*this, dim, descending);
+}
+Tensor Tensor::argsort(bool stable, int64_t dim, bool descending) const {
+  return limpid::argsort(*this, stable, dim, descending);
 }
 TensorPair Tensor::topk(int64_t k, int64_t dim, bool largest, bool sorted) const {
   return limpid::topk(*this, k, dim, largest, sorted);
@@ -189,7 +201,8 @@ void declare_reduction_composites() {
       "sort.stable(Tensor self, bool? stable, int dim=-1, bool descending=False)"
       " -> (Tensor, Tensor)",
       Sort{sort});
-  declare_composite("argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor", argsort);
+  declare_composite("argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor",
+                    Along{argsort});
   declare_composite(
       "topk(Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True)"
       " -> (Tensor, Tensor)",

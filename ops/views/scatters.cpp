@@ -3,6 +3,7 @@
 #include <limpid/dispatch/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
+#include "ops/composite.h"
 
 namespace limpid {
 

@@ -23,7 +23,7 @@ Tensor class_weights() { return arange(1, 5).to(kFloat64); }
 TEST(ReductionDerivatives, AgreeWithFiniteDifferences) {
   expect_two_orders("sum", [](Inputs in) { return in[0].sum({0, -1}).square(); });
   expect_two_orders("mean", [](Inputs in) { return in[0].mean(1, true).square(); });
-  expect_two_orders("var", [](Inputs in) { return in[0].var({2, 0}, 2); });
+  expect_two_orders("var", [](Inputs in) { return in[0].var({2, 0}, Scalar(2)); });
   expect_two_orders("std", [](Inputs in) { return in[0].std(1); });
   expect_two_orders("amin", [](Inputs in) { return in[0].amin(1) * in[0].max(); });
   expect_two_orders("max.dim", [](Inputs in) { return std::get<0>(in[0].max(1)).square(); });

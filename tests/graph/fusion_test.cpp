@@ -61,6 +61,20 @@ TEST_P(Chains, GiveEagerModesBitsAtEveryLengthAndAlignment) {
   }
 }
 
+TEST_P(Chains, GiveEagerModesBitsForWhatRoundsOrChooses) {
+  const Function function = [](const Tensors& in) {
+    const Tensor x = -in[0], &y = in[1];
+    return Tensors{x.floor(),      x.ceil(),       x.round(),      x.sign(),
+                   x.maximum(y),   x.minimum(y),   x.clamp(-1, 0), x.clamp_min(0),
+                   x.leaky_relu(), x.lerp(y, 0.3), x.lerp(y, 0.8), x.pow(3)};
+  };
+  const Tensor edges = tensor({0.F, -0.F, 0.3F, -0.5F, 1.5F, 2.5F, -3e38F, INFINITY, NAN});
+  const Tensors pairs{edges.repeat({9}), edges.unsqueeze(1).repeat({1, 9}).flatten()};
+  const auto compiled = compile(function);
+  for (int call = 0; call < 3; ++call)
+    EXPECT_EQ(bits_of(cat(compiled(pairs))), bits_of(cat(function(pairs))));
+}
+
 TEST_P(Chains, GiveEagerModesBitsInRandomPrograms) {
   using Step = Tensor (*)(const Tensor&, const Tensor&, const Tensor&);
   static constexpr Step kSteps[]{

@@ -96,7 +96,7 @@ TEST(Derivatives, ExistWhereverFloatsGiveFloats) {
         function_of(sample)(operands).empty()) {
       continue;
     }
-    EXPECT_NE(op.derivative, nullptr) << sample;
+    EXPECT_NE(op.entry<autograd::Derivative>(), nullptr) << sample;
   }
 }
 

@@ -1,5 +1,6 @@
 #include "graph/compiler/executor/steps.h"
 
+#include <limpid/kernels/kernel.h>
 #include "core/check.h"
 #include "core/layouts.h"
 #include "graph/ir/control_ops.h"
@@ -41,10 +42,11 @@ Run& enter(Run& run, std::size_t body, std::span<const Place> places) {
 }  // namespace
 
 std::unique_ptr<Step> kernel_step(const ir::Node& node, std::size_t first, std::size_t results) {
-  if (!node.op().kernel) throw Error(node.name(), "there is no kernel for the CPU");
-  return step_of([&kernel = node.op().kernel, attributes = node.bound().attributes(), first,
+  if (!kernels::has_kernel(node.op())) throw Error(node.name(), "there is no kernel for the CPU");
+  return step_of([&op = node.op(), attributes = node.bound().attributes(), first,
                   operands = node.operands().size(), results](Run& run) {
-    kernel(attributes, run.tensors(first, operands), run.tensors(first + operands, results));
+    kernels::run_kernel(op, attributes, run.tensors(first, operands),
+                        run.tensors(first + operands, results));
   });
 }
 

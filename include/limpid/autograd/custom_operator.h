@@ -3,6 +3,7 @@
 
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/read_operator.h>
+#include <limpid/kernels/kernel.h>
 
 namespace limpid {
 namespace detail {
@@ -38,14 +39,14 @@ void register_operator(const std::function<void()>& complete) {
 /// `void(const Op&, Operands in, Operands out)`. Other threads may be running other operators.
 template <class Op, class Kernel>
 void register_operator(Kernel kernel) {
-  detail::register_operator<Op>([&] { detail::set_kernel<Op>(std::move(kernel)); });
+  detail::register_operator<Op>([&] { kernels::set_kernel<Op>(std::move(kernel)); });
 }
 
 /// The same with a derivative, which has an entry for each operand.
 template <class Op, class Kernel>
 void register_operator(Kernel kernel, std::initializer_list<autograd::Partial<Op>> derivative) {
   detail::register_operator<Op>([&] {
-    detail::set_kernel<Op>(std::move(kernel));
+    kernels::set_kernel<Op>(std::move(kernel));
     autograd::derive<Op>(derivative);
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limpid/core/geometry.h>
+#include <limpid/core/storage.h>
 
 namespace limpid {
 
@@ -9,11 +10,13 @@ namespace detail {
 [[noreturn]] void refuse_index(int64_t index, int64_t size);
 }
 
-/// From `tensor.accessor<T, N>()`. It holds no reference: the tensor must outlive it.
+/// From `tensor.accessor<T, N>()`. It keeps the tensor's memory alive; its rows, from `[]`, do not.
 template <class T, std::size_t N>
 class Accessor {
  public:
-  Accessor(T* data, const int64_t* sizes, const int64_t* strides) : data_(data) {
+  Accessor(T* data, const int64_t* sizes, const int64_t* strides,
+           detail::Ref<detail::Storage> owner = {})
+      : data_(data), owner_(std::move(owner)) {
     for (std::size_t d = 0; d < N; ++d) {
       sizes_[d] = sizes[d];
       strides_[d] = strides[d];
@@ -35,6 +38,7 @@ class Accessor {
 
  private:
   T* data_;
+  detail::Ref<detail::Storage> owner_;
   int64_t sizes_[N];
   int64_t strides_[N];
 };

@@ -13,9 +13,12 @@ namespace limpid {
 namespace detail {
 template <class T>
 concept Integer = std::integral<T> && !std::same_as<T, bool>;
-/// Which a string is not.
+/// A range of integers, excluding strings.
 template <class Range>
-concept Integers = Integer<typename Range::value_type> && sizeof(typename Range::value_type) != 1;
+concept Integers = Integer<typename Range::value_type> && sizeof(typename Range::value_type) != 1 &&
+                   requires(const Range& range) {
+  range.begin() != range.end();
+};
 }  // namespace detail
 
 /// Made from a braced list, a container or one integer. It owns its elements.

@@ -25,6 +25,10 @@ class GradFn;
 namespace indexing {
 class TensorIndex;
 }
+namespace detail {
+/// A deleted overload on this keeps `{}` from meaning a dtype, as it would in `x.view({})`.
+enum class EmptyBraces : std::uint8_t {};
+}  // namespace detail
 
 class Tensor;
 
@@ -141,7 +145,7 @@ class Tensor {
   template <class T, std::size_t N>
   Accessor<T, N> accessor() const {
     require_rank(N);
-    return {data_ptr<T>(), sizes().data(), strides().data()};
+    return {data_ptr<T>(), sizes().data(), strides().data(), impl_->shared_storage()};
   }
 
   // Gradients
@@ -179,6 +183,7 @@ class Tensor {
   Tensor detach() const;
   Tensor view(const Dims& size) const;
   Tensor view(DType dtype) const;
+  Tensor view(detail::EmptyBraces) const = delete;
   Tensor t() const;
   const Tensor& t_() const;
   Tensor transpose(int64_t dim0, int64_t dim1) const;
@@ -219,6 +224,7 @@ class Tensor {
   /// The tensor itself if nothing is to change and no copy is asked for.
   Tensor to(DType dtype, bool non_blocking = false, bool copy = false) const;
   Tensor to(Device device) const;
+  Tensor to(detail::EmptyBraces, bool = false, bool = false) const = delete;
   Tensor operator[](int64_t index) const;
 
   // Copies, fills and the inverses of views
@@ -376,14 +382,17 @@ class Tensor {
   Tensor var() const;
   template <std::same_as<bool> Bool>
   Tensor var(Bool unbiased) const {
-    return var(Dims(), unbiased ? 1 : 0);
+    return var(Dims(), unbiased);
   }
+  /// As in libtorch, a plain number after `dim` is `unbiased`. Pass a correction as `Scalar(2)`.
+  Tensor var(const Dims& dim, bool unbiased, bool keepdim = false) const;
   Tensor var(const Dims& dim, const Scalar& correction = 1, bool keepdim = false) const;
   Tensor std() const;
   template <std::same_as<bool> Bool>
   Tensor std(Bool unbiased) const {
-    return std(Dims(), unbiased ? 1 : 0);
+    return std(Dims(), unbiased);
   }
+  Tensor std(const Dims& dim, bool unbiased, bool keepdim = false) const;
   Tensor std(const Dims& dim, const Scalar& correction = 1, bool keepdim = false) const;
   Tensor amax(const Dims& dim = {}, bool keepdim = false) const;
   Tensor amin(const Dims& dim = {}, bool keepdim = false) const;
@@ -403,8 +412,13 @@ class Tensor {
   Tensor softmax(int64_t dim, std::optional<DType> dtype = {}) const;
   Tensor log_softmax(int64_t dim, std::optional<DType> dtype = {}) const;
   std::tuple<Tensor, Tensor> sort(int64_t dim = -1, bool descending = false) const;
-  std::tuple<Tensor, Tensor> sort(std::optional<bool> stable, int64_t dim, bool descending) const;
+  std::tuple<Tensor, Tensor> sort(std::optional<bool> stable, int64_t dim = -1,
+                                  bool descending = false) const;
   Tensor argsort(int64_t dim = -1, bool descending = false) const;
+  Tensor argsort(bool stable, int64_t dim = -1, bool descending = false) const;
+  Tensor argsort(detail::Integer auto dim) const {
+    return argsort(static_cast<int64_t>(dim), false);
+  }
   std::tuple<Tensor, Tensor> topk(int64_t k, int64_t dim = -1, bool largest = true,
                                   bool sorted = true) const;
   bool equal(const Tensor& other) const;

@@ -12,11 +12,11 @@ struct Call {
   const void* attributes;
   Operands operands;
   Form form = Form::Fresh;
-  /// The operands are values, which nobody writes and whose strides mean nothing. So a view may
-  /// copy where the strides forbid it.
+  /// Set beneath Functionalize and in graphs, where an operand is an immutable value whose strides
+  /// mean nothing. `view` then copies where eager mode would refuse the strides.
   bool on_values = false;
-  /// The caller lets the result live in operand 0's memory: an update may overwrite it, and the
-  /// copy of a view may share it. The dispatcher clears this before a mode that may keep tensors.
+  /// The caller donates operand 0's memory: `add(x, 1)` may overwrite x, and `select_copy(x, 0, 1)`
+  /// may share it. The dispatcher clears this before a mode that may keep tensors.
   bool reuse = false;
   /// The destination of Form::Out.
   const Tensor* out = nullptr;
@@ -43,7 +43,7 @@ struct Call {
 /// call writes is not among its results: `add_` has none.
 Results redispatch(const Call& call);
 
-/// As `redispatch`, and lays any Error on the call's operator.
+/// As `redispatch`, and names the call's operator in any Error.
 Results dispatch(const Call& call);
 
 namespace detail {

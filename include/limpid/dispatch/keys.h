@@ -18,7 +18,7 @@ enum class Key : std::uint8_t {
   Meta,           ///< Gives results a geometry and a dtype, but no elements.
   Mode,           ///< The thread's stack of interceptors.
   Functionalize,  ///< Hands the keys beneath a pure program.
-  Track,          ///< Moves the version of what is written, and notes each view's base.
+  Track,          ///< Increments version counters, and notes each view's base.
   Autograd,       ///< Records history.
   Capture,        ///< While a graph is captured, swaps outside tensors for their stand-ins.
 };

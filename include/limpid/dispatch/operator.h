@@ -1,7 +1,8 @@
 // An operator as the dispatcher sees it, made from the small struct that declares it.
 //
 // In-place, out= and view-copy variants are forms of a call to one operator, not further operators.
-// Each layer fills its own entry; nothing here changes once the operator is in use.
+// What a higher layer knows of it, such as a kernel or a derivative, is an entry of a type that the
+// layer defines. Nothing here changes once the operator is in use.
 #pragma once
 
 #include <limpid/dispatch/schema.h>
@@ -70,10 +71,6 @@ enum class Likeness : std::uint8_t {
 class Operator;
 struct Call;
 
-namespace autograd {
-struct Derivative;
-}
-
 namespace detail {
 template <class Op>
 inline Operator* declared = nullptr;
@@ -134,39 +131,31 @@ class BoundOp {
 
 namespace detail {
 
-struct OperatorTables {
-  /// Fills `results`, which have the shape rule's sizes and dtypes; see docs/operators.md.
-  using Kernel = std::function<void(const void* attributes, Operands operands, Operands results)>;
-
-  std::array<std::string, 4> names;
-
-  // From the declaration. `attributes` points to the struct.
+/// What an operator's struct declares. `attributes` points to the struct.
+struct OperatorRules {
   void (*shape)(const void* attributes, Operands operands, Specs& results) = nullptr;
   void (*view)(const void* attributes, Spec& spec) = nullptr;
   bool (*fits)(const void* attributes, const Spec& spec) = nullptr;
   BoundOp (*inverse)(const void* attributes, const Spec& base) = nullptr;
   BoundOp (*region)(const void* attributes) = nullptr;
   Tensor (*without_self)(const void* attributes, const Spec& result, Operands others) = nullptr;
+  /// Computes the results with other operators, for a backend that has no kernel for this one.
+  Results (*decompose)(const void* attributes, Operands operands) = nullptr;
   BoundOp (*bind)(const void* attributes) = nullptr;
   /// Subgraphs are equal only to themselves.
   Likeness (*compare)(const void* attributes, const void* others) = nullptr;
   /// The attributes in the schema's order, and back.
   Arguments (*encode)(const void* attributes) = nullptr;
   BoundOp (*decode)(std::span<const Argument> attributes) = nullptr;
-  /// Only for a composite, which is no more than a function that calls other operators.
-  std::function<Results(std::span<const Argument>)> composite;
-
-  // The layers' entries.
-  Kernel kernel;
-  /// If set, the dispatcher may offer it a call that is for the CPU alone, to do the commonest with
-  /// less ado. It calls no operator, and says whether it took the call.
-  bool (*short_cut)(const Call& call, Tensor& result) = nullptr;
-  std::shared_ptr<const autograd::Derivative> derivative;
 };
+
+/// Its address stands for the type.
+template <class Entry>
+inline char entry_tag;
 
 }  // namespace detail
 
-class Operator : public detail::OperatorTables {
+class Operator : public detail::OperatorRules {
  public:
   Operator(std::string_view schema, Traits traits);
 
@@ -186,13 +175,39 @@ class Operator : public detail::OperatorTables {
   /// "add_.Tensor", "add.Tensor.out", "select_copy.int".
   const std::string& name(Form form) const { return names[static_cast<int>(form)]; }
 
+  /// A layer's entry, or null.
+  template <class Entry>
+  const Entry* entry() const {
+    for (const auto& [tag, value] : entries_) {
+      if (tag == &detail::entry_tag<Entry>) return static_cast<const Entry*>(value.get());
+    }
+    return nullptr;
+  }
+  /// Replaces any entry of the same type.
+  template <class Entry>
+  Entry& set_entry(Entry value) {
+    return *static_cast<Entry*>(
+        store(&detail::entry_tag<Entry>, std::make_shared<Entry>(std::move(value))));
+  }
+
   Schema schema;
+  std::array<std::string, 4> names;
   Traits traits;
   /// The form that the schema's own name means.
   Form plain_form = Form::Fresh;
   /// Whether the schema marks operands as written. The fresh form then returns their new values
   /// after the operator's own results.
   bool writes_operands = false;
+  /// Only for a composite, which is a function that calls other operators. `out` may be null.
+  std::function<Results(std::span<const Argument> arguments, const Tensor* out)> composite;
+  /// Optional CPU fast path, tried when no other key wants the call; returns false to fall back. It
+  /// calls no operator.
+  bool (*fast_path)(const Call& call, Tensor& result) = nullptr;
+
+ private:
+  void* store(const void* tag, std::shared_ptr<void> value);
+
+  std::vector<std::pair<const void*, std::shared_ptr<void>>> entries_;
 };
 
 }  // namespace limpid

@@ -88,12 +88,4 @@ std::unique_ptr<Operator> read_operator(Traits traits) {
   return op;
 }
 
-/// Sets the CPU kernel of a declared operator: `void(const Op&, Operands in, Operands out)`.
-template <class Op, class Kernel>
-void set_kernel(Kernel kernel) {
-  declared<Op>->kernel = [kernel](const void* self, Operands in, Operands out) {
-    kernel(unerase<Op>(self), in, out);
-  };
-}
-
 }  // namespace limpid::detail

@@ -78,7 +78,13 @@ class Node : public detail::Pooled {
   /// The graphs among its attributes, in order.
   std::vector<Subgraph> subgraphs() const;
   /// The call that it makes, on these tensors.
-  Call call(Operands tensors) const { return {&op(), op_.attributes(), tensors, form_, true}; }
+  Call call(Operands tensors) const {
+    return {.op = &op(),
+            .attributes = op_.attributes(),
+            .operands = tensors,
+            .form = form_,
+            .on_values = true};
+  }
 
   Node* previous() const { return previous_; }
   Node* next() const { return next_; }

@@ -3,8 +3,8 @@
 //   x[1, 2:, None, ..., ::2, mask]
 //   x.index({1, Slice(2), None, Ellipsis, Slice(None, None, 2), mask})
 //
-// Integers, slices, None and Ellipsis give a view. With a tensor or a bool among them the result is
-// a copy. That holds for a 0-dim tensor too, which is never read on the way and so can be captured.
+// Integers, 0-dim integer tensors, slices, None and Ellipsis give a view. With any other tensor or
+// a bool among them the result is a copy.
 #pragma once
 
 #include <limpid/core/tensor.h>

@@ -1,0 +1,22 @@
+// Functions that join, reverse, shift, pad or blank out elements.
+#pragma once
+
+#include <limpid/core/tensor.h>
+
+namespace limpid {
+
+using TensorList = std::vector<Tensor>;
+
+Tensor cat(const std::vector<Tensor>& tensors, int64_t dim = 0);
+const Tensor& cat_out(const Tensor& out, const std::vector<Tensor>& tensors, int64_t dim = 0);
+Tensor stack(const std::vector<Tensor>& tensors, int64_t dim = 0);
+const Tensor& stack_out(const Tensor& out, const std::vector<Tensor>& tensors, int64_t dim = 0);
+Tensor flip(const Tensor& self, const Dims& dims);
+Tensor roll(const Tensor& self, const Dims& shifts, const Dims& dims = {});
+Tensor tril(const Tensor& self, int64_t diagonal = 0);
+const Tensor& tril_out(const Tensor& out, const Tensor& self, int64_t diagonal = 0);
+Tensor triu(const Tensor& self, int64_t diagonal = 0);
+const Tensor& triu_out(const Tensor& out, const Tensor& self, int64_t diagonal = 0);
+Tensor constant_pad_nd(const Tensor& self, const Dims& pad, const Scalar& value = 0);
+
+}  // namespace limpid

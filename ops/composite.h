@@ -1,0 +1,33 @@
+// Composites: functions that only call other operators, so that no key ever sees them.
+#pragma once
+
+#include <limpid/dispatch/operator.h>
+
+namespace limpid {
+namespace detail {
+
+void add_composite(std::string_view schema, std::size_t parameters,
+                   std::function<Results(std::span<const Argument>)> function);
+
+Results as_results(const Tensor& result);
+Results as_results(const std::vector<Tensor>& results);
+Results as_results(const std::tuple<Tensor, Tensor>& results);
+
+}  // namespace detail
+
+/// The out= form of a composite: writes `result` to `out`, resizing it if need be.
+const Tensor& assign_out(const Tensor& out, const Tensor& result);
+
+/// Makes a function that only calls other operators callable by name. Its parameters are the
+/// schema's, and an `out` form comes for free.
+template <class Result, class... Parameters>
+void declare_composite(std::string_view schema, Result (*function)(Parameters...)) {
+  detail::add_composite(schema, sizeof...(Parameters), [function](std::span<const Argument> given) {
+    const auto spread = [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return detail::as_results(function(given[I].template to<std::decay_t<Parameters>>()...));
+    };
+    return spread(std::index_sequence_for<Parameters...>());
+  });
+}
+
+}  // namespace limpid
