@@ -17,6 +17,8 @@ Spec gradient_layout(const Spec& tensor) {
 
 }  // namespace
 
+thread_local CaptureHooks capture_hooks;
+
 bool is_sole_owner(const Tensor& gradient) {
   const detail::TensorImpl& impl = *gradient.impl();
   const detail::Storage& storage = impl.storage();
@@ -48,15 +50,23 @@ void Accumulator::add(const Tensor& gradient) {
     }
     return;
   }
+  if (detail::thread_state.is_active(Key::Capture)) {
+    const Tensor checked = capture_hooks.on_first_gradient(gradient);
+    if (checked.defined()) return set_first(checked);
+  }
+  set_first(gradient);
+}
+
+void Accumulator::set_first(const Tensor& gradient) {
   const Spec layout = gradient_layout(layout_);
   if (gradient.spec() == layout && is_sole_owner(gradient) && !gradient.impl()->autograd) {
-    grad = gradient;
-    grad.impl()->base = nullptr;
-    grad.impl()->viewed_without_grad = false;
+    grad_ = gradient;
+    grad_.impl()->base = nullptr;
+    grad_.impl()->viewed_without_grad = false;
   } else if (layout.strides == Spec(layout.sizes, layout.dtype).strides) {
-    grad = alias_copy(gradient);
+    grad_ = alias_copy(gradient);
   } else {
-    grad = empty_strided(layout.sizes, layout.strides, gradient.options()).copy_(gradient);
+    grad_ = empty_strided(layout.sizes, layout.strides, gradient.options()).copy_(gradient);
   }
 }
 

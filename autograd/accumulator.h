@@ -40,6 +40,8 @@ class Accumulator final : public Node {
   std::atomic<bool> open{false};
 
  private:
+  void set_first(const Tensor& gradient);
+
   Tensor grad_;
   detail::Mutex mutex_;
   Spec layout_;
@@ -57,6 +59,8 @@ struct Taps {
   struct Removable {
     Hook hook;
     bool removed = false;
+    /// Whether the library put it there, and it does not look at the gradient.
+    bool is_internal = false;
   };
 
   std::vector<On<std::shared_ptr<Removable>>> hooks;
@@ -67,6 +71,15 @@ inline Taps& taps_of(Node& node) {
   if (!node.taps) node.taps = std::make_unique<Taps>();
   return *node.taps;
 }
+
+/// Set while this thread captures a graph.
+struct CaptureHooks {
+  /// Is told of each hook that is registered.
+  std::function<void(const std::shared_ptr<Taps::Removable>&)> on_new_hook;
+  /// Sees each gradient that leaves a pass where there was none, and may give one in its place.
+  std::function<Tensor(const Tensor&)> on_first_gradient;
+};
+extern thread_local CaptureHooks capture_hooks;
 
 /// Whether `gradient` fills its storage, which no other tensor or handle can see.
 bool is_sole_owner(const Tensor& gradient);

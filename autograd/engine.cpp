@@ -170,6 +170,7 @@ class BackwardPass {
     for (const Edge& edge : node.inputs()) wanted.push_back(is_needed(edge.node.get()));
     if (!targets_.empty()) {
       for (auto [at, end] = targets_.equal_range(&node); at != end; ++at) {
+        node.require_whole_gradient(gradients, at->second.edge.output);
         collected[at->second.position] = gradients[at->second.edge.output];
       }
       if (std::ranges::count(wanted, true) == 0) return;
@@ -259,6 +260,9 @@ variable_list grad(const variable_list& outputs, const variable_list& inputs,
     pass.run();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       require(allow_unused || pass.collected[i].defined(), BackwardPass::kUnused, i);
+      if (!pass.collected[i].defined() || !detail::thread_state.is_active(Key::Capture)) continue;
+      const Tensor checked = capture_hooks.on_first_gradient(pass.collected[i]);
+      if (checked.defined()) pass.collected[i] = checked;
     }
     return std::move(pass.collected);
   });

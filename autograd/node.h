@@ -49,6 +49,10 @@ class Node : public GradFn {
   /// as a view. The engine adds the gradient there, so n rows cost no more than their base.
   virtual Tensor part_of(const Tensor& /*whole*/) const { return {}; }
 
+  /// For a node that stands for many, where one output may be computed from another: throws if
+  /// part of this output's gradient would arrive only inside the node.
+  virtual void require_whole_gradient(Operands /*gradients*/, std::uint32_t /*output*/) const {}
+
   /// Drops what it saved, after a pass that does not retain the graph.
   virtual void release_saved() {}
 

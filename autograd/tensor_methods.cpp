@@ -73,6 +73,7 @@ unsigned Tensor::add_hook(Hook hook) const {
   auto& hooks = state_of(self).hooks;
   hooks.push_back(std::make_shared<Taps::Removable>(Taps::Removable{std::move(hook)}));
   taps_of(*edge.node).hooks.push_back({edge.output, hooks.back()});
+  if (detail::thread_state.is_active(Key::Capture)) capture_hooks.on_new_hook(hooks.back());
   return hooks.size() - 1;
 }
 

@@ -119,7 +119,7 @@ Tensor stand_in(const Tensor& tensor) {
 Tensor readable(const Tensor& tensor) {
   require(tensor.defined(), "expected a tensor, got an undefined one");
   const Tensor seen = stand_in(tensor);
-  if (seen.is_meta()) {
+  if (keys_of(seen).has(Key::Meta)) {
     fail(thread_state.included.has(Key::Capture)
              ? "this value is not known while a graph is captured; branch with limpid::cond"
              : "a Meta tensor has no elements to read");

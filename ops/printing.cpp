@@ -94,7 +94,7 @@ class Printer {
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
   if (!tensor.defined()) return stream << "undefined tensor";
   const std::string spec = to_string(tensor.spec());
-  if (detail::stand_in(tensor).is_meta()) return stream << spec << " on Meta";
+  if (detail::keys_of(detail::stand_in(tensor)).has(Key::Meta)) return stream << spec << " on Meta";
   if (tensor.numel() == 0) return stream << "[] " << spec;
   const Tensor value = blaming("operator<<", [&] { return detail::readable(tensor); });
   return stream << Printer(value).str() << (tensor.dim() > 1 ? '\n' : ' ') << spec;

@@ -8,10 +8,12 @@
 
 namespace limpid {
 
-bool Tensor::is_meta() const { return KeySet(checked().keys()).has(Key::Meta); }
+// A function that is being captured is not to tell its stand-ins from the tensors it will be given.
+bool Tensor::is_meta() const {
+  return KeySet(checked().keys()).has(Key::Meta) && !detail::thread_state.is_active(Key::Capture);
+}
 
 Device Tensor::device() const {
-  // A function that is being captured is not to tell.
   return is_meta() && !detail::thread_state.included.has(Key::Capture) ? kMeta : kCPU;
 }
 

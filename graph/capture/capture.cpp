@@ -1,6 +1,7 @@
 // From a function to a program: traces it, and cuts any backward pass from the forward one.
 #include "core/check.h"
 #include "graph/capture/program_tracer.h"
+#include "graph/passes/optional_gradients.h"
 
 namespace limpid {
 
@@ -48,17 +49,20 @@ Program detail::capture(const FlatFunction& function, const Leaves& arguments,
                         const ExportOptions& options) {
   if (!options.partitioner) throw Error("capture", "expected a partitioner, got an empty function");
   JointGraph joint;
+  EscapeCheck escapes;
   Program program = [&] {
-    ProgramTracer tracer(options);
+    ProgramTracer tracer(options, escapes);
     const std::vector<Tensor> stand_ins =
         blaming("capture", [&] { return tracer.begin(arguments); });
     const std::vector<Tensor> returned = function(stand_ins);
-    return blaming("capture", [&] { return tracer.conclude(returned, joint); });
+    return blaming("capture", [&] { return tracer.finish(returned, joint); });
   }();
+  escapes.require_none("capture");
   if (!program.plan.tangents.empty()) {
     run_pass("merge_common_subexpressions", merge_common_subexpressions, joint.graph);
     blaming("capture", [&] { take_partition(program, joint, options.partitioner(joint)); });
   }
+  run_pass("check_required_gradients", check_required_gradients, program.graph);
   return program;
 }
 

@@ -32,7 +32,7 @@ ExportedProgram detail::export_flat(const FlatFunction& function, const Leaves& 
 }
 
 ExportedProgram::ExportedProgram(Program program)
-    : runnable_(std::make_shared<detail::RunnableProgram>(std::move(program), detail::interpret)) {}
+    : runnable_(std::make_shared<detail::RunnableProgram>(std::move(program))) {}
 
 const Program& ExportedProgram::program() const { return runnable_->program(); }
 const Graph& ExportedProgram::graph() const { return program().graph; }
@@ -62,8 +62,7 @@ void ExportedProgram::transform(const Pass& pass) {
     require_same_slots(backward_graph(), changed.backward);
     detail::verify(changed);
   });
-  runnable_ = runnable_->compile_like ? runnable_->compile_like(changed)
-                                      : ExportedProgram(std::move(changed)).runnable_;
+  runnable_ = runnable_->with_program(std::move(changed));
 }
 
 std::vector<Tensor> ExportedProgram::operator()(const std::vector<Tensor>& inputs) const {
@@ -78,8 +77,6 @@ void ExportedProgram::call(std::string_view structure, Operands tensors, Results
   if (structure != program().plan.structure) {
     why = text("expected arguments of the form ( {}), got ( {})", program().plan.structure,
                structure);
-  } else if (runnable_->short_cut && runnable_->short_cut(tensors, results)) {
-    return;
   } else if (detail::bind(program(), tensors, frame, &why)) {
     return runnable_->call(frame, results);
   }

@@ -1,8 +1,7 @@
 // Makes a program's stand-ins, and the inputs of the graph from which they have their values.
 #include "autograd/history.h"
-#include "core/check.h"
-
 #include "autograd/reachability.h"
+#include "core/check.h"
 #include "graph/capture/program_tracer.h"
 #include "ops/views/views.h"
 
@@ -17,18 +16,15 @@ constexpr int kMostWidenings = 3;
 
 }  // namespace
 
-ProgramTracer::ProgramTracer(const ExportOptions& options)
-    : Tracer(options.remove == Remove::Mutations), options_(options) {
+ProgramTracer::ProgramTracer(const ExportOptions& options, EscapeCheck& escapes)
+    : Tracer(options.remove == Remove::Mutations, escapes), options_(options) {
   plan_.grad_enabled = GradMode::is_enabled();
   autograd::pass_observer = [this](auto behind, auto targets) { note_pass(behind, targets); };
 }
 
 ProgramTracer::~ProgramTracer() {
-  for (std::size_t i = 0; i < mirrors_.size(); ++i) {
-    const Mirror& mirror = mirrors_[i];
-    autograd::state_of(mirror.stand_in).accumulator->fetch = nullptr;
-    if (!mirror.geometry_is_lent) continue;
-    mirror.outside.impl()->rebind(plan_.slots[i].spec, mirror.outside.impl()->shared_storage());
+  for (const Placeholder& each : placeholders_) {
+    autograd::state_of(each.stand_in).accumulator->fetch = nullptr;
   }
 }
 
@@ -48,7 +44,8 @@ std::vector<Tensor> ProgramTracer::begin(const Leaves& arguments) {
             "`{}` names two inputs", name);
     const Index slot = follow(Route::Kind::Argument, static_cast<Index>(position),
                               seen_outside(argument), {InputKind::User, name});
-    stand_ins.push_back(slot != Plan::kNone ? mirrors_[slot].stand_in : Tensor());
+    stand_ins.push_back(slot != Plan::kNone ? placeholders_[slot].stand_in : Tensor());
+    if (slot != Plan::kNone) layouts().add_input(stand_ins.back());
   }
   for (const auto& [name, tensor] : options_.parameters) {
     hold(InputKind::Parameter, name, seen_outside(tensor));
@@ -62,11 +59,12 @@ std::vector<Tensor> ProgramTracer::begin(const Leaves& arguments) {
 
 Tensor ProgramTracer::adopt(const Tensor& outside) {
   const auto found = slots_.find(outside.impl());
-  if (found != slots_.end() && mirrors_[found->second].is_held) {
-    return mirrors_[found->second].stand_in;
+  if (found != slots_.end() && placeholders_[found->second].is_held) {
+    return placeholders_[found->second].stand_in;
   }
   if (is_generator(outside)) {
-    return mirrors_[follow(Route::Kind::Generator, 0, outside, {InputKind::Generator, "generator"})]
+    return placeholders_[follow(Route::Kind::Generator, 0, outside,
+                                {InputKind::Generator, "generator"})]
         .stand_in;
   }
   std::string name;
@@ -81,9 +79,22 @@ Tensor ProgramTracer::hold(InputKind kind, const std::string& name, const Tensor
   require(outside.defined(), "expected a tensor for `{}`, got an undefined one", name);
   program_.held.push_back({kind, name, outside});
   const auto position = static_cast<Index>(program_.held.size() - 1);
-  Mirror& mirror = mirrors_[follow(Route::Kind::Held, position, outside, {kind, name})];
-  mirror.is_held = true;
-  return mirror.stand_in;
+  const Index slot = follow(Route::Kind::Held, position, outside, {kind, name});
+  placeholders_[slot].is_held = true;
+  require_same_geometry(slot);
+  return placeholders_[slot].stand_in;
+}
+
+// The function may ask a tensor that it closes over for its sizes, which no key sees. It would be
+// told those from before the capture.
+void ProgramTracer::require_same_geometry(Index slot) {
+  const Placeholder& placeholder = placeholders_[slot];
+  if (!placeholder.is_held || placeholder.stand_in.spec() == plan_.slots[slot].spec) return;
+  geometry_refusal_ = text(
+      "cannot change the sizes, strides or offset of `{}`, which the function closes over, in a "
+      "capture; pass it as an argument, or take a view of it",
+      plan_.slots[slot].name);
+  fail("{}", geometry_refusal_);
 }
 
 Plan::Index ProgramTracer::follow(Route::Kind kind, Index from, const Tensor& outside,
@@ -95,7 +106,7 @@ Plan::Index ProgramTracer::follow(Route::Kind kind, Index from, const Tensor& ou
   const Index slot = slot_for(outside, input.name);
   plan_.routes[route].slot = slot;
   const Index memory = plan_.slots[slot].storage;
-  if (!std::exchange(mirrors_[slot].is_direct, true)) {
+  if (!std::exchange(placeholders_[slot].is_direct, true)) {
     plan_.slots[slot].name = input.name;
     plan_.slots[slot].checks_geometry = true;
     Bytes& hull = memories_[memory].hull;
@@ -119,10 +130,10 @@ Plan::Index ProgramTracer::memory_for(const Storage& outside) {
 
 Plan::Index ProgramTracer::slot_for(const Tensor& outside, const std::string& name) {
   if (const auto found = slots_.find(outside.impl()); found != slots_.end()) return found->second;
-  const auto slot = static_cast<Index>(mirrors_.size());
+  const auto slot = static_cast<Index>(placeholders_.size());
   const Index memory = memory_for(outside.impl()->storage());
   const Tensor stand_in(make_ref<TensorImpl>(outside.spec(), memories_[memory].stand_in));
-  Mirror& mirror = mirrors_.emplace_back(Mirror{outside, stand_in});
+  Placeholder& placeholder = placeholders_.emplace_back(Placeholder{outside, stand_in});
   plan_.slots.push_back({.name = name,
                          .spec = outside.spec(),
                          .storage = memory,
@@ -134,39 +145,41 @@ Plan::Index ProgramTracer::slot_for(const Tensor& outside, const std::string& na
   const std::size_t route = plan_.routes.size();
   plan_.routes.push_back({Route::Kind::BaseOf, slot, Plan::kNone});
   if (const Tensor base(outside.impl()->base); base.defined()) {
-    mirror.base = slot_for(base, name + ".base");
-    plan_.routes[route].slot = mirror.base;
-    stand_in.impl()->base = Ref<TensorImpl>::share(mirrors_[mirror.base].stand_in.impl());
+    placeholder.base = slot_for(base, name + ".base");
+    plan_.routes[route].slot = placeholder.base;
+    stand_in.impl()->base = Ref<TensorImpl>::share(placeholders_[placeholder.base].stand_in.impl());
   }
   stand_in.impl()->viewed_without_grad = outside.impl()->viewed_without_grad;
-  mirror_autograd(slot);
+  copy_autograd_state(slot);
   return slot;
 }
 
-void ProgramTracer::mirror_autograd(Index slot) {
-  Mirror& mirror = mirrors_[slot];
-  autograd::Accumulator& accumulator = autograd::accumulator_of(mirror.stand_in);
-  if (autograd::is_tracked_leaf(mirror.outside)) {
+void ProgramTracer::copy_autograd_state(Index slot) {
+  Placeholder& placeholder = placeholders_[slot];
+  autograd::Accumulator& accumulator = autograd::accumulator_of(placeholder.stand_in);
+  if (autograd::is_tracked_leaf(placeholder.outside)) {
     accumulator.open = true;
-    autograd::set_history(mirror.stand_in, {Ref<autograd::Node>::share(&accumulator)});
+    autograd::set_history(placeholder.stand_in, {Ref<autograd::Node>::share(&accumulator)});
 
-  } else if (autograd::needs_gradient(mirror.outside)) {
-    give_history(mirror.stand_in);
+  } else if (autograd::needs_gradient(placeholder.outside)) {
+    give_history(placeholder.stand_in);
     // That is its history as the call begins, and the function may have written its base since.
-    const autograd::Node* base =
-        mirror.base != Plan::kNone ? mirrors_[mirror.base].history.node.get() : nullptr;
-    autograd::state_of(mirror.stand_in).base_number = base != nullptr ? base->number() : 0;
+    const autograd::Node* base = placeholder.base != Plan::kNone
+                                     ? placeholders_[placeholder.base].history.node.get()
+                                     : nullptr;
+    autograd::state_of(placeholder.stand_in).base_number = base != nullptr ? base->number() : 0;
   }
-  mirror.history = autograd::state_of(mirror.stand_in).history;
-  for (const auto& hook : autograd::hooks_of(mirror.outside)) {
-    if (mirror.history) autograd::taps_of(*mirror.history.node).hooks.push_back({0, hook});
+  placeholder.history = autograd::state_of(placeholder.stand_in).history;
+  for (const auto& hook : autograd::hooks_of(placeholder.outside)) {
+    if (placeholder.history)
+      autograd::taps_of(*placeholder.history.node).hooks.push_back({0, hook});
   }
   accumulator.fetch = [this, slot] {
-    const Tensor outside = seen_outside(autograd::gradient_of(mirrors_[slot].outside));
+    const Tensor outside = seen_outside(autograd::gradient_of(placeholders_[slot].outside));
     const Index found = follow(Route::Kind::GradientOf, slot, outside,
                                {InputKind::Gradient, plan_.slots[slot].name + ".grad"});
-    return mirrors_[slot].gradient.emplace(found != Plan::kNone ? mirrors_[found].stand_in
-                                                                : Tensor());
+    return placeholders_[slot].gradient.emplace(found != Plan::kNone ? placeholders_[found].stand_in
+                                                                     : Tensor());
   };
 }
 
@@ -176,24 +189,23 @@ void ProgramTracer::note_pass(std::span<const autograd::Node* const> behind,
   const auto slots_among = [&](std::span<const autograd::Node* const> nodes) {
     const std::unordered_set<const autograd::Node*> set(nodes.begin(), nodes.end());
     std::vector<Index> slots;
-    for (Index slot = 0; slot < std::ssize(mirrors_); ++slot) {
-      if (set.contains(mirrors_[slot].history.node.get())) slots.push_back(slot);
+    for (Index slot = 0; slot < std::ssize(placeholders_); ++slot) {
+      if (set.contains(placeholders_[slot].history.node.get())) slots.push_back(slot);
     }
     return slots;
   };
   const std::vector<Index> ends = slots_among(targets);
-  for (const Index end : ends) plan_.slots[end].hooks = hook_count(mirrors_[end].outside);
+  for (const Index end : ends) plan_.slots[end].hooks = hook_count(placeholders_[end].outside);
   for (const Index from : slots_among(behind)) {
     if ((plan_.slots[from].tracking & Plan::kLeaf) != 0) continue;
     for (const Index to : ends) {
-      if (leads_to(mirrors_[from].outside, mirrors_[to].outside)) refuse_outside_history();
+      if (leads_to(placeholders_[from].outside, placeholders_[to].outside))
+        refuse_outside_history();
       if (to != from) plan_.separations.push_back({from, to});
     }
   }
 }
 
-// The function may ask a tensor that it closes over for its sizes, which no key sees. So that
-// tensor has its stand-in's geometry until the capture ends.
 Results ProgramTracer::run(const Call& call) {
   has_met_gradients_ |= std::ranges::any_of(call.operands, autograd::needs_gradient);
   Results results;
@@ -204,13 +216,8 @@ Results ProgramTracer::run(const Call& call) {
     throw;
   }
   if (call.form == Form::Out || (call.form == Form::InPlace && call.op->has(kView))) {
-    const Tensor& changed = *call.written()[0];
-    if (const auto found = slots_.find(changed.impl()); found != slots_.end()) {
-      Mirror& mirror = mirrors_[found->second];
-      if (mirror.outside.spec() == changed.spec()) return results;
-      mirror.geometry_is_lent = true;
-      mirror.outside.impl()->rebind(changed.spec(), mirror.outside.impl()->shared_storage());
-    }
+    const auto found = slots_.find(call.written()[0]->impl());
+    if (found != slots_.end()) require_same_geometry(found->second);
   }
   return results;
 }
@@ -245,7 +252,7 @@ ir::Value* ProgramTracer::input_holding(Index number, const Spec& spec) {
   }
   Index first = Plan::kNone;
   for (const Index slot : memory.slots) {
-    if (!mirrors_[slot].is_direct) continue;
+    if (!placeholders_[slot].is_direct) continue;
     const Spec& own = plan_.slots[slot].spec;
     if (own.is_contiguous() && own.dtype == spec.dtype && own.offset == spec.offset &&
         own.numel() == spec.numel()) {

@@ -1,8 +1,8 @@
 // Captures a whole function. Internal to the library.
 //
-// Its stand-ins mirror the outside tensors in all that the function could tell: geometry, which of
-// them share a storage or a base, and how they stand with autograd. So whatever eager mode would do
-// to those tensors is done to the stand-ins, and the plan is read off them afterwards.
+// Its stand-ins are like the outside tensors in all that the function could tell: geometry, which
+// of them share a storage or a base, and how they stand with autograd. So whatever eager mode would
+// do to those tensors is done to the stand-ins, and the plan is read off them afterwards.
 #pragma once
 
 #include "graph/capture/tracer.h"
@@ -14,27 +14,27 @@ namespace limpid::detail {
 
 class ProgramTracer final : public Tracer {
  public:
-  explicit ProgramTracer(const ExportOptions& options);
+  ProgramTracer(const ExportOptions& options, EscapeCheck& escapes);
   ~ProgramTracer() override;
 
-  // Mirroring the outside (mirror.cpp)
+  // Making the stand-ins (inputs.cpp)
 
   /// The stand-ins for the arguments. The options' tensors are taken in too.
   std::vector<Tensor> begin(const Leaves& arguments);
   void note_addressed(const Tensor& tensor) override;
   std::string name_of(const Tensor& tensor) const override;
 
-  // Reading off what the function did (conclusion.cpp)
+  // Reading off what the function did (outputs.cpp)
 
   /// Leaves the graph joined with its backward pass, if the plan has tangents.
-  Program conclude(const std::vector<Tensor>& returned, JointGraph& joint);
+  Program finish(const std::vector<Tensor>& returned, JointGraph& joint);
 
  private:
   using Index = Plan::Index;
   using Route = Plan::Route;
 
   /// Goes with `Plan::Slot`.
-  struct Mirror {
+  struct Placeholder {
     Tensor outside, stand_in;
     /// What the stand-in began with.
     autograd::Edge history;
@@ -43,7 +43,6 @@ class ProgramTracer final : public Tracer {
     bool is_direct = false;
     /// Whether the program holds it. An argument may be a tensor that is closed over, too.
     bool is_held = false;
-    bool geometry_is_lent = false;
     /// Set once its `grad` has been looked at.
     std::optional<Tensor> gradient;
   };
@@ -68,21 +67,22 @@ class ProgramTracer final : public Tracer {
 
   Index memory_for(const Storage& outside);
   Index slot_for(const Tensor& outside, const std::string& name);
-  void mirror_autograd(Index slot);
+  void copy_autograd_state(Index slot);
   void note_pass(std::span<const autograd::Node* const> behind,
                  std::span<const autograd::Node* const> targets);
   Index follow(Route::Kind kind, Index from, const Tensor& outside, Signature::Input input);
+  void require_same_geometry(Index slot);
   Tensor hold(InputKind kind, const std::string& name, const Tensor& outside);
   ir::Value* add_input(Index memory, Plan::Feed feed, Signature::Input input);
   ir::Value* input_holding(Index memory, const Spec& spec);
 
-  class Conclusion;
+  class PlanBuilder;
 
   const ExportOptions& options_;
   Program program_;
   Plan& plan_ = program_.plan;
   /// Each grows while others of its kind are in use.
-  std::deque<Mirror> mirrors_;
+  std::deque<Placeholder> placeholders_;
   std::deque<Memory> memories_;
   /// Both by the outside object and by its stand-in.
   std::unordered_map<const TensorImpl*, Index> slots_;
@@ -90,6 +90,8 @@ class ProgramTracer final : public Tracer {
   /// In the order of the plan's feeds.
   std::vector<ir::Value*> inputs_;
   std::size_t constants_ = 0;
+  /// Stands even if the function catches it.
+  std::string geometry_refusal_;
   bool has_refused_ = false, has_met_gradients_ = false;
 };
 

@@ -7,6 +7,7 @@
 #include "autograd/reachability.h"
 #include "core/check.h"
 #include "dispatch/handlers.h"
+#include "graph/ir/control_ops.h"
 #include "kernels/loops/copy.h"
 #include "ops/views/views.h"
 
@@ -52,8 +53,9 @@ void refuse_outside_history() {
       "tensor, use autograd::grad, or call backward outside");
 }
 
-Tracer::Tracer(bool reapply_views)
+Tracer::Tracer(bool reapply_views, EscapeCheck& escapes)
     : parent_(current()),
+      escapes_(escapes),
       as_current_(innermost, this),
       fresh_state_(thread_state, {.included = Key::Capture | Key::Track | Key::Meta,
                                   .grad_enabled = thread_state.grad_enabled,
@@ -62,16 +64,25 @@ Tracer::Tracer(bool reapply_views)
       number_(thread_state.scope) {
   int depth = 0;
   for (const Tracer* around = parent_; around != nullptr; around = around->parent_) ++depth;
-  if (depth < kDeepest) return;
-  throw Error("capture", text("expected bodies nested at most {} deep; both branches of a cond run "
-                              "as C++, so write a recursion as a while_loop",
-                              kDeepest));
+  if (depth >= kDeepest) {
+    throw Error("capture", text("expected bodies nested at most {} deep; both branches of a cond "
+                                "are traced, so write a recursion as a while_loop",
+                                kDeepest));
+  }
+  autograd::capture_hooks = {[this](const auto& hook) { hooks_.push_back(hook); },
+                             [this](const Tensor& gradient) { return require_gradient(gradient); }};
+  escapes_.watch(this);
 }
 
 Tracer::~Tracer() {
-  scope_.made().for_each([](functional::FunctionalStorage& made) {
+  escapes_.watch(nullptr);
+  // One that closes over its own tensor would keep it alive.
+  for (const auto& hook : hooks_) hook->removed = true, hook->hook = nullptr;
+  scope_.made().for_each([&](functional::FunctionalStorage& made) {
     made.storage().keys |= KeySet(Key::Capture).bits();
+    escapes_.add_inside(Ref<Storage>::share(&made.storage()));
   });
+  for (Ref<Storage>& storage : stand_in_storages_) escapes_.add_inside(std::move(storage));
 }
 
 Tracer* Tracer::current() { return thread_state.is_active(Key::Capture) ? innermost : nullptr; }
@@ -80,7 +91,7 @@ Ref<Storage> Tracer::make_storage(int64_t bytes) {
   // Capture refuses it to other threads, and to this one afterwards.
   auto storage = make_ref<Storage>(Storage::NoBytes(), bytes, (Key::Meta | Key::Capture).bits());
   storage->wrapped_in_scope = number_;
-  return storage;
+  return stand_in_storages_.emplace_back(std::move(storage));
 }
 
 Tensor Tracer::seen_outside(const Tensor& tensor) const {
@@ -94,13 +105,18 @@ bool Tracer::is_generator(const Tensor& outside) const {
   });
 }
 
+bool Tracer::owns(const Tensor& tensor) const {
+  const Storage& storage = tensor.impl()->storage();
+  const auto* made = static_cast<const functional::FunctionalStorage*>(storage.functional.get());
+  return made != nullptr ? made->scope() == &scope_
+                         : storage.wrapped_in_scope == number_ && keys_of(tensor).has(Key::Meta);
+}
+
 Tensor Tracer::lift(const Tensor& tensor) {
   if (!tensor.defined()) return tensor;
   copied_views_.check_read(tensor);
-  const Storage& storage = tensor.impl()->storage();
-  const auto* made = static_cast<const functional::FunctionalStorage*>(storage.functional.get());
-  const bool stamped = storage.wrapped_in_scope == number_;
-  if (made != nullptr ? made->scope() == &scope_ : stamped && tensor.is_meta()) return tensor;
+  if (owns(tensor)) return tensor;
+  const bool stamped = tensor.impl()->storage().wrapped_in_scope == number_;
   if (parent_ == nullptr && keys_of(tensor).has(Key::Capture)) refuse_escaped();
   const Tensor outside = stamped ? tensor : seen_outside(tensor);
   if (const auto found = lifted_.find(outside.impl()); found != lifted_.end()) {
@@ -124,8 +140,15 @@ void Tracer::check(const Call& call) {
     for (const Tensor& operand : call.operands) {
       if (operand.defined()) read_->insert(&operand.impl()->storage());
     }
+    require(
+        !call.op->has(kSideEffect),
+        "a captured backward pass cannot have a side effect; call backward inside the function");
   }
-  if (addresses_storage(call)) note_addressed(call.operands[0]);
+  has_optional_gradients_ |= call.op->has(kHigherOrder) || call.op->is<ops::OptionalGradient>();
+  if (addresses_storage(call)) {
+    note_addressed(call.operands[0]);
+    layouts_.depend_on(call.operands[0]);
+  }
   if (!call.writes() || call.op->has(kView)) return;
   for (const Tensor* written : call.written()) {
     copied_views_.check_write(*written);
@@ -148,6 +171,7 @@ Results Tracer::handle(const Call& call) {
     const std::optional<Dims> sizes = out.defined() ? std::optional(out.sizes()) : std::nullopt;
     Results results = run(inside);
     if (sizes && *sizes != out.sizes()) note_addressed(out);
+    if (read_ == nullptr) layouts_.note(inside, results);
     return results;
   } catch (Error& error) {
     if (current_label && !error.is_located()) {
@@ -156,6 +180,15 @@ Results Tracer::handle(const Call& call) {
     }
     throw;
   }
+}
+
+// The function goes on as if the gradient exists, and a graph cannot do otherwise.
+Tensor Tracer::require_gradient(const Tensor& gradient) const {
+  if (!has_optional_gradients_ || read_ != nullptr) return {};
+  const ExcludeGuard untracked(Key::Autograd);
+  Tensor checked = call(ops::OptionalGradient{true}, gradient, ones({}, kBool));
+  if (const autograd::Edge edge = autograd::history(gradient)) autograd::set_history(checked, edge);
+  return checked;
 }
 
 ir::Value* Tracer::value_of(const Tensor& tensor) {
@@ -212,8 +245,10 @@ Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,
       read_ = &pullback.read_by[node];
       return Tensor();
     };
+    hooks.back()->is_internal = true;
+    auto& on_node = autograd::taps_of(*node).hooks;
     for (std::uint32_t i = 0; i < node->outputs.size(); ++i) {
-      autograd::taps_of(*node).hooks.push_back({i, hooks.back()});
+      on_node.insert(on_node.begin(), {i, hooks.back()});
     }
   }
   const auto pass = [&](const std::vector<Tensor>& from, const std::vector<Tensor>& seeds) {

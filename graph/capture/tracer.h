@@ -10,7 +10,9 @@
 #include "autograd/history.h"
 #include "functionalize/scope.h"
 #include "graph/capture/copied_views.h"
+#include "graph/capture/escapes.h"
 #include "graph/capture/graph_builder.h"
+#include "graph/capture/layout_use.h"
 #include "graph/passes/storages.h"
 
 namespace limpid::detail {
@@ -27,6 +29,8 @@ class Tracer : protected functional::Outside {
 
   /// The thread's innermost, or null.
   static Tracer* current();
+  /// Whether the tensor is from inside: a stand-in, or made from them.
+  bool owns(const Tensor& tensor) const;
   /// The tensor itself if it is from inside, else its stand-in.
   Tensor lift(const Tensor& tensor);
   /// Notes that what the function does depends on where this tensor lies in its storage.
@@ -36,11 +40,12 @@ class Tracer : protected functional::Outside {
   void note_copied_view(const Tensor& copy, const Tensor& source) {
     copied_views_.add(copy, lift(source));
   }
+  LayoutUse& layouts() { return layouts_; }
   /// The Capture key.
   Results handle(const Call& call);
 
  protected:
-  explicit Tracer(bool reapply_views);
+  Tracer(bool reapply_views, EscapeCheck& escapes);
 
   /// Makes the stand-in for a tensor as the code around the capture sees it.
   virtual Tensor adopt(const Tensor& outside) = 0;
@@ -94,20 +99,29 @@ class Tracer : protected functional::Outside {
 
   Tensor freeze(const Tensor& literal);
   void check(const Call& call);
+  Tensor require_gradient(const Tensor& gradient) const;
 
   Tracer* const parent_;
+  EscapeCheck& escapes_;
   Setting<Tracer*> as_current_;
   Setting<ThreadState> fresh_state_;
   Setting<std::function<Tensor(const Tensor&)>> plain_saving_{autograd::before_saving, nullptr};
   Setting<autograd::PassObserver> unobserved_{autograd::pass_observer, nullptr};
+  Setting<autograd::CaptureHooks> capture_hooks_{autograd::capture_hooks, {}};
   GraphBuilder recorder_;
   functional::Scope scope_;
   const std::uint64_t number_;
   std::unordered_map<const TensorImpl*, Lifted> lifted_;
+  std::vector<Ref<Storage>> stand_in_storages_;
+  /// Those that the function has registered.
+  std::vector<std::shared_ptr<autograd::Taps::Removable>> hooks_;
+  LayoutUse layouts_;
+  bool has_optional_gradients_ = false;
 
   /// The stand-ins' storages for memory that was wrapped inside.
   ir::StorageSet frozen_;
   CopiedViews copied_views_;
+  /// Set during `differentiate`: where the storages that it reads are noted.
   ir::StorageSet* read_ = nullptr;
 };
 

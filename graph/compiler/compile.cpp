@@ -22,7 +22,7 @@ void move_writes_out(Graph& graph) {
   }
 }
 
-// The partitioner's copies of inputs, which the epilogue or the caller may overwrite.
+// The partitioner's copies of inputs, which the write-back or the caller may overwrite.
 void note_saved_copies(const Graph& graph, const Plan& plan, Explanation& explanation) {
   const ir::StorageSet inputs = ir::storages_of(graph.inputs());
   for (const ir::Value* saved : graph.outputs().subspan(plan.first_saved)) {
@@ -98,26 +98,39 @@ struct Compiler {
   std::shared_ptr<Compiled> compiled = std::make_shared<Compiled>();
 };
 
+class CompiledRunnable final : public RunnableProgram {
+ public:
+  CompiledRunnable(Program source, Compiler compiler)
+      : RunnableProgram(std::move(source), compiler), compiler_(std::move(compiler)) {
+    const exec::Executor* executor = compiler_.compiled->forward;
+    if (executor != nullptr && exec::can_call_directly(program().plan, *executor))
+      direct_ = executor;
+  }
+
+  void call(Frame& frame, Results& returned) const override {
+    if (direct_ == nullptr || frame.has_other_layout || exec::is_watched(frame.keys)) {
+      return RunnableProgram::call(frame, returned);
+    }
+    exec::call_directly(program().plan, *direct_, frame, returned);
+  }
+  Explanation explain() const override { return compiler_.compiled->explain(); }
+  std::shared_ptr<const RunnableProgram> with_program(Program other) const override {
+    return compile_program(other, compiler_.options);
+  }
+
+ private:
+  Compiler compiler_;
+  /// The forward graph's executor, if it leaves nothing to write back.
+  const exec::Executor* direct_ = nullptr;
+};
+
 }  // namespace
 
 std::shared_ptr<const RunnableProgram> compile_program(const Program& program,
                                                        const CompileOptions& options) {
-  const Compiler compiler{options};
-  const auto runnable = std::make_shared<RunnableProgram>(program, compiler);
-  runnable->explain = [compiled = compiler.compiled] { return compiled->explain(); };
-  runnable->compile_like = [options](const Program& other) {
-    return compile_program(other, options);
-  };
-  const exec::Executor* executor = compiler.compiled->forward;
-  if (executor != nullptr && exec::DirectCall::serves(program, *executor)) {
-    runnable->short_cut = exec::DirectCall(runnable->program(), *executor);
-  }
-  return runnable;
+  return std::make_shared<CompiledRunnable>(program, Compiler{options});
 }
 
-Explanation explain(const RunnableProgram& compiled) {
-  if (!compiled.explain) throw Error("explain", "expected a compiled program; compile it again");
-  return compiled.explain();
-}
+Explanation explain(const RunnableProgram& compiled) { return compiled.explain(); }
 
 }  // namespace limpid::detail

@@ -78,12 +78,6 @@ ProgramCache::~ProgramCache() = default;
 ProgramCache::AnyMould ProgramCache::call(const std::type_info& types, const Leaves& arguments,
                                           Capture capture, Results& results) {
   const auto entries = state_->current();
-  if (!entries->empty()) {
-    const Entry& latest = *entries->front();
-    const auto& short_cut = latest.runnable->short_cut;
-    if (short_cut && has_form(latest, types, arguments) && short_cut(arguments.tensors, results))
-      return latest.mould;
-  }
   Frame frame;
   for (const auto& entry : *entries) {
     if (!holds_for(*entry, types, arguments, frame, nullptr)) continue;

@@ -8,6 +8,7 @@
 #include "dispatch/forms.h"
 #include "graph/compiler/readers.h"
 #include "graph/ir/control_ops.h"
+#include "graph/passes/effects.h"
 #include "graph/passes/extract.h"
 #include "ops/creation/copies.h"
 #include "ops/views/views.h"
@@ -311,7 +312,8 @@ class Reinplacer {
       layout.offset = 0;
       metas.push_back(detail::make_meta(layout));
     }
-    Graph body = extract(subgraph, subgraph.inputs(), subgraph.outputs(), metas);
+    Graph body = extract(subgraph, subgraph.inputs(), subgraph.outputs(), metas,
+                         nodes_with_effects(subgraph));
     while (body.inputs().size() < metas.size()) body.add_input(metas[body.inputs().size()]);
     return reinplace(std::move(body), destinations, overwrites_, copies_);
   }

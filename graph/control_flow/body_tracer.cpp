@@ -5,7 +5,9 @@
 #include "autograd/history.h"
 #include "autograd/reachability.h"
 #include "core/check.h"
+#include "graph/passes/effects.h"
 #include "graph/passes/extract.h"
+#include "graph/passes/optional_gradients.h"
 #include "ops/creation/copies.h"
 
 #include <set>
@@ -57,8 +59,9 @@ std::string describe(const Tensor& tensor, Operands operands, const Tracer* arou
   return text("the closed-over {}", tensor.spec());
 }
 
-BodyTracer::BodyTracer(std::string_view op, Repeats repeats, Operands operands)
-    : Tracer(thread_state.reapply_views),
+BodyTracer::BodyTracer(std::string_view op, Repeats repeats, Operands operands,
+                       EscapeCheck& escapes)
+    : Tracer(thread_state.reapply_views, escapes),
       op_(op),
       repeats_(repeats),
       operands_(operands.begin(), operands.end()),
@@ -88,6 +91,7 @@ Tensor BodyTracer::add_port(Kind kind, const Tensor& outside, const Spec& spec) 
   const std::size_t position = ports_.size();
   const Tensor stand_in = wrap(spec, inputs_.emplace_back(graph().add_input(spec)));
   Inside& inside = ports_.emplace_back(Inside{{kind, outside}, stand_in});
+  layouts().add_input(stand_in);
   ports_by_storage_.emplace(&stand_in.impl()->storage(), position);
   const bool may_gain = differentiates_ && repeats_ != Repeats::Never && kind != Kind::Row;
   if (is_floating(spec.dtype) && (may_gain || autograd::needs_gradient(outside))) {
@@ -131,9 +135,9 @@ std::string BodyTracer::name_of(const Tensor& tensor) const {
 
 void BodyTracer::note_addressed(const Tensor& tensor) {
   const Inside* inside = port_on(tensor);
-  if (inside == nullptr || inside->port.kind == Kind::Carried) return;
+  if (inside == nullptr) return;
   const Tensor& outside = inside->port.outside;
-  require(inside->port.kind == Kind::Outer && outside.storage_offset() == 0 &&
+  require(inside->port.kind != Kind::Row && outside.storage_offset() == 0 &&
               outside.impl()->storage().size() == outside.nbytes() && outside.is_contiguous(),
           "in {}, cannot address the storage of {}, which it does not fill; clone it first", op_,
           name_of(tensor));
@@ -192,7 +196,7 @@ void BodyTracer::pass_on_first_write(std::size_t i) {
   is_first.fill_(false);
 }
 
-Body BodyTracer::conclude(const std::vector<Tensor>& results) {
+Body BodyTracer::finish(const std::vector<Tensor>& results) {
   const AutoGradMode as_at_first(differentiates_);
   autograd::pass_observer = nullptr;
   std::vector<Tensor> outputs;
@@ -213,18 +217,23 @@ Body BodyTracer::conclude(const std::vector<Tensor>& results) {
             "cannot change whether {} requires a gradient; use detach", name_of(inside.stand_in));
     if (inside.port.written && !inside.port.is_parameter()) outputs.push_back(inside.stand_in);
   }
+  if (layouts().matters() && parent() != nullptr) {
+    for (const Inside& inside : ports_) parent()->layouts().depend_on(inside.port.outside);
+  }
   Body body{.results = results.size()};
   for (const Tensor& output : outputs) graph().add_output(value_of(output));
-  body.step.sources.resize(outputs.size());
-  body.step.refusals.resize(outputs.size());
-  if (differentiates_) add_pullback(body.step, outputs);
-  body.step.forward = extract(graph(), inputs_, graph().outputs());
-  remove_clones(body.step.forward);
+  body.graphs.sources.resize(outputs.size());
+  body.graphs.refusals.resize(outputs.size());
+  const std::vector<const ir::Node*> effects = ir::nodes_with_effects(graph());
+  if (differentiates_) add_pullback(body.graphs, outputs);
+  body.graphs.forward = extract(graph(), inputs_, graph().outputs(), {}, effects);
+  check_required_gradients(body.graphs.forward);
+  remove_clones(body.graphs.forward);
   for (const Inside& inside : ports_) body.ports.push_back(inside.port);
   return body;
 }
 
-void BodyTracer::add_pullback(Step& step, const std::vector<Tensor>& outputs) {
+void BodyTracer::add_pullback(BodyGraphs& graphs, const std::vector<Tensor>& outputs) {
   std::vector<Edge> starts, ends;
   std::vector<std::size_t> start_positions, end_positions;
   std::unordered_map<const autograd::Node*, std::size_t> targets;
@@ -239,8 +248,8 @@ void BodyTracer::add_pullback(Step& step, const std::vector<Tensor>& outputs) {
     end_positions.push_back(i);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    step.sources[i] = sources_of(autograd::history(outputs[i]), targets);
-    if (step.sources[i].empty()) continue;
+    graphs.sources[i] = sources_of(autograd::history(outputs[i]), targets);
+    if (graphs.sources[i].empty()) continue;
     starts.push_back(autograd::history(outputs[i]));
     start_positions.push_back(i);
   }
@@ -254,7 +263,7 @@ void BodyTracer::add_pullback(Step& step, const std::vector<Tensor>& outputs) {
   std::vector<ir::Value*> tangents(outputs.size()), gradients(ports_.size());
   for (std::size_t i = 0; i < starts.size(); ++i) {
     tangents[start_positions[i]] = pullback.tangents[i];
-    step.refusals[start_positions[i]] = pullback.refusals[i];
+    graphs.refusals[start_positions[i]] = pullback.refusals[i];
   }
   for (std::size_t i = 0; i < ends.size(); ++i) gradients[end_positions[i]] = pullback.gradients[i];
   std::vector<ir::Value*> inputs = inputs_;
@@ -262,8 +271,8 @@ void BodyTracer::add_pullback(Step& step, const std::vector<Tensor>& outputs) {
     const Spec spec(outputs[i].sizes(), outputs[i].dtype());
     inputs.push_back(tangents[i] != nullptr ? tangents[i] : graph().add_input(spec));
   }
-  step.pullback = extract(graph(), inputs, gradients);
-  remove_clones(step.pullback);
+  graphs.pullback = extract(graph(), inputs, gradients);
+  remove_clones(graphs.pullback);
 }
 
 }  // namespace limpid::detail

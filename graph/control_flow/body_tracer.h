@@ -11,7 +11,7 @@
 namespace limpid::detail {
 
 /// A pure function, and what it takes to differentiate it.
-struct Step {
+struct BodyGraphs {
   Graph forward;
   /// Takes the inputs and a tangent for each output, and gives each input's gradient, if any.
   Graph pullback;
@@ -37,10 +37,10 @@ struct Port {
   bool is_parameter() const { return kind == Kind::Carried || kind == Kind::Row; }
 };
 
-/// The step's inputs are the ports. Its outputs are the results, then the new value of each written
-/// port that is no parameter.
+/// The graphs' inputs are the ports. The outputs are the results, then the new value of each
+/// written port that is no parameter.
 struct Body {
-  Step step;
+  BodyGraphs graphs;
   std::vector<Port> ports;
   std::size_t results = 0;
 };
@@ -51,7 +51,7 @@ class BodyTracer final : public Tracer {
   enum class Repeats : std::uint8_t { Never, Alone, WithOthers };
 
   /// `operands` are the operator's, which messages refer to by position.
-  BodyTracer(std::string_view op, Repeats repeats, Operands operands);
+  BodyTracer(std::string_view op, Repeats repeats, Operands operands, EscapeCheck& escapes);
   ~BodyTracer() override;
 
   /// These come first, in the order of the ports.
@@ -65,7 +65,7 @@ class BodyTracer final : public Tracer {
   /// Lets the initial tensor have what the first iteration has written to carried value `i`.
   void pass_on_first_write(std::size_t i);
 
-  Body conclude(const std::vector<Tensor>& results);
+  Body finish(const std::vector<Tensor>& results);
 
   void note_addressed(const Tensor& tensor) override;
   std::string name_of(const Tensor& tensor) const override;
@@ -84,7 +84,7 @@ class BodyTracer final : public Tracer {
   Tensor add_port(Port::Kind kind, const Tensor& outside, const Spec& spec);
   const Inside* port_on(const Tensor& tensor) const;
   bool is_tracked(std::size_t i) const;
-  void add_pullback(Step& step, const std::vector<Tensor>& outputs);
+  void add_pullback(BodyGraphs& graphs, const std::vector<Tensor>& outputs);
 
   std::string_view op_;
   Repeats repeats_;

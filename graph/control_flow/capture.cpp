@@ -6,6 +6,7 @@
 #include "core/layouts.h"
 #include "dispatch/handlers.h"
 #include "graph/control_flow/derivatives.h"
+#include "graph/ir/compare.h"
 
 namespace limpid::detail {
 namespace {
@@ -59,6 +60,8 @@ class Carried {
     form_.require_same(Outline(returned), op_, "the carried values to stay as they are");
     Tensors next;
     for (const Tensor& tensor : returned.tensors) next.push_back(tracer.lift(tensor));
+    require_contiguous(tracer, next);
+    places_.clear();
     for (std::size_t i = 0; i < next.size(); ++i) {
       Place& place = places_.emplace_back();
       place.stays = next[i].is_alias_of(tracer.stand_in(i)) &&
@@ -106,6 +109,17 @@ class Carried {
   }
 
  private:
+  // The body was traced on contiguous values.
+  void require_contiguous(BodyTracer& tracer, const Tensors& next) const {
+    for (std::size_t i = 0; i < next.size() && tracer.layouts().matters(); ++i) {
+      if (!initial_[i].is_contiguous() || !next[i].is_contiguous()) {
+        throw Error(op_, text("cannot carry value {} ({}), which is not contiguous, since the body "
+                              "depends on whether a reshape copies; call contiguous on it",
+                              i, initial_[i].spec()));
+      }
+    }
+  }
+
   struct Place {
     /// Whether the body returns the tensor that it was given.
     bool stays = false;
@@ -119,6 +133,45 @@ class Carried {
   Operands initial_;
   std::vector<Place> places_;
 };
+
+/// Runs a body, and gives the tensors that it is to return.
+using Trace = FunctionRef<Tensors(BodyTracer&)>;
+
+Body trace_once(std::string_view op, Repeats repeats, Operands named, Trace trace) {
+  EscapeCheck escapes;
+  Body body = [&] {
+    BodyTracer tracer(op, repeats, named, escapes);
+    const Tensors results = trace(tracer);
+    return blaming(op, [&] { return tracer.finish(results); });
+  }();
+  escapes.require_none(op);
+  return body;
+}
+
+std::string difference(const Body& a, const Body& b) {
+  const auto same_tensor = [](const Port& x, const Port& y) {
+    return x.outside.is_same(y.outside);
+  };
+  if (!std::ranges::equal(a.ports, b.ports, same_tensor))
+    return "in the tensors that it closes over";
+  const std::string forward = ir::first_difference(a.graphs.forward, b.graphs.forward);
+  return forward.empty() ? ir::first_difference(a.graphs.pullback, b.graphs.pullback) : forward;
+}
+
+// One graph stands for every iteration, which is wrong if C++ state such as a counter changes the
+// body. A second trace shows that.
+Body trace_loop(std::string_view op, Repeats repeats, Operands named, Trace trace) {
+  // Inner loops have been checked by then, and n of them would take 2^n traces.
+  static constinit thread_local bool is_second_trace = false;
+  Body body = trace_once(op, repeats, named, trace);
+  if (is_second_trace) return body;
+  const Setting<bool> second(is_second_trace, true);
+  const std::string where = difference(body, trace_once(op, repeats, named, trace));
+  if (where.empty()) return body;
+  throw Error(op, text("C++ state changes the body from one iteration to the next, {}, and a graph "
+                       "has one body for all; keep the state in a tensor, or use a C++ loop",
+                       where));
+}
 
 ControlState gather(std::string_view op, std::initializer_list<const Body*> bodies,
                     Operands named) {
@@ -147,12 +200,11 @@ Tensors capture_cond(const Tensor& pred, FunctionRef<Leaves()> if_true,
   const Tensors named = operands_of({&operands});
   std::optional<Outline> form;
   const auto capture = [&](FunctionRef<Leaves()> branch) {
-    BodyTracer tracer(kOp, Repeats::Never, named);
-    const Leaves results = branch();
-    if (!form) form.emplace(results);
-    form->require_same(Outline(results), kOp, "the branches to agree in their results");
-    return blaming(kOp, [&] {
-      return tracer.conclude({results.tensors.begin(), results.tensors.end()});
+    return trace_once(kOp, Repeats::Never, named, [&](BodyTracer&) {
+      const Leaves results = branch();
+      if (!form) form.emplace(results);
+      form->require_same(Outline(results), kOp, "the branches to agree in their results");
+      return Tensors(results.tensors.begin(), results.tensors.end());
     });
   };
   const Body first = capture(if_true), second = capture(if_false);
@@ -169,20 +221,17 @@ Tensors capture_while_loop(FunctionRef<Tensor(Operands)> test, FunctionRef<Leave
   constexpr std::string_view kOp = "while_loop";
   const Tensors named = operands_of({&initial});
   Carried carried(kOp, initial, named);
-  const Body step = [&] {
-    BodyTracer tracer(kOp, Repeats::WithOthers, named);
-    const Tensors next = carried.advance(tracer, body(carried.add_to(tracer)));
-    return blaming(kOp, [&] { return tracer.conclude(next); });
-  }();
-  const Body check = [&] {
-    BodyTracer tracer(kOp, Repeats::WithOthers, named);
+  const Body step = trace_loop(kOp, Repeats::WithOthers, named, [&](BodyTracer& tracer) {
+    return carried.advance(tracer, body(carried.add_to(tracer)));
+  });
+  const Body check = trace_loop(kOp, Repeats::WithOthers, named, [&](BodyTracer& tracer) {
     Tensors results = carried.add_to(tracer);
     const Tensor pred = test(results);
     require_predicate(kOp, pred);
     results.insert(results.begin(), pred.to(kBool));
     carried.pass_on_writes(tracer);
-    return blaming(kOp, [&] { return tracer.conclude(results); });
-  }();
+    return results;
+  });
   const ControlState state = gather(kOp, {&step, &check}, named);
   blaming(kOp, [&] { carried.require_unshared(state); });
   Tensors last = call_while_loop(state, state.arrange(check, check.results),
@@ -199,8 +248,7 @@ ScanResults capture_scan(std::string_view op, ScanBody body, const Leaves& initi
   const Operands rows = Operands(named).subspan(count, xs.tensors.size());
   Carried carried(op, initial, Operands(named).first(count + rows.size()));
   std::size_t stacked = 0;
-  const Body step = [&] {
-    BodyTracer tracer(op, Repeats::Alone, named);
+  const auto trace = [&](BodyTracer& tracer) {
     Tensors parameters = carried.add_to(tracer);
     for (const Tensor& each : rows) parameters.push_back(tracer.add_row(each));
     const auto [next, ys] =
@@ -212,8 +260,10 @@ ScanResults capture_scan(std::string_view op, ScanBody body, const Leaves& initi
     for (std::size_t i = count; i < parameters.size(); ++i) {
       if (tracer.is_written(i)) results.push_back(tracer.stand_in(i));
     }
-    return blaming(op, [&] { return tracer.conclude(results); });
-  }();
+    return results;
+  };
+  const Body step =
+      (rows[0].size(0) > 1 ? trace_loop : trace_once)(op, Repeats::Alone, named, trace);
   const ControlState state = gather(op, {&step}, named);
   blaming(op, [&] { carried.require_unshared(state); });
   Tensors results = call_scan(state, state.arrange(step, count));
@@ -230,7 +280,8 @@ Tensors empty_stacks(std::string_view op, ScanBody body, const Leaves& initial, 
   const Tensors named = operands_of({&initial, &xs});
   std::vector<std::pair<Spec, bool>> results;
   try {
-    BodyTracer tracer(op, Repeats::Never, named);
+    EscapeCheck restoring;
+    BodyTracer tracer(op, Repeats::Never, named, restoring);
     Tensors carried, rows;
     for (const Tensor& each : Operands(named).first(initial.tensors.size())) {
       carried.push_back(each.defined() ? tracer.add_carried(each) : each);

@@ -1,5 +1,5 @@
-// The backward pass of each node is another such node, built from the steps' pullbacks once it is
-// known which tangents there are. A pullback computes its step again from the step's inputs.
+// The backward pass of each node is another such node, built from the bodies' pullbacks once it is
+// known which tangents there are. A pullback computes its body again from the body's inputs.
 #include "graph/control_flow/derivatives.h"
 
 #include <limpid/dispatch/functions.h>
@@ -9,8 +9,9 @@
 #include "core/check.h"
 #include "graph/ir/control_ops.h"
 #include "graph/passes/absent_tangents.h"
+#include "graph/passes/effects.h"
+#include "graph/passes/optional_gradients.h"
 #include "graph/program/backward_node.h"
-#include "ops/creation/factories.h"
 #include "ops/pointwise/pointwise.h"
 
 namespace limpid::detail {
@@ -26,22 +27,29 @@ Subgraph share(Graph graph) {
   return std::make_shared<const Graph>(std::move(graph));
 }
 
-// Which outputs of the step, from `first` on, have history from an input that is `active`.
-Flags spread(const Step& step, const Flags& active, std::size_t first = 0) {
+// For a graph that the backward pass runs.
+Subgraph share_again(Graph graph) {
+  ir::prepare_recomputation(graph);
+  return std::make_shared<const Graph>(std::move(graph));
+}
+
+// Which outputs of the body, from `first` on, have history from an input that is `active`.
+Flags spread(const BodyGraphs& body, const Flags& active, std::size_t first = 0) {
   Flags outputs;
-  for (const auto& sources : std::span(step.sources).subspan(first)) {
+  for (const auto& sources : std::span(body.sources).subspan(first)) {
     outputs.push_back(std::ranges::any_of(sources, [&](std::size_t i) { return active[i]; }));
   }
   return outputs;
 }
 
 // Which of the `active` inputs get a gradient from the outputs that are `present`.
-Flags gather(const Step& step, const Flags& present, const Flags& active, std::size_t first = 0) {
+Flags gather(const BodyGraphs& body, const Flags& present, const Flags& active,
+             std::size_t first = 0) {
   Flags inputs(active.size());
   for (std::size_t output = 0; output < present.size(); ++output) {
-    for (const std::size_t i : step.sources[first + output]) {
+    for (const std::size_t i : body.sources[first + output]) {
       if (!present[output] || !active[i]) continue;
-      require(step.refusals[first + output].empty(), "{}", step.refusals[first + output]);
+      require(body.refusals[first + output].empty(), "{}", body.refusals[first + output]);
       inputs[i] = true;
     }
   }
@@ -65,9 +73,9 @@ ValueList add_inputs_like(Graph& graph, ir::Values models) {
   return inputs;
 }
 
-// Adds the step's pullback to a graph. Tangents and gradients are null where there are none.
-ValueList pull(Graph& graph, const Step& step, ValueList inputs, const ValueList& tangents) {
-  Graph pullback = step.pullback;
+// Adds the body's pullback to a graph. Tangents and gradients are null where there are none.
+ValueList pull(Graph& graph, const BodyGraphs& body, ValueList inputs, const ValueList& tangents) {
+  Graph pullback = body.pullback;
   Flags present;
   for (Value* tangent : tangents) present.push_back(inputs.emplace_back(tangent) != nullptr);
   drop_absent_tangents(pullback, present);
@@ -77,12 +85,12 @@ ValueList pull(Graph& graph, const Step& step, ValueList inputs, const ValueList
 Value* total(Graph& graph, Value* a, Value* b, const Spec& spec) {
   if (a != nullptr && b != nullptr) return graph.add(ops::Add{1}, {a, b})->result();
   if (a != nullptr || b != nullptr) return a != nullptr ? a : b;
-  return graph.add(ops::Full{spec.sizes, 0, spec.dtype}, {})->result();
+  return add_missing_gradient(graph, spec);
 }
 
 class ControlNode : public SparseNode {
  public:
-  ControlNode(std::string name, const ControlState& state, Step first, Step second = {})
+  ControlNode(std::string name, const ControlState& state, BodyGraphs first, BodyGraphs second = {})
       : SparseNode(histories(state.operands())),
         name_(std::move(name)),
         first_(std::move(first)),
@@ -111,7 +119,7 @@ class ControlNode : public SparseNode {
       const ExcludeGuard untracked(Key::Autograd);
       pull_back(std::move(saved), gradients, present, active, results);
     }
-    if (GradMode::is_enabled()) refuse_second_derivative(name_, inputs(), results);
+    if (GradMode::is_enabled()) refuse_second_derivative(*this, gradients, results);
   }
 
  protected:
@@ -157,13 +165,15 @@ class ControlNode : public SparseNode {
       sums.positions.push_back(i);
       sums.initial.push_back(i < state_size_ && gradients[i].defined()
                                  ? gradients[i]
-                                 : zeros(spec.sizes, given.options().dtype(spec.dtype)));
+                                 : call(ops::OptionalGradient{false},
+                                        zeros(spec.sizes, given.options().dtype(spec.dtype)),
+                                        zeros({}, kBool)));
     }
     return sums;
   }
 
   std::string name_;
-  Step first_, second_;
+  BodyGraphs first_, second_;
   std::size_t state_size_;
 
  private:
@@ -205,7 +215,7 @@ class CondNode final : public ControlNode {
                  autograd::Gradients& results) const override {
     Flags live = gather(first_, present, active);
     include(live, gather(second_, present, active));
-    const auto backward = [&](const Step& branch) {
+    const auto backward = [&](const BodyGraphs& branch) {
       Graph graph;
       const ValueList inputs = add_inputs_like(graph, branch.forward.inputs());
       ValueList tangents;
@@ -217,7 +227,7 @@ class CondNode final : public ControlNode {
       for (std::size_t i = 0; i < live.size(); ++i) {
         if (live[i]) graph.add_output(total(graph, pulled[i], nullptr, inputs[i]->spec()));
       }
-      return share(std::move(graph));
+      return share_again(std::move(graph));
     };
     std::ranges::copy_if(gradients, std::back_inserter(saved), &Tensor::defined);
     const Tensors computed = run(ops::Cond{backward(first_), backward(second_)}, saved);
@@ -262,10 +272,10 @@ class WhileLoopNode final : public ControlNode {
       const ValueList inputs = add_inputs_like(graph, first_.forward.inputs());
       ValueList running(inputs.size());
       for (const std::size_t i : sums.positions) running[i] = graph.add_input(inputs[i]->spec());
-      const auto go_back = [&](const Step& step, const ValueList& at) {
+      const auto go_back = [&](const BodyGraphs& body, const ValueList& at) {
         ValueList tangents(running.begin(), running.begin() + state_size_);
-        if (&step == &first_) tangents.insert(tangents.begin(), nullptr);
-        const ValueList pulled = pull(graph, step, at, tangents);
+        if (&body == &first_) tangents.insert(tangents.begin(), nullptr);
+        const ValueList pulled = pull(graph, body, at, tangents);
         for (const std::size_t i : sums.positions) {
           running[i] =
               total(graph, i < state_size_ ? nullptr : running[i], pulled[i], inputs[i]->spec());
@@ -279,12 +289,13 @@ class WhileLoopNode final : public ControlNode {
       }
       go_back(first_, inputs);
       for (const std::size_t i : sums.positions) graph.add_output(running[i]);
-      return share(std::move(graph));
+      return share_again(std::move(graph));
     };
     saved.insert(saved.end(), sums.initial.begin(), sums.initial.end());
-    const Tensors computed = run(ops::WhileLoopBackward{loop_.test, loop_.body, backward(true),
-                                                        backward(false), loop_.carried},
-                                 saved);
+    const Tensors computed =
+        run(ops::WhileLoopBackward{share_again(*loop_.test), share_again(*loop_.body),
+                                   backward(true), backward(false), loop_.carried},
+            saved);
     for (std::size_t k = 0; k < computed.size(); ++k) results[sums.positions[k]] = computed[k];
   }
 
@@ -371,7 +382,7 @@ class ScanNode final : public ControlNode {
       graph.add_output(
           total(graph, i < state_size_ ? nullptr : running[i], pulled[i], models[i]->spec()));
     }
-    const Tensors computed = run(ops::Scan{share(std::move(graph)), std::ssize(sums.initial),
+    const Tensors computed = run(ops::Scan{share_again(std::move(graph)), std::ssize(sums.initial),
                                            static_cast<int64_t>(scanned), true},
                                  operands);
     for (std::size_t k = 0; k < computed.size(); ++k) results[positions[k]] = computed[k];
@@ -383,17 +394,18 @@ class ScanNode final : public ControlNode {
 
 }  // namespace
 
-Tensors call_cond(const Tensor& pred, const ControlState& state, Step if_true, Step if_false) {
+Tensors call_cond(const Tensor& pred, const ControlState& state, BodyGraphs if_true,
+                  BodyGraphs if_false) {
   return make_ref<CondNode>("cond", state, std::move(if_true), std::move(if_false))
       ->call(pred, state);
 }
 
-Tensors call_while_loop(const ControlState& state, Step test, Step body) {
+Tensors call_while_loop(const ControlState& state, BodyGraphs test, BodyGraphs body) {
   return make_ref<WhileLoopNode>("while_loop", state, std::move(test), std::move(body))
       ->call(state);
 }
 
-Tensors call_scan(const ControlState& state, Step body) {
+Tensors call_scan(const ControlState& state, BodyGraphs body) {
   return make_ref<ScanNode>("scan", state, std::move(body))->call(state);
 }
 

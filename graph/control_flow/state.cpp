@@ -22,8 +22,7 @@ int rank_of(const Port& port) {
 }
 
 bool share_memory(const Tensor& a, const Tensor& b) {
-  return a.is_alias_of(b) ? overlap(a.spec(), b.spec())
-                          : share_bytes(a.impl()->storage(), b.impl()->storage());
+  return a.is_alias_of(b) && overlap(a.spec(), b.spec());
 }
 
 }  // namespace
@@ -83,7 +82,7 @@ void ControlState::require_apart(Operands named) const {
   }
 }
 
-Step ControlState::arrange(const Body& body, std::size_t before) const {
+BodyGraphs ControlState::arrange(const Body& body, std::size_t before) const {
   // For each output, the body's own, or else the operand that it passes on.
   struct Output {
     bool is_own;
@@ -100,7 +99,7 @@ Step ControlState::arrange(const Body& body, std::size_t before) const {
     }
   }
 
-  Step step;
+  BodyGraphs graphs;
   const auto add_inputs = [&](Graph& graph) {
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       const Dims& sizes = operands_[i].sizes();
@@ -111,35 +110,35 @@ Step ControlState::arrange(const Body& body, std::size_t before) const {
     return ports;
   };
   const std::vector<ir::Value*> values =
-      step.forward.splice(body.step.forward, add_inputs(step.forward));
+      graphs.forward.splice(body.graphs.forward, add_inputs(graphs.forward));
   for (const auto& [is_own, position] : outputs) {
-    step.forward.add_output(is_own ? values[position] : step.forward.inputs()[position]);
-    step.refusals.push_back(is_own ? body.step.refusals[position] : "");
-    std::vector<std::size_t>& sources = step.sources.emplace_back();
+    graphs.forward.add_output(is_own ? values[position] : graphs.forward.inputs()[position]);
+    graphs.refusals.push_back(is_own ? body.graphs.refusals[position] : "");
+    std::vector<std::size_t>& sources = graphs.sources.emplace_back();
     if (!is_own) sources.push_back(position);
     if (!is_own) continue;
-    for (const std::size_t port : body.step.sources[position]) {
+    for (const std::size_t port : body.graphs.sources[position]) {
       sources.push_back(positions_.at(&body.ports[port]));
     }
   }
-  if (!GradMode::is_enabled()) return step;
+  if (!GradMode::is_enabled()) return graphs;
 
-  Graph& pullback = step.pullback;
+  Graph& pullback = graphs.pullback;
   std::vector<ir::Value*> inputs = add_inputs(pullback), gradients(operands_.size());
-  inputs.resize(body.step.pullback.inputs().size());
+  inputs.resize(body.graphs.pullback.inputs().size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Spec& spec = step.forward.outputs()[i]->spec();
+    const Spec& spec = graphs.forward.outputs()[i]->spec();
     const auto [is_own, position] = outputs[i];
     (is_own ? inputs[body.ports.size() + position] : gradients[position]) =
         pullback.add_input(Spec(spec.sizes, spec.dtype));
   }
-  for (std::size_t port = 0; ir::Value * own : pullback.splice(body.step.pullback, inputs)) {
+  for (std::size_t port = 0; ir::Value * own : pullback.splice(body.graphs.pullback, inputs)) {
     ir::Value*& total = gradients[positions_.at(&body.ports[port++])];
     if (own == nullptr) continue;
     total = total != nullptr ? pullback.add(ops::Add{1}, {total, own})->result() : own;
   }
   for (ir::Value* gradient : gradients) pullback.add_output(gradient);
-  return step;
+  return graphs;
 }
 
 void ControlState::write_back(const std::vector<Tensor>& values) const {

@@ -23,7 +23,7 @@ class ControlState {
 
   /// The body as a function of all the operands, or rows of them. The state of the outer tensors
   /// comes among its outputs, after the first `before` results.
-  Step arrange(const Body& body, std::size_t before) const;
+  BodyGraphs arrange(const Body& body, std::size_t before) const;
 
   /// Whether a backward pass may use the operand itself: the plain code would have saved it.
   bool can_be_saved(std::size_t i) const { return uses_[i].saved && !uses_[i].written; }

@@ -94,6 +94,15 @@ void run_while_loop_backward(const ops::WhileLoopBackward& op, Operands in, Oper
   deliver(out, sums);
 }
 
+void run_optional_gradient(const ops::OptionalGradient& op, Operands in, Operands out) {
+  require(
+      !op.required || in[1].item<bool>(),
+      "only an untaken branch, or a loop with no iterations, uses a tensor whose gradient the "
+      "function takes, and a graph cannot leave that undefined; give the tensor a grad of zeros "
+      "first, or call backward outside");
+  kernels::copy(out[0], in[0]);
+}
+
 }  // namespace
 
 Specs ops::Cond::shape(Operands in) const {
@@ -154,12 +163,19 @@ Specs ops::WhileLoopBackward::shape(Operands in) const {
   return results;
 }
 
+Spec ops::OptionalGradient::shape(Operands in) const {
+  require(in[1].dtype() == kBool && in[1].dim() == 0, "expected a 0-dim bool, got a {}",
+          in[1].spec());
+  return {in[0].sizes(), in[0].dtype()};
+}
+
 void declare_branches_and_loops() {
-  declare<ops::Cond, ops::WhileLoop, ops::Scan, ops::WhileLoopBackward>();
+  declare<ops::Cond, ops::WhileLoop, ops::Scan, ops::WhileLoopBackward, ops::OptionalGradient>();
   set_kernel<ops::Cond>(run_cond);
   set_kernel<ops::WhileLoop>(run_while_loop);
   set_kernel<ops::Scan>(run_scan);
   set_kernel<ops::WhileLoopBackward>(run_while_loop_backward);
+  set_kernel<ops::OptionalGradient>(run_optional_gradient);
 }
 
 }  // namespace limpid

@@ -61,4 +61,14 @@ struct WhileLoopBackward {
   Specs shape(Operands in) const;
 };
 
+/// A gradient that eager mode has only if `present` is true, and that is zeros otherwise. If it is
+/// `required`, a missing one is refused. See graph/passes/optional_gradients.h.
+struct OptionalGradient {
+  static constexpr auto schema =
+      "optional_gradient(Tensor self, Tensor present, bool required) -> Tensor";
+  static constexpr Traits traits = kChecksValues;
+  bool required;
+  Spec shape(Operands in) const;
+};
+
 }  // namespace limpid::ops

@@ -19,6 +19,11 @@ namespace {
 
 constexpr std::uint64_t kOrderGap = 1ULL << 32;
 
+// In a capture, `is_meta` is false for every tensor.
+bool is_on_meta(const Tensor& tensor) {
+  return tensor.defined() && KeySet(tensor.impl()->keys()).has(Key::Meta);
+}
+
 bool aliases_any(const Tensor& result, Values operands) {
   return std::ranges::any_of(operands, [&](const Value* operand) {
     return operand != nullptr && operand->meta().is_alias_of(result);
@@ -109,7 +114,7 @@ Value* Graph::new_value(const Tensor& meta, Node* producer, std::size_t index) {
 }
 
 Value* Graph::add_input(const Tensor& meta, std::string name) {
-  if (!meta.is_meta()) return add_input(meta.spec(), std::move(name));
+  if (!is_on_meta(meta)) return add_input(meta.spec(), std::move(name));
   input_names_.push_back(std::move(name));
   return inputs_.emplace_back(new_value(meta, nullptr, inputs_.size()));
 }
@@ -119,7 +124,7 @@ Value* Graph::add_input(const Spec& spec, std::string name) {
 }
 
 Value* Graph::add_constant(const Tensor& tensor) {
-  if (tensor.is_meta())
+  if (is_on_meta(tensor))
     throw Error("add_constant", "expected a tensor with elements, got a Meta one");
   Value* value = constants_.emplace_back(new_value(detail::make_meta(tensor.spec()), nullptr, 0));
   value->constant_ = tensor;

@@ -113,7 +113,8 @@ void write_text(const Graph& graph, const std::string& title, const std::string&
     out += text("{}  {} = constant\n", indent, names.list({&constant, 1}, true));
   }
   for (const Node* node : graph.nodes()) {
-    out += text("{}  {} = {}{}\n", indent, names.list(node->results(), true), names.call(*node),
+    out += text("{}  {}{}{}{}\n", indent, names.list(node->results(), true),
+                node->results().empty() ? "" : " = ", names.call(*node),
                 node->label ? "  # " + escaped(*node->label) : "");
     for (const auto& [name, subgraph] : named_subgraphs(*node))
       write_text(*subgraph, name, indent + "    ", out);

@@ -1,6 +1,8 @@
 #include "graph/passes/absent_tangents.h"
 #include <limpid/graph/passes.h>
 #include "core/check.h"
+#include "graph/passes/effects.h"
+#include "graph/passes/optional_gradients.h"
 #include "ops/creation/factories.h"
 #include "ops/pointwise/pointwise.h"
 
@@ -54,14 +56,17 @@ void drop_absent_tangents(Graph& graph, const std::vector<bool>& present) {
     for (std::size_t i = 0; i < node->operands().size(); ++i) {
       if (flow_of(node->operand(i)) != Flow::Absent) continue;
       const Spec& spec = node->operand(i)->spec();
+      // A branch or a loop may have results that depend on this operand alone.
       graph.set_operand(node, i,
-                        graph.add(ops::Full{spec.sizes, 0, spec.dtype}, {}, node)->result());
+                        node->op().has(kHigherOrder)
+                            ? add_missing_gradient(graph, spec, node)
+                            : graph.add(ops::Full{spec.sizes, 0, spec.dtype}, {}, node)->result());
     }
   }
   for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
     if (flow_of(graph.outputs()[i]) == Flow::Absent) graph.set_output(i, nullptr);
   }
-  remove_dead_code(graph);
+  remove_unused(graph);
 }
 
 }  // namespace limpid

@@ -2,7 +2,7 @@
 
 namespace limpid::ir {
 
-Marks ancestors(const Graph& graph, Values roots, Values stops) {
+Marks ancestors(const Graph& graph, Values roots, Values stops, NodeList kept) {
   Marks reached(graph.id_limit()), is_stop(graph.id_limit());
   for (const Value* stop : stops) is_stop[stop->id()] = true;
   const auto reach = [&](Values values) {
@@ -15,13 +15,14 @@ Marks ancestors(const Graph& graph, Values roots, Values stops) {
     }
   };
   reach(roots);
+  for (const Node* node : kept) reached[node->id()] = true;
   for (const Node* node = graph.last(); node != nullptr; node = node->previous()) {
     if (reached[node->id()]) reach(node->operands());
   }
   return reached;
 }
 
-Graph extract(const Graph& source, Values inputs, Values outputs, Operands metas) {
+Graph extract(const Graph& source, Values inputs, Values outputs, Operands metas, NodeList kept) {
   Graph graph;
   std::vector<Value*> copies(source.id_limit());
   for (const Value* input : inputs) {
@@ -35,7 +36,7 @@ Graph extract(const Graph& source, Values inputs, Values outputs, Operands metas
     if (copy == nullptr) copy = graph.add_constant(value->constant());
     return copy;
   };
-  const Marks needed = ancestors(source, outputs, inputs);
+  const Marks needed = ancestors(source, outputs, inputs, kept);
   std::vector<Value*> operands;
   for (const Node* node : source.nodes()) {
     if (!needed[node->id()]) continue;

@@ -2,6 +2,7 @@
 // need beyond those, and the forward graph whatever its outputs and those need.
 #include <limpid/graph/partition.h>
 
+#include "graph/passes/effects.h"
 #include "graph/passes/extract.h"
 #include "graph/passes/min_cut.h"
 #include "graph/passes/storages.h"
@@ -13,6 +14,15 @@ using namespace ir;
 
 namespace {
 
+// No side effect is the backward pass's, nor any check that a gradient does not need.
+std::vector<const Node*> forward_effects(const Graph& graph) {
+  const Marks needed = ancestors(graph, graph.outputs());
+  std::vector<const Node*> nodes = nodes_with_effects(graph);
+  std::erase_if(nodes,
+                [&](const Node* node) { return needed[node->id()] && !has_side_effect(*node); });
+  return nodes;
+}
+
 class Sides {
  public:
   explicit Sides(const JointGraph& joint)
@@ -21,7 +31,8 @@ class Sides {
         tangents(graph.inputs().subspan(joint.forward_inputs)),
         outputs(graph.outputs().first(joint.forward_outputs)),
         gradients(graph.outputs().subspan(joint.forward_outputs)),
-        forward(ancestors(graph, outputs)) {
+        effects(forward_effects(graph)),
+        forward(ancestors(graph, outputs, {}, effects)) {
     for (const Value* input : inputs) {
       if (!joint.lasting[input->index()]) fleeting.insert(storage_of(input));
     }
@@ -41,7 +52,7 @@ class Sides {
 
     std::vector<Value*> results(outputs.begin(), outputs.end());
     results.insert(results.end(), saved.begin(), saved.end());
-    Graph first = extract(graph, inputs, results);
+    Graph first = extract(graph, inputs, results, {}, effects);
     std::vector<Tensor> metas;
     for (std::size_t slot = outputs.size(); slot < results.size(); ++slot) {
       if (fleeting.contains(storage_of(results[slot]))) {
@@ -55,12 +66,15 @@ class Sides {
 
   const Graph& graph;
   Values inputs, tangents, outputs, gradients;
+  std::vector<const Node*> effects;
   Marks forward;
   /// The inputs' storages that may be overwritten before the backward pass.
   StorageSet fleeting;
 };
 
-bool is_cheap(const Node& node) { return !node.op().has(kRandom | kExpensive | kHigherOrder); }
+bool is_cheap(const Node& node) {
+  return !node.op().has(kRandom | kExpensive | kHigherOrder | kSideEffect);
+}
 
 }  // namespace
 

@@ -1,10 +1,13 @@
 // Dead code, common subexpressions and constants.
 #include <limpid/graph/passes.h>
 #include "dispatch/handlers.h"
+#include "graph/ir/compare.h"
+#include "graph/passes/effects.h"
 #include "graph/passes/storages.h"
 #include "ops/creation/factories.h"
 
-#include <unordered_map>
+#include <boost/container_hash/hash.hpp>
+#include <unordered_set>
 
 namespace limpid {
 
@@ -15,21 +18,17 @@ namespace {
 /// A folded result may always be this large, and larger only if its operands were.
 constexpr int64_t kSmallConstant = 1 << 16;
 
-// Equal just for nodes that make the same call on the same values.
-std::string key_of(const Node& node) {
-  std::string key;
-  const auto add = [&](const void* address) {
-    key.append(reinterpret_cast<const char*>(&address), sizeof address);
-  };
-  add(&node.name());
-  key += node.grad_enabled ? '+' : '-';
-  for (const Value* operand : node.operands()) add(operand);
-  for (const Argument& attribute : node.op().encode(node.bound().attributes())) {
-    if (const auto* graph = std::get_if<Subgraph>(&attribute.value())) add(graph->get());
-    key.append(attribute.str()).push_back('\0');
+// For a table in which nodes are equal if they make the same call on the same values.
+struct SameComputation {
+  std::size_t operator()(const Node* node) const {
+    std::size_t hash = hash_call(*node);
+    boost::hash_range(hash, node->operands().begin(), node->operands().end());
+    return hash;
   }
-  return key;
-}
+  bool operator()(const Node* a, const Node* b) const {
+    return std::ranges::equal(a->operands(), b->operands()) && same_call(*a, *b);
+  }
+};
 
 bool is_worth_folding(const Node& node) {
   if (node.changing || node.op().has(kSideEffect)) return false;
@@ -74,11 +73,11 @@ void merge_common_subexpressions(Graph& graph) {
   rewrite_subgraphs(graph, merge_common_subexpressions);
   const StorageSet written = written_storages(graph);
   StorageSet returned = storages_of(graph.outputs());
-  std::unordered_map<std::string, Node*> first_of;
+  std::unordered_set<Node*, SameComputation, SameComputation> firsts;
   for (Node* node : graph.nodes()) {
     if (any_lies_in(node->results(), written) || any_lies_in(node->operands(), written)) continue;
-    if (node->changing || node->op().has(kSideEffect)) continue;
-    Node* first = first_of.try_emplace(key_of(*node), node).first->second;
+    if (node->changing || has_side_effect(*node)) continue;
+    Node* first = *firsts.insert(node).first;
     if (first == node) continue;
     if (node->form() == Form::Fresh && any_lies_in(node->results(), returned)) {
       if (any_lies_in(first->results(), returned)) continue;

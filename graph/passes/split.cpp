@@ -2,6 +2,7 @@
 #include <limpid/graph/passes.h>
 #include "core/check.h"
 #include "graph/ir/call_ops.h"
+#include "graph/passes/effects.h"
 
 #include <algorithm>
 #include <map>
@@ -55,19 +56,22 @@ class Splitter {
  public:
   Splitter(const Graph& graph, const std::function<int64_t(const Node&)>& partition_of)
       : graph_(graph), numbers_(graph.id_limit()), outer_(graph.id_limit()) {
+    const Node* last_effect = nullptr;
     for (const Node* node : graph.nodes()) {
       if (node->writes()) {
         throw Error("split_graph", text("expected a pure graph, got one with {}", node->name()));
       }
       const int64_t number = numbers_[node->id()] = partition_of(*node);
       parts_[number].nodes.push_back(node);
+      const auto follow = [&](const Node* earlier) {
+        if (earlier == nullptr || numbers_[earlier->id()] == number) return;
+        parts_[number].needs.insert(numbers_[earlier->id()]);
+        parts_[numbers_[earlier->id()]].needed_by.insert(number);
+      };
       for (const Value* operand : node->operands()) {
-        if (operand == nullptr || operand->producer() == nullptr) continue;
-        const int64_t source = numbers_[operand->producer()->id()];
-        if (source == number) continue;
-        parts_[number].needs.insert(source);
-        parts_[source].needed_by.insert(number);
+        if (operand != nullptr) follow(operand->producer());
       }
+      if (has_side_effect(*node)) follow(std::exchange(last_effect, node));
     }
   }
 

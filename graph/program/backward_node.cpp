@@ -3,7 +3,9 @@
 #include <limpid/dispatch/functions.h>
 #include "autograd/history.h"
 #include "core/check.h"
+#include "graph/ir/control_ops.h"
 #include "graph/passes/absent_tangents.h"
+#include "graph/passes/optional_gradients.h"
 
 #include <algorithm>
 
@@ -23,11 +25,22 @@ class RefusingNode final : public autograd::Node {
   std::string name_;
 };
 
+// The gradient, or none if this run's branches and loops did not lead to its tensor.
+Tensor if_present(const Tensor& gradient, const Tensor& flag) {
+  if (thread_state.is_active(Key::Capture)) {
+    const ExcludeGuard untracked(Key::Autograd);
+    return call(ops::OptionalGradient{false}, gradient, flag);
+  }
+  return flag.is_meta() || flag.item<bool>() ? gradient : Tensor();
+}
+
 }  // namespace
 
-void refuse_second_derivative(const std::string& name, const autograd::Edges& inputs,
+void refuse_second_derivative(const autograd::Node& source, Operands tangents,
                               autograd::Gradients& gradients) {
-  const auto node = make_ref<RefusingNode>(name, inputs);
+  autograd::Edges inputs = source.inputs();
+  for (const Tensor& tangent : tangents) inputs.push_back(autograd::history(tangent));
+  const auto node = make_ref<RefusingNode>(source.name(), std::move(inputs));
   for (Tensor& gradient : gradients) {
     if (!gradient.defined()) continue;
     gradient = gradient.detach();
@@ -45,6 +58,7 @@ BackwardNode::BackwardNode(std::shared_ptr<const BackwardPass> pass, autograd::E
 
 void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
                          autograd::Gradients& results) {
+  if (taps) require_whole_where_watched(gradients);
   std::vector<bool> pattern;
   for (const Tensor& gradient : gradients) pattern.push_back(gradient.defined());
   pattern.resize(gradients.size() + wanted.size());
@@ -74,7 +88,7 @@ void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
     const ExcludeGuard untracked(Key::Autograd | Key::Track);
     backward.run(operands, computed);
   }
-  std::ranges::move(computed, results.begin());
+  std::move(computed.begin(), computed.begin() + results.size(), results.begin());
   // A gradient that is all zeros depends on no tangent in the graph, but eager mode has one.
   for (std::size_t i = 0; i < results.size(); ++i) {
     const ir::Value* whole = pass_->graph.outputs()[i];
@@ -82,7 +96,30 @@ void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
     const Tensor& given = *std::ranges::find_if(gradients, &Tensor::defined);
     results[i] = zeros(whole->spec().sizes, given.options().dtype(whole->spec().dtype));
   }
-  if (GradMode::is_enabled()) refuse_second_derivative(name(), inputs(), results);
+  for (std::size_t i = 0; results.size() + i < computed.size(); ++i) {
+    const Tensor& flag = computed[results.size() + i];
+    if (flag.defined()) results[i] = if_present(results[i], flag);
+  }
+  if (GradMode::is_enabled()) refuse_second_derivative(*this, gradients, results);
+}
+
+void BackwardNode::require_whole_gradient(Operands gradients, std::uint32_t output) const {
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    require(
+        !gradients[i].defined() || !std::ranges::binary_search(pass_->tangents[i].passes_through,
+                                                               static_cast<Plan::Index>(output)),
+        "one of its results is computed from another, whose gradient is not known outside the "
+        "graph; register the hook, or take that gradient, inside the function");
+  }
+}
+
+void BackwardNode::require_whole_where_watched(Operands gradients) const {
+  for (const auto& [output, hook] : taps->hooks) {
+    if (!hook->removed && !hook->is_internal) require_whole_gradient(gradients, output);
+  }
+  for (const auto& [output, retainer] : taps->retainers) {
+    if (retainer->open) require_whole_gradient(gradients, output);
+  }
 }
 
 void BackwardNode::release_saved() {
@@ -101,6 +138,7 @@ const BackwardPass::Pruned& BackwardPass::pruned_for(const std::vector<bool>& pa
   }
   inline_calls(backward.graph);
   drop_absent_tangents(backward.graph, {pattern.begin(), pattern.begin() + count});
+  flag_optional_gradients(backward.graph, count);
   backward.run = factory_(backward.graph, nullptr);
   return backward;
 }

@@ -16,7 +16,8 @@ class BackwardPass {
   BackwardPass(const Program& program, RunnerFactory factory)
       : graph(program.backward), tangents(program.plan.tangents), factory_(std::move(factory)) {}
 
-  /// The graph without what the absent tangents and unwanted gradients need.
+  /// The graph without what the absent tangents and unwanted gradients need. After the gradients
+  /// it may give flags; see `flag_optional_gradients`.
   struct Pruned {
     Graph graph;
     Runner run;
@@ -42,6 +43,7 @@ class BackwardNode final : public autograd::Node {
   std::string name() const override { return "captured program"; }
   void apply(Operands gradients, std::span<const bool> wanted,
              autograd::Gradients& results) override;
+  void require_whole_gradient(Operands gradients, std::uint32_t output) const override;
   void release_saved() override;
 
   /// Takes a tensor on each of the plan's storages in turn, undefined if it is not `saved`. Once
@@ -49,13 +51,15 @@ class BackwardNode final : public autograd::Node {
   void watch(const Tensor& tensor) { watched_.emplace_back(tensor); }
 
  private:
+  void require_whole_where_watched(Operands gradients) const;
+
   std::shared_ptr<const BackwardPass> pass_;
   std::vector<autograd::SavedTensor> saved_, watched_;
 };
 
-/// Gives gradients that were computed with no history one that refuses a further pass, so that a
-/// second derivative is never silently zero.
-void refuse_second_derivative(const std::string& name, const autograd::Edges& inputs,
+/// Gives the gradients that a node computed from `tangents`, with no history, one that refuses a
+/// further pass, so that a second derivative is never silently zero.
+void refuse_second_derivative(const autograd::Node& source, Operands tangents,
                               autograd::Gradients& gradients);
 
 }  // namespace limpid::detail

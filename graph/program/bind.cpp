@@ -1,5 +1,4 @@
-// Finds the tensors of a call, and checks them against all that the capture assumed. A check that
-// is added here may have to be added to executor/direct_call.cpp.
+// Finds the tensors of a call, and checks them against all that the capture assumed.
 #include <limpid/dispatch/ops/generator.h>
 #include "autograd/history.h"
 #include "autograd/reachability.h"
@@ -46,7 +45,8 @@ class Binder {
     frame_.shifts.clear();
     frame_.shifts.resize(plan_.storages.size());
     frame_.keys = KeySet();
-    storages_.resize(plan_.storages.size(), nullptr);
+    frame_.has_other_layout = false;
+    firsts_.resize(plan_.storages.size(), kNone);
     const bool in_capture = thread_state.is_active(Key::Capture);
     for (const Plan::Route& route : plan_.routes) {
       Tensor tensor = end_of(route, arguments);
@@ -63,7 +63,9 @@ class Binder {
         return differs("expected `{}` not to be computed from `{}`", name(from), name(to));
       }
     }
-    return are_distinct();
+    if (!are_distinct()) return false;
+    if (has_foreign_memory_ && !plan_.write_backs.empty()) require_own_memory();
+    return true;
   }
 
  private:
@@ -110,16 +112,18 @@ class Binder {
     const Plan::Slot& slot = plan_.slots[number];
     const Tensor& tensor = frame_.tensors[number];
     frame_.keys = frame_.keys | keys_of(tensor);
-    const Storage*& storage = storages_[slot.storage];
-    if (storage == nullptr) {
-      storage = &tensor.impl()->storage();
-      firsts_.push_back({storage, number});
-    } else if (storage != &tensor.impl()->storage()) {
-      const auto* first =
-          std::ranges::find(firsts_, static_cast<const void*>(storage), &Found::first);
-      return differs("expected `{}` to share a storage with `{}`", slot.name, name(first->second));
+    const Storage& storage = tensor.impl()->storage();
+    const Plan::Storage& planned = plan_.storages[slot.storage];
+    has_foreign_memory_ |= storage.origin() != Storage::Origin::Own;
+    Index& first = firsts_[slot.storage];
+    if (first == kNone || planned.by_value) {
+      first = number;
+      storages_.push_back({&storage, number});
+      changes_any_ |= !planned.read_only;
+    } else if (!tensor.is_alias_of(frame_.tensors[first])) {
+      return differs("expected `{}` to share a storage with `{}`", slot.name, name(first));
     } else {
-      has_aliases_ = true;
+      has_aliases_ |= !planned.read_only;
     }
     const unsigned wrong = (tracking_of(tensor) & slot.tracking_mask) ^ slot.tracking;
     if (wrong != 0) {
@@ -128,8 +132,9 @@ class Binder {
       return differs("expected `{}` {}to {}", slot.name, (slot.tracking & bit) != 0 ? "" : "not ",
                      words);
     }
-    if (slot.hooks != kNone && slot.hooks != hook_count(tensor)) {
-      return differs("expected `{}` to have {} hooks", slot.name, slot.hooks);
+    if (slot.hooks != kNone && !has_captured_hooks(program_, number, tensor)) {
+      return differs("expected `{}` to have the very hooks that were captured ({})", slot.name,
+                     slot.hooks);
     }
     return !slot.checks_geometry || check_geometry(number);
   }
@@ -141,11 +146,15 @@ class Binder {
     if (spec.dtype != slot.spec.dtype || spec.sizes != slot.spec.sizes) {
       return differs("expected `{}` to be a {}, got a {}", slot.name, slot.spec, spec);
     }
-    if (spec.strides != slot.spec.strides) {
-      return differs("expected `{}` to have strides {}, got {}", slot.name, slot.spec.strides,
-                     spec.strides);
-    }
     const Plan::Storage& storage = plan_.storages[slot.storage];
+    if (storage.addressed ? spec.strides != slot.spec.strides : !same_layout(spec, slot.spec)) {
+      if (!storage.by_value || (!storage.read_only && spec.overlaps_itself())) {
+        return differs("expected `{}` to have strides {}, got {}", slot.name, slot.spec.strides,
+                       spec.strides);
+      }
+      frame_.has_other_layout = true;
+    }
+    if (storage.by_value) return true;
     const int64_t shift = byte_offset(spec) - byte_offset(slot.spec);
     if (storage.addressed && (shift != 0 || tensor.storage().size() != storage.bytes)) {
       return differs(
@@ -159,44 +168,83 @@ class Binder {
                    name(storage.slot));
   }
 
-  static const Found* find_twins(SmallVector<Found, 16>& items) {
+  const Plan::Storage& storage_of(Index slot) const {
+    return plan_.storages[plan_.slots[slot].storage];
+  }
+
+  // Two equal items, of which the function does more to one than read it.
+  const Found* find_twins(SmallVector<Found, 16>& items) const {
     std::sort(items.begin(), items.end());
-    const auto* twin = std::ranges::adjacent_find(items, {}, &Found::first);
+    const auto* twin = std::ranges::adjacent_find(items, [&](const Found& a, const Found& b) {
+      return a.first == b.first &&
+             !(storage_of(a.second).read_only && storage_of(b.second).read_only);
+    });
     return twin != items.end() ? twin : nullptr;
   }
 
   // Sorting a few costs more than comparing each pair.
   bool may_have_twins() const {
-    bool found = firsts_.size() > 8;
-    for (std::size_t i = 1; i < firsts_.size() && !found; ++i) {
-      for (std::size_t j = 0; j < i; ++j) found |= firsts_[i].first == firsts_[j].first;
+    bool found = storages_.size() > 8;
+    for (std::size_t i = 1; i < storages_.size() && !found; ++i) {
+      for (std::size_t j = 0; j < i; ++j) found |= storages_[i].first == storages_[j].first;
     }
     return found;
   }
 
   bool are_distinct() {
-    if (const Found* twin = may_have_twins() ? find_twins(firsts_) : nullptr) {
+    if (const Found* twin = changes_any_ && may_have_twins() ? find_twins(storages_) : nullptr) {
       return differs("expected `{}` not to share a storage with `{}`", name(twin[1].second),
                      name(twin[0].second));
     }
     if (!has_aliases_) return true;
-    firsts_.clear();
+    SmallVector<Found, 16> tensors;
     for (Index slot = 0; slot < std::ssize(plan_.slots); ++slot) {
-      if (frame_.tensors[slot].defined()) firsts_.push_back({frame_.tensors[slot].impl(), slot});
+      if (frame_.tensors[slot].defined()) tensors.push_back({frame_.tensors[slot].impl(), slot});
     }
-    const Found* twin = find_twins(firsts_);
+    const Found* twin = find_twins(tensors);
     return twin == nullptr || differs("expected `{}` not to be the same tensor as `{}`",
                                       name(twin[1].second), name(twin[0].second));
+  }
+
+  // Two storages may lie over the same outside memory, which the graph knows nothing of. No other
+  // capture would help, so this throws.
+  void require_own_memory() const {
+    struct Stretch {
+      std::uintptr_t begin = 0, end = 0;
+      Index slot = kNone;
+    };
+    std::vector<Stretch> stretches;
+    for (const auto& [address, slot] : storages_) {
+      const Storage& storage = *static_cast<const Storage*>(address);
+      const auto begin = reinterpret_cast<std::uintptr_t>(storage.data());
+      if (begin != 0 && storage.size() > 0)
+        stretches.push_back({begin, begin + storage.size(), slot});
+    }
+    std::ranges::sort(stretches, {}, &Stretch::begin);
+    // Of the stretches so far, and of those that are written, the one that ends last.
+    Stretch last, last_written;
+    for (const Stretch& stretch : stretches) {
+      const bool is_written = storage_of(stretch.slot).written;
+      if (const Stretch& rival = is_written ? last : last_written; stretch.begin < rival.end) {
+        fail(
+            "`{}` and `{}` lie over the same memory and one is written, but neither is a view of "
+            "the other; wrap the memory once and take views of that tensor",
+            name(rival.slot), name(stretch.slot));
+      }
+      if (stretch.end > last.end) last = stretch;
+      if (is_written && stretch.end > last_written.end) last_written = stretch;
+    }
   }
 
   const Program& program_;
   const Plan& plan_;
   Frame& frame_;
   std::string* why_;
-  SmallVector<const Storage*, 16> storages_;
-  /// The first slot on each storage.
-  SmallVector<Found, 16> firsts_;
-  bool has_aliases_ = false;
+  /// For each of the plan's storages, a slot on it that has been checked.
+  SmallVector<Index, 16> firsts_;
+  /// The storages that the plan takes to be apart, each with a slot.
+  SmallVector<Found, 16> storages_;
+  bool changes_any_ = false, has_aliases_ = false, has_foreign_memory_ = false;
 };
 
 }  // namespace
@@ -217,6 +265,14 @@ std::uint8_t tracking_of(const Tensor& tensor) {
 
 Plan::Index hook_count(const Tensor& tensor) {
   return static_cast<Index>(autograd::hooks_of(tensor).size());
+}
+
+bool has_captured_hooks(const Program& program, Index slot, const Tensor& tensor) {
+  const auto hooks = autograd::hooks_of(tensor);
+  if (program.plan.slots[slot].hooks == 0) return hooks.empty();
+  const auto captured = program.hooks.find(slot);
+  const auto is_same = [](const auto& now, const auto& before) { return now == before.lock(); };
+  return captured != program.hooks.end() && std::ranges::equal(hooks, captured->second, is_same);
 }
 
 bool bind(const Program& program, Operands arguments, Frame& frame, std::string* why) {

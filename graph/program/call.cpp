@@ -33,6 +33,15 @@ Tensor view_at(const Tensor& on, const Spec& spec) {
   return view;
 }
 
+// The tensor with the strides that the graph was made for: itself, a view, or else a copy.
+Tensor laid_out(const Tensor& tensor, const Spec& spec) {
+  if (tensor.strides() == spec.strides) return tensor;
+  if (same_layout(tensor.spec(), spec)) {
+    return view_at(tensor, {{spec.sizes, spec.strides, tensor.storage_offset()}, spec.dtype});
+  }
+  return empty_strided(spec.sizes, spec.strides, tensor.options()).copy_(tensor);
+}
+
 class Invocation {
  public:
   Invocation(const RunnableProgram& program, Frame& frame)
@@ -43,17 +52,20 @@ class Invocation {
       edges_.push_back(target.is_new_leaf ? autograd::Edge()
                                           : autograd::history(tensors_[target.tensor]));
     }
-    if (!plan_.write_backs.empty()) require_own_memory();
+    Tracer* tracer = Tracer::current();
     for (const Plan::Storage& storage : plan_.storages) {
       if (!storage.addressed) continue;
-      if (Tracer* tracer = Tracer::current()) tracer->note_addressed(tensors_[storage.slot]);
+      if (tracer != nullptr) tracer->note_addressed(tensors_[storage.slot]);
       tensors_[storage.slot].impl()->storage().reserve(storage.final_bytes);
     }
     for (const Plan::Feed& feed : plan_.feeds) {
       const Tensor& tensor = tensors_[feed.slot];
-      feeds_.push_back(feed.window
-                           ? view_at(tensor, shifted(*feed.window, plan_.slots[feed.slot].storage))
-                           : tensor);
+      const Plan::Slot& slot = plan_.slots[feed.slot];
+      if (tracer != nullptr && !plan_.storages[slot.storage].by_value) {
+        tracer->layouts().depend_on(tensor);
+      }
+      feeds_.push_back(feed.window ? view_at(tensor, shifted(*feed.window, slot.storage))
+                                   : laid_out(tensor, slot.spec));
     }
     run(feeds_, outputs_);
   }
@@ -74,11 +86,10 @@ class Invocation {
     take_storages();
     for (const auto& [output, input] : plan_.write_backs) {
       if (outputs_[output].defined()) feeds_[input].copy_(outputs_[output]);
+      const Tensor& given = tensors_[plan_.feeds[input].slot];
+      if (!given.is_alias_of(feeds_[input])) given.copy_(feeds_[input]);
     }
-    for (const Plan::Storage& storage : plan_.storages) {
-      if (storage.versions > 0)
-        tensors_[storage.slot].impl()->storage().bump_version(storage.versions);
-    }
+    bump_versions(plan_, frame_);
     for (const Tensor& tensor : Operands(outputs_).subspan(plan_.first_saved)) {
       saved_.emplace_back(tensor);
     }
@@ -144,33 +155,20 @@ class Invocation {
     return spec;
   }
 
-  // Two storages may lie over the same outside memory, which the graph knows nothing of.
-  void require_own_memory() const {
-    const auto memory = [&](const Plan::Storage& storage) -> const Storage& {
-      return tensors_[storage.slot].impl()->storage();
-    };
-
-    for (const Plan::Storage& foreign : plan_.storages) {
-      if (foreign.slot == kNone || memory(foreign).origin() == Storage::Origin::Own) continue;
-      for (const Plan::Storage& other : plan_.storages) {
-        if (!(foreign.written || other.written) || &other == &foreign || other.slot == kNone)
-          continue;
-        require(!share_bytes(memory(foreign), memory(other)),
-                "`{}` and `{}` lie over the same memory and one is written, but neither is a view "
-                "of the other; wrap the memory once and take views of that tensor",
-                plan_.slots[foreign.slot].name, plan_.slots[other.slot].name);
-      }
-    }
-  }
-
   // Null if the graph made the tensor's storage.
-  const Plan::Storage* outside_storage(const Tensor& tensor) const {
-    if (tensor.impl()->use_count() == 1 && tensor.impl()->storage().use_count() == 1)
-      return nullptr;
-    for (const Plan::Storage& storage : plan_.storages) {
-      if (storage.slot != kNone && tensors_[storage.slot].is_alias_of(tensor)) return &storage;
+  const Plan::Storage* outside_storage(const Tensor& tensor) {
+    const Storage* storage = &tensor.impl()->storage();
+    if (tensor.impl()->use_count() == 1 && storage->use_count() == 1) return nullptr;
+    if (fed_storages_.empty()) {
+      for (std::size_t i = 0; i < feeds_.size(); ++i) {
+        fed_storages_.push_back(
+            {&feeds_[i].impl()->storage(), plan_.slots[plan_.feeds[i].slot].storage});
+      }
+      std::sort(fed_storages_.begin(), fed_storages_.end());
     }
-    return nullptr;
+    const auto* found = std::ranges::lower_bound(fed_storages_, storage, {}, &Fed::first);
+    return found != fed_storages_.end() && found->first == storage ? &plan_.storages[found->second]
+                                                                   : nullptr;
   }
 
   // Saved values may share only what eager mode would have saved too, and nothing overwrites.
@@ -231,12 +229,22 @@ class Invocation {
   Frame& frame_;
   SmallVector<Tensor, 12>& tensors_;
   SmallVector<Tensor, 12> feeds_;
+  /// The storages of the feeds, by address, each with its number in the plan.
+  using Fed = std::pair<const Storage*, Index>;
+  SmallVector<Fed, 12> fed_storages_;
   Results outputs_, holders_, watched_;
   autograd::Edges edges_;
   std::vector<autograd::SavedTensor> saved_;
 };
 
 }  // namespace
+
+void bump_versions(const Plan& plan, const Frame& frame) {
+  for (const Plan::Storage& storage : plan.storages) {
+    if (storage.versions == 0) continue;
+    frame.tensors[storage.slot].impl()->storage().bump_version(storage.versions);
+  }
+}
 
 void RunnableProgram::call(Frame& frame, Results& returned) const {
   const Plan& plan = program_.plan;

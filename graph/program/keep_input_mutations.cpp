@@ -1,4 +1,4 @@
-// Moves the write-backs from a program's epilogue into its graph.
+// Moves a program's write-backs into its graph.
 #include "graph/passes/storages.h"
 #include "graph/program/program.h"
 #include "ops/creation/copies.h"

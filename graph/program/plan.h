@@ -1,12 +1,10 @@
 // All that surrounds a program's graph, as plain data: which tensors a call is made of, what must
-// hold of them, and the epilogue that turns the graph's outputs into what the function did. No pass
-// can reach any of it. Internal to the library.
+// hold of them, and the write-back that turns the graph's outputs into what the function did. No
+// pass can reach any of it. Internal to the library.
 //
 // A call has a table of tensors: first the slots, which are its distinct tensors from outside, then
-// those that the epilogue makes. Offsets on an outside storage are those of the capture; a call
+// those that the write-back makes. Offsets on an outside storage are those of the capture; a call
 // adds the distance by which that storage's tensors have all moved.
-//
-// `DirectCall::serves` must turn down a plan that uses anything which is added here.
 #pragma once
 
 #include <limpid/core/geometry.h>
@@ -68,6 +66,11 @@ struct Plan {
     bool written;
     /// Whether eager mode saves it for the backward pass, so that the caller may not write to it.
     bool saved;
+    /// Whether the function changes nothing of its tensors, so that in a call it may be the same
+    /// as another such storage.
+    bool read_only = false;
+    /// Whether only its tensors' elements matter. They may have any strides, and need not share it.
+    bool by_value = false;
     bool operator==(const Storage&) const = default;
   };
 
@@ -97,7 +100,7 @@ struct Plan {
   std::vector<Feed> feeds;
   std::vector<Separation> separations;
 
-  // The epilogue
+  // The write-back
 
   /// A graph output that is the new value of a graph input.
   struct WriteBack {
@@ -155,6 +158,8 @@ struct Plan {
     /// The targets that such a pass gives a gradient, and the `saved` storages that it reads, which
     /// count as in an outcome.
     std::vector<Index> targets, storages;
+    /// The other tangents whose tensors this one's is computed from.
+    std::vector<Index> passes_through;
     bool operator==(const Tangent&) const = default;
   };
 

@@ -31,4 +31,12 @@ RunnableProgram::RunnableProgram(Program program, const RunnerFactory& factory)
     backward_ = std::make_shared<BackwardPass>(program_, factory);
 }
 
+Explanation RunnableProgram::explain() const {
+  throw Error("explain", "expected a compiled program; compile it again");
+}
+
+std::shared_ptr<const RunnableProgram> RunnableProgram::with_program(Program program) const {
+  return std::make_shared<RunnableProgram>(std::move(program));
+}
+
 }  // namespace limpid::detail

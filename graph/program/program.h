@@ -6,6 +6,8 @@
 #include <limpid/graph/export.h>
 #include "graph/program/plan.h"
 
+#include <map>
+
 namespace limpid::detail {
 
 struct Program {
@@ -22,6 +24,8 @@ struct Program {
   Signature backward_signature;
   Plan plan;
   std::vector<Held> held;
+  /// By slot, the hooks that the graph has run in place of their tensor. No file holds them.
+  std::map<Plan::Index, std::vector<std::weak_ptr<const void>>> hooks;
 };
 
 /// Runs `function` once on stand-ins for the arguments' tensors, and changes nothing. The graphs
@@ -41,12 +45,25 @@ struct Frame {
   SmallVector<int64_t, 12> shifts;
   /// Those of all the slots.
   KeySet keys;
+  /// Whether a tensor's elements lie in another order than in the capture.
+  bool has_other_layout = false;
 };
+
+/// Whether the two, which have the same sizes, have the same strides wherever there is a second
+/// element to step to.
+inline bool same_layout(const Geometry& a, const Geometry& b) {
+  for (std::size_t d = 0; d < a.sizes.size(); ++d) {
+    if (a.strides[d] != b.strides[d] && a.sizes[d] != 1) return false;
+  }
+  return true;
+}
 
 /// The tensor's Plan::Tracking bits.
 std::uint8_t tracking_of(const Tensor& tensor);
 
 Plan::Index hook_count(const Tensor& tensor);
+/// For a slot whose hooks the graph has run: whether the tensor has just those.
+bool has_captured_hooks(const Program& program, Plan::Index slot, const Tensor& tensor);
 
 /// Whether the program holds for these arguments and the thread's grad mode. If not, and `why` is
 /// not null, it says what differs. The plain values among the arguments are the caller's to check.
@@ -61,7 +78,7 @@ using RunnerFactory = std::function<Runner(const Graph& graph, const Plan* forwa
 /// Interprets a graph, which must outlive the result.
 Runner interpret(const Graph& graph, const Plan* forward);
 
-/// The user's outputs that the epilogue has no need of, since it makes them as views.
+/// The user's outputs that the write-back has no need of, since it makes them as views.
 std::vector<Plan::Index> spare_outputs(const Plan& plan);
 
 class BackwardPass;
@@ -70,8 +87,9 @@ class BackwardPass;
 class RunnableProgram {
  public:
   /// The graphs that `factory` is given live as long as what it makes of them is in use.
-  RunnableProgram(Program program, const RunnerFactory& factory);
+  explicit RunnableProgram(Program program, const RunnerFactory& factory = interpret);
   RunnableProgram(const RunnableProgram&) = delete;
+  virtual ~RunnableProgram() = default;
 
   const Program& program() const { return program_; }
   std::span<const Plan::Index> spare_outputs() const { return spare_outputs_; }
@@ -79,13 +97,11 @@ class RunnableProgram {
   const std::shared_ptr<const BackwardPass>& backward() const { return backward_; }
 
   /// Does what the function did, for a frame that `bind` has accepted, and gives its tensors.
-  void call(Frame& frame, Results& returned) const;
-
-  /// If set, may be offered a call in place of `bind` and `call`, and says whether it took it.
-  std::function<bool(Operands arguments, Results& returned)> short_cut;
-  /// Set for a compiled program: its copies, and how a changed version of it is compiled.
-  std::function<Explanation()> explain;
-  std::function<std::shared_ptr<const RunnableProgram>(const Program&)> compile_like;
+  virtual void call(Frame& frame, Results& returned) const;
+  /// The copies that it makes. Throws unless it is compiled.
+  virtual Explanation explain() const;
+  /// Another program that runs in the same way.
+  virtual std::shared_ptr<const RunnableProgram> with_program(Program program) const;
 
  private:
   Program program_;
@@ -94,7 +110,10 @@ class RunnableProgram {
   std::shared_ptr<const BackwardPass> backward_;
 };
 
-/// Leaves the write-backs in the graph as final `copy_` nodes. The epilogue then finds them done.
+/// Moves the versions of the storages that the function writes.
+void bump_versions(const Plan& plan, const Frame& frame);
+
+/// Leaves the write-backs in the graph as final `copy_` nodes. The call then finds them done.
 void keep_input_mutations(Program& program);
 
 }  // namespace limpid::detail

@@ -1,4 +1,4 @@
-// Checks a program against all that binding, the epilogue and the backward node take for granted.
+// Checks a program against all that binding, the write-back and the backward node take for granted.
 #include "core/check.h"
 #include "graph/program/program.h"
 
@@ -130,6 +130,9 @@ class Verifier {
     std::vector<Index> firsts(plan_.storages.size(), kNone);
     for (Index number = 0; const Plan::Slot& slot : plan_.slots) {
       Index& first = at(firsts, slot.storage, "storage");
+      const Plan::Storage& storage = plan_.storages[slot.storage];
+      require(!storage.by_value || storage.read_only || !slot.checks_geometry || first == kNone,
+              "slot {} shares a storage that is changed by value", number);
       if (slot.checks_geometry && first == kNone) first = number;
       require((slot.tracking & ~(slot.tracking_mask & kAllTracking)) == 0,
               "slot {} expects what no tensor can be", number);
@@ -140,6 +143,8 @@ class Verifier {
       require(storage.slot == firsts[number], "storage {} does not name its first slot", number);
       require(0 <= storage.bytes && storage.bytes <= storage.final_bytes, "storage {} shrinks",
               number);
+      require(!(storage.read_only && storage.written) && !(storage.by_value && storage.addressed),
+              "storage {} is used in ways that exclude each other", number);
       if (storage.slot != kNone || storage.addressed || storage.versions > 0 || storage.written ||
           storage.saved) {
         checked_slot(storage.slot);
@@ -148,7 +153,7 @@ class Verifier {
     }
   }
 
-  // A call's own storages may be smaller than the capture's, which the epilogue checks.
+  // A call's own storages may be smaller than the capture's, which the write-back checks.
   static void require_within(const Spec& spec, int64_t bytes) {
     require(spec.storage_bytes() <= bytes, "a {} needs {} bytes, but its storage has {}", spec,
             spec.storage_bytes(), bytes);
@@ -169,6 +174,8 @@ class Verifier {
       const Plan::Storage* storage = &storage_of_input(input->index());
       const Storage* meta = &input->meta().impl()->storage();
       require_within(spec, storage->final_bytes);
+      require(!storage->by_value || (!feed.window && !spec.overlaps_itself()),
+              "input {} cannot be given by value", input->index());
       require(input->spec() == spec && partners.emplace(storage, meta).first->second == meta &&
                   partners.emplace(meta, storage).first->second == storage,
               "input {} of the graph is not laid out as the tensor that it is given",
@@ -207,6 +214,7 @@ class Verifier {
     const auto outside = static_cast<Index>(plan_.storages.size());
     if (storage >= outside) return at(plan_.new_storages, storage - outside, "new storage").bytes;
     checked_slot(at(plan_.storages, storage, "storage").slot);
+    require(!plan_.storages[storage].by_value, "storage {} is given by value, but viewed", storage);
     return plan_.storages[storage].final_bytes;
   }
 
@@ -284,6 +292,7 @@ class Verifier {
     }
     for (const Plan::Tangent& tangent : plan_.tangents) {
       for (const Index target : tangent.targets) at(plan_.targets, target, "target");
+      for (const Index other : tangent.passes_through) at(plan_.tangents, other, "tangent");
       for (const Index storage : tangent.storages) {
         require(is_saved(storage), "storage {} is read by a backward pass, but not saved", storage);
       }

@@ -76,7 +76,9 @@ template <> inline constexpr auto kFormat<Plan::Storage> = std::tuple{
     Field{"final_bytes", &Plan::Storage::final_bytes},
     Field{"versions", &Plan::Storage::versions},
     Field{"written", &Plan::Storage::written},
-    Field{"saved", &Plan::Storage::saved}};
+    Field{"saved", &Plan::Storage::saved},
+    Field{"read_only", &Plan::Storage::read_only, Presence::Optional},
+    Field{"by_value", &Plan::Storage::by_value, Presence::Optional}};
 template <> inline constexpr auto kFormat<Plan::Feed> = std::tuple{
     Field{"slot", &Plan::Feed::slot},
     Field{"window", &Plan::Feed::window}};
@@ -103,7 +105,8 @@ template <> inline constexpr auto kFormat<Plan::Tangent> = std::tuple{
     Field{"spec", &Plan::Tangent::spec},
     Field{"refusal", &Plan::Tangent::refusal},
     Field{"targets", &Plan::Tangent::targets},
-    Field{"storages", &Plan::Tangent::storages}};
+    Field{"storages", &Plan::Tangent::storages},
+    Field{"passes_through", &Plan::Tangent::passes_through, Presence::Optional}};
 template <> inline constexpr auto kFormat<Plan::Separation> = std::tuple{
     Field{"from", &Plan::Separation::from},
     Field{"to", &Plan::Separation::to}};

@@ -42,7 +42,7 @@ void require_no_lost_hooks(const Program& program) {
     if (!held[i].defined()) continue;
     const Plan::Slot& slot = plan.slots[i];
     const bool is_in_graph = slot.hooks != Plan::kNone;
-    require(!is_in_graph || slot.hooks == hook_count(held[i]),
+    require(!is_in_graph || has_captured_hooks(program, i, held[i]),
             "the hooks of `{}` have changed since the export; export the function again",
             slot.name);
     if (!is_target[i] && (is_in_graph || !plan.grad_enabled)) continue;

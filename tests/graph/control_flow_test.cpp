@@ -250,13 +250,13 @@ TEST_P(ControlFlow, ShapesThatDifferAreRefusedWithBothShown) {
 
 INSTANTIATE_TEST_SUITE_P(All, ControlFlow, every_way(), way_name);
 
-TEST(ControlFlowGraph, IsOneNodeWhoseBodyRanOnce) {
+TEST(ControlFlowGraph, IsOneNodeWhoseBodyIsTracedTwice) {
   int runs = 0;
   const auto program = export_program(
       [&](const Tensor& xs) { return map([&](const Tensor& x) { return ++runs, x.exp(); }, xs); },
       zeros({1000, 2}));
   EXPECT_THAT(names_in(program.graph()), ElementsAre("scan"));
-  EXPECT_EQ(runs, 1);
+  EXPECT_EQ(runs, 2);
 }
 
 TEST(ControlFlowGraph, RunsOnMeta) {

@@ -132,7 +132,8 @@ TEST(Table, HasARowForEveryOperator) {
   std::set<const Operator*> covered;
   for (const Sample& sample : samples()) covered.insert(&sample.op());
   for (const Operator* op : all_operators()) {
-    if (op->has(kHigherOrder)) continue;  // These run graphs, and are tested with them.
+    // These belong to captured control flow, and are tested with it.
+    if (op->has(kHigherOrder) || op->schema.name == "optional_gradient") continue;
     EXPECT_TRUE(covered.contains(op)) << op->schema.line;
   }
 }

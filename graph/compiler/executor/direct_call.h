@@ -1,8 +1,5 @@
-// A call of a compiled program that needs no epilogue: it writes its inputs in place, and returns
-// only tensors of its own making that have no history. Internal to the library.
-//
-// This is a short cut past `bind` and `RunnableProgram::call`. It takes only calls that they would
-// accept, and leaves every other to them.
+// A call of a compiled program that leaves nothing to write back: the executor writes the inputs in
+// place, and its outputs are the function's results as they are. Internal to the library.
 #pragma once
 
 #include "graph/compiler/executor/executor.h"
@@ -10,21 +7,11 @@
 
 namespace limpid::exec {
 
-class DirectCall {
- public:
-  /// Whether the program is such a one, given the executor of its forward graph.
-  static bool serves(const detail::Program& program, const Executor& executor);
+/// Whether the plan is of such a program, given the executor of its forward graph.
+bool can_call_directly(const detail::Plan& plan, const Executor& executor);
 
-  /// Both must outlive this.
-  DirectCall(const detail::Program& program, const Executor& executor)
-      : program_(&program), executor_(&executor) {}
-
-  /// Returns whether it took the call. If not, it has done nothing.
-  bool operator()(Operands arguments, Results& returned) const;
-
- private:
-  const detail::Program* program_;
-  const Executor* executor_;
-};
+/// For a frame that `bind` has accepted, with the capture's layouts, in a call that is not watched.
+void call_directly(const detail::Plan& plan, const Executor& executor, const detail::Frame& frame,
+                   Results& returned);
 
 }  // namespace limpid::exec

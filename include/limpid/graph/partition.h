@@ -12,7 +12,7 @@ struct JointGraph {
   std::size_t forward_inputs = 0;
   std::size_t forward_outputs = 0;
   /// For each forward input, whether it can be saved as it is. Any other has to be copied, since
-  /// the epilogue or the caller may overwrite it.
+  /// the write-back or the caller may overwrite it.
   std::vector<bool> lasting;
 };
 

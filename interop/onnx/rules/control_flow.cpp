@@ -115,12 +115,21 @@ Values while_loop_backward(S s) {
   });
 }
 
+// ONNX has no assertion, but a runtime refuses an index that is out of range.
+Values optional_gradient(S s) {
+  if (!s.op<ops::OptionalGradient>().required) return {s.in[0]};
+  Dims sizes = s.in[0].sizes;
+  sizes.insert_at(0, 1);
+  return {take(reshape(s.in[0], sizes), 0, cast(~s.in[1], kInt64))};
+}
+
 constexpr Rule kRules[]{
     {"call with_grad_mode", [](S s) { return run(s, s.node.subgraphs()[0], {s.in}); }},
     {"cond", cond},
     {"while_loop", while_loop},
     {"scan", scan},
     {"while_loop_backward", while_loop_backward},
+    {"optional_gradient", optional_gradient},
 };
 
 }  // namespace
