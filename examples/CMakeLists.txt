@@ -18,11 +18,16 @@ file(GLOB parts CONFIGURE_DEPENDS */*.cpp)
 list(FILTER parts EXCLUDE REGEX "/main\\.cpp$")
 add_library(example_parts STATIC ${parts})
 target_link_libraries(example_parts PUBLIC example_common)
+# These read a little JSON, once, and would take long to optimise.
+file(GLOB readers CONFIGURE_DEPENDS */*config.cpp */checkpoint.cpp)
+set_source_files_properties(${readers} PROPERTIES COMPILE_OPTIONS -O0)
 
 file(GLOB programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp */main.cpp)
 foreach(program IN LISTS programs)
   string(REGEX REPLACE "(/main)?\\.cpp$" "" name ${program})
   add_executable(${name} ${program})
+  # A program's time goes to the library, and optimising CLI11 would double that of its build.
+  target_compile_options(${name} PRIVATE -O0)
   if(program MATCHES "/")
     target_link_libraries(${name} PRIVATE example_parts)
   else()

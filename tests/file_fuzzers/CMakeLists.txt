@@ -4,8 +4,8 @@
 add_library(program_mutator OBJECT program_mutator.cpp)
 target_link_libraries(program_mutator PRIVATE nlohmann_json::nlohmann_json)
 
-add_executable(write_seeds write_seeds.cpp ../interop/sample_programs.cpp)
-target_link_libraries(write_seeds PRIVATE operator_table)
+add_executable(write_seeds write_seeds.cpp)
+target_link_libraries(write_seeds PRIVATE operator_table sample_programs)
 
 foreach(reader npy npz program safetensors)
   if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")

@@ -12,5 +12,6 @@ add_executable(fuzz_programs
   chooser.cpp generator.cpp machine.cpp main.cpp printing.cpp shrink.cpp vocabulary.cpp)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(fuzz_programs PRIVATE trials CLI11::CLI11)
-add_test(NAME random_programs COMMAND fuzz_programs --programs 3000)
+set(LIMPID_FUZZ_PROGRAMS 3000 CACHE STRING "How many random programs the tests run")
+add_test(NAME random_programs COMMAND fuzz_programs --programs ${LIMPID_FUZZ_PROGRAMS})
 set_tests_properties(random_programs PROPERTIES LABELS fuzz ENVIRONMENT LIMPID_VERIFY=1)
