@@ -1,6 +1,6 @@
 #include "autograd/accumulator.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/forms.h"
 

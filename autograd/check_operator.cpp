@@ -1,7 +1,7 @@
 // Tries a user's kernel for all that its schema promises.
 #include <limpid/autograd/custom_operator.h>
 #include <limpid/autograd/gradcheck.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/handlers.h"
 

@@ -2,7 +2,7 @@
 // wait is taken, all its gradients have arrived, and a pass needs no count of dependencies.
 #include <limpid/autograd/engine.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "autograd/history.h"
 #include "core/check.h"
 #include "core/layouts.h"

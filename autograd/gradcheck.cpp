@@ -1,6 +1,6 @@
 #include <limpid/autograd/gradcheck.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
 #include <limpid/dispatch/ops/literals.h>
 #include "core/check.h"

@@ -1,6 +1,6 @@
 #include "autograd/history.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
 #include "autograd/deferred_release.h"
 #include "autograd/region.h"

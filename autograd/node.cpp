@@ -1,6 +1,6 @@
 #include "autograd/node.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
 #include "autograd/accumulator.h"
 #include "autograd/deferred_release.h"

@@ -1,6 +1,6 @@
 #include "autograd/operator_node.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "ops/views/views.h"
 

@@ -1,7 +1,7 @@
 #include "autograd/region.h"
 
 #include <limpid/dispatch/call.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "autograd/widened.h"
 #include "core/check.h"
 #include "ops/views/views.h"

@@ -141,6 +141,15 @@ Spec view_copy_spec(const Call& call) {
   return {spec.sizes, spec.dtype};
 }
 
+ViewCopy view_copy_between(const Operator& op, const void* attributes, Spec source, Spec result) {
+  if (op.fits == nullptr || op.fits(attributes, source)) {
+    op.view(attributes, source);
+  } else {  // Only a view that keeps the row-major order of the bytes can fail to fit.
+    result = Spec(source.sizes, source.dtype);
+  }
+  return {std::move(source), std::move(result)};
+}
+
 Results apply_view(const Call& call) {
   Results results;
   if (call.form == Form::View) {

@@ -41,6 +41,12 @@ void require_inside_storage(const Call& call, const Spec& view);
   return view;
 }
 
+/// The copy of a view, as a copy between two geometries of the same sizes and dtype.
+struct ViewCopy {
+  Spec from, to;
+};
+ViewCopy view_copy_between(const Operator& op, const void* attributes, Spec source, Spec result);
+
 /// Makes the view, or changes the geometry of operand 0 in place.
 Results apply_view(const Call& call);
 

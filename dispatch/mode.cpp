@@ -16,6 +16,11 @@ namespace {
 // left for when there are none.
 void require_results(const Call& call, const Results& results) {
   if (call.writes()) return;
+  // A guard or a program is about to copy these to memory.
+  const auto is_meta = [](const Tensor& tensor) { return tensor.defined() && tensor.is_meta(); };
+  require(!call.on_values || std::ranges::none_of(results, is_meta) ||
+              thread_state.included.has(Key::Meta) || std::ranges::any_of(call.operands, is_meta),
+          "expected results with elements from a Mode, got a Meta tensor");
   Specs specs;
   if (results.empty() && !call.op->has(kView)) detail::infer(call, specs);
   const bool given = call.op->has(kView) ? results.size() == 1 : specs.empty();

@@ -1,6 +1,6 @@
 #include "functionalize/functional_storage.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "functionalize/log.h"
 #include "functionalize/scope.h"
 
@@ -53,7 +53,25 @@ const Tensor& FunctionalStorage::compute(ViewNode& node) {
 
 Tensor FunctionalStorage::initial_value(const Spec& spec) {
   const OnBackend backend(is_meta());
-  return is_adopted() ? scope_->outside().value(storage_, spec) : zeros(spec.sizes, spec.dtype);
+  if (!is_adopted()) return zeros(spec.sizes, spec.dtype);
+  if (Tensor given = scope_->outside().value(storage_, spec); given.defined()) return given;
+  Ref<Storage>& memory = adoption_->memory;
+  if (!memory || memory->size() != storage_.size()) {
+    const KeySet keys = is_meta() ? KeySet(Key::Meta) : KeySet();
+    memory = make_ref<Storage>(Storage::NoBytes(), storage_.size(), keys.bits());
+    memory->borrow_bytes_of(storage_);
+  }
+  return Tensor(make_ref<TensorImpl>(spec, memory));
+}
+
+// A mode may have kept a value, which must not be left pointing into a storage that is gone.
+void FunctionalStorage::Adoption::forget_memory() {
+  if (memory && memory->use_count() > 1) memory->share_bytes_of(*kept);
+  memory = nullptr;
+}
+
+bool FunctionalStorage::may_write(const Storage& memory) const {
+  return memory.has_bytes_to_itself() || (is_adopted() && &memory == adoption_->memory.get());
 }
 
 void FunctionalStorage::fold_one() {
@@ -63,9 +81,9 @@ void FunctionalStorage::fold_one() {
   trace("fold {} into its base {}", node.spec, root_->spec);
   if (!base_.defined() && !determines_base(node)) base_ = initial_value(root_->spec);
   // An update that was made within the base's memory changes nothing more, whoever else is reading.
-  const bool reuse = base_.defined() && (update.value.is_alias_of(base_)
-                                             ? base_.impl()->storage().has_bytes_to_itself()
-                                             : holds_alone(base_, 0));
+  const bool reuse =
+      base_.defined() && (update.value.is_alias_of(base_) ? may_write(base_.impl()->storage())
+                                                          : holds_alone(base_, 0));
   Tensor folded = fold_into(base_, node, update.value, reuse);
   if (!carries_old_base_) record(node);
   if (is_adopted()) adoption_->base_is_written = true;
@@ -101,8 +119,8 @@ void FunctionalStorage::drop_cached_values(const ViewNode* except) {
 // the tensors that they stand for do.
 bool FunctionalStorage::holds_alone(const Tensor& value, std::uint32_t other_handles) const {
   const Storage& memory = value.impl()->storage();
-  if (memory.data() == nullptr || !memory.has_bytes_to_itself()) return false;
-  std::uint32_t ours = 0;
+  if (memory.data() == nullptr || !may_write(memory)) return false;
+  std::uint32_t ours = memory.has_bytes_to_itself() ? 0 : 1;  // The adoption's.
   const auto count = [&](const Tensor& held) {
     ours += held.defined() && &held.impl()->storage() == &memory &&
             held.impl()->use_count() == 1 + (held.is_same(value) ? other_handles : 0);
@@ -129,7 +147,9 @@ bool FunctionalStorage::may_overwrite(ViewNode& node, const Tensor& value) {
 
 void FunctionalStorage::write(ViewNode& node, Tensor value) {
   trace("queue a write to {}, generation {}", node.spec, generation_ + 1);
-  if (is_adopted() && !node.claimed) {
+  // What a pointer can see is written at once.
+  const bool is_exposed = is_adopted() && storage_.exposure() != Access::None;
+  if (is_adopted() && !is_exposed && !node.claimed) {
     adoption_->claim.extend(Bytes::of(node.spec));
     node.claimed = true;
   }
@@ -146,6 +166,8 @@ void FunctionalStorage::write(ViewNode& node, Tensor value) {
   }
   drop_cached_values();
   ++generation_;
+  if (is_exposed) return_to_memory();
+  if (is_adopted()) ++adoption_->version;  // As the dispatcher is about to.
 }
 
 }  // namespace limpid::detail::functional

@@ -3,6 +3,9 @@
 //
 // The base holds the elements of the root, which is at first the tensor that the storage was made
 // or adopted for. A write drops every other cached value, so a value that is there is current.
+//
+// The base of a storage from outside begins as that storage's own memory, and stays there for as
+// long as each write can reuse it. So one token into a cache costs one token.
 #pragma once
 
 #include "core/layouts.h"
@@ -65,6 +68,11 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
   void require_fresh(const Spec& spec) const {
     if (adoption_ != nullptr) adoption_->claim.require_no_rival(spec);
   }
+  /// Starts anew from memory if that may have been written behind the scope's back, through a
+  /// pointer or by another thread.
+  void follow_memory() {
+    if (adoption_ != nullptr && adoption_->may_have_changed()) return_to_memory();
+  }
   /// Does all of a write to `spec` that could fail or void a chain.
   void prepare_write(const Spec& spec);
   /// Whether the node's `value`, on which the caller has one handle, may be overwritten with its
@@ -72,7 +80,7 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
   bool may_overwrite(ViewNode& node, const Tensor& value);
   void write(ViewNode& node, Tensor value);
 
-  // The epilogue's steps, in order (epilogue.cpp)
+  // The steps of the write-back, in order (write_back.cpp)
 
   /// Emits whatever the final contents need.
   void finish_values();
@@ -93,8 +101,21 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
   };
   struct Adoption : Pooled {
     explicit Adoption(Ref<Storage> storage) : kept(std::move(storage)), claim(*kept) {}
+    ~Adoption() { forget_memory(); }
+
+    bool may_have_changed() const {
+      return kept->data() != nullptr &&
+             (kept->exposure() != Access::None || kept->version() != version ||
+              (memory && (memory->data() != kept->data() || memory->size() != kept->size())));
+    }
+    void forget_memory();
     Ref<Storage> kept;
     Claim claim;
+    /// The same bytes on a storage of their own, so that the keys beneath see nothing of those
+    /// above.
+    Ref<Storage> memory;
+    /// What the version is if only this scope has written.
+    std::uint32_t version = kept->version();
     WrittenRegions regions;
     /// Whether `base_` holds writes, and so is more than a picture of the storage's memory.
     bool base_is_written = false;
@@ -116,6 +137,11 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
   void fold_one();
   void record(ViewNode& node);
   void drop_cached_values(const ViewNode* except = nullptr);
+  void return_to_memory();
+  /// Whether the value is the adopted storage's own elements at `spec`.
+  bool is_in_place(const Tensor& value, const Spec& spec) const;
+  /// Whether the bytes are the adopted storage's, or nobody else's.
+  bool may_write(const Storage& memory) const;
   bool holds_alone(const Tensor& value, std::uint32_t other_handles) const;
 
   Scope* scope_;

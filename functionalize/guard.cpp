@@ -1,7 +1,6 @@
 #include <limpid/functionalize/guard.h>
 
-#include "core/check.h"
-#include "core/log.h"
+#include "functionalize/end_guard.h"
 #include "functionalize/scope.h"
 
 #include <exception>
@@ -25,21 +24,7 @@ FunctionalizeGuard::FunctionalizeGuard(Remove remove)
       exceptions_(std::uncaught_exceptions()) {}
 
 FunctionalizeGuard::~FunctionalizeGuard() noexcept(false) {
-  if (std::uncaught_exceptions() == exceptions_) {
-    finish();
-    return;
-  }
-  const auto report = [](const char* what) {
-    logs::print(logs::Topic::Functionalize,
-                text("a guard failed to end while another exception was in flight: {}", what));
-  };
-  try {
-    finish();
-  } catch (const std::exception& error) {
-    report(error.what());
-  } catch (...) {
-    report("an exception of an unknown type");
-  }
+  detail::end_guard(exceptions_, [this] { finish(); });
 }
 
 void FunctionalizeGuard::finish() {

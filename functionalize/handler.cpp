@@ -1,11 +1,12 @@
 // The Functionalize key. Each call first passes eager's checks on the tensors above, and then goes
 // beneath in its fresh form, on their values. A view goes nowhere until it is read.
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/forms.h"
 #include "dispatch/handlers.h"
 #include "functionalize/scope.h"
+#include "kernels/loops/copy.h"
 
 namespace limpid::detail::functional {
 namespace {
@@ -19,7 +20,7 @@ Results values_of(Scope& scope, Operands operands) {
   return values;
 }
 
-// A mode could return anything, and the epilogue copies by these sizes.
+// A mode could return anything, and the write-back copies by these sizes.
 [[gnu::noinline]] void require_results(const Call& call, const Results& results,
                                        const Specs& specs) {
   require(results.size() == specs.size(), "expected {} results from a mode, got {}", specs.size(),
@@ -32,21 +33,39 @@ Results values_of(Scope& scope, Operands operands) {
   }
 }
 
+// A mode may answer with memory that changes later, such as an operand's or a buffer of its own.
+[[gnu::noinline]] void own_memory(Results& results, const Tensor& reused) {
+  for (Tensor& result : results) {
+    Storage& memory = result.impl()->storage();
+    if (result.is_meta() || result.is_same(reused)) continue;
+    await_recorded(memory, Access::Read);
+    if (memory.exposure() == Access::Write) result = kernels::duplicate(result, result.dtype());
+  }
+}
+
 Results call_without_self(Scope& scope, const Call& call, const Spec& result) {
   const Results others = values_of(scope, call.operands.subspan(1));
   const IncludeGuard device(call.operands[0].is_meta() ? KeySet(Key::Meta) : KeySet());
-  return {call.op->without_self(call.attributes, result, others)};
+  Results results{call.op->without_self(call.attributes, result, others)};
+  if (thread_state.mode == nullptr) return results;
+  require(results[0].is_meta() == thread_state.included.has(Key::Meta) ||
+              std::ranges::any_of(others, &Tensor::is_meta),
+          "expected results with elements from a Mode, got a Meta tensor");
+  own_memory(results, Tensor());
+  return results;
 }
 
 Results call_on_values(Scope& scope, const Call& call, FunctionalStorage* written) {
   const Results values = values_of(scope, call.operands);
   const bool reuse = written != nullptr && values[0].numel() > 0 &&
                      written->may_overwrite(Scope::node_of(call.operands[0], *written), values[0]);
-  return redispatch({.op = call.op,
-                     .attributes = call.attributes,
-                     .operands = values,
-                     .on_values = true,
-                     .reuse = reuse});
+  Results results = redispatch({.op = call.op,
+                                .attributes = call.attributes,
+                                .operands = values,
+                                .on_values = true,
+                                .reuse = reuse});
+  if (thread_state.mode != nullptr) own_memory(results, reuse ? values[0] : Tensor());
+  return results;
 }
 
 // The values of the results of the call's fresh form. `written` is the storage of operand 0 if the
@@ -172,8 +191,13 @@ Tensor resolve(const Tensor& tensor) {
   return tensor;
 }
 
+void settle(Storage& /*storage*/, Access /*access*/) {
+  if (thread_state.is_active(Key::Functionalize) && Scope::current() != nullptr)
+    Scope::current()->settle();
+}
+
 }  // namespace
 
-void install_handler() { set_handler(Key::Functionalize, {run, resolve}); }
+void install_handler() { set_handler(Key::Functionalize, {run, resolve, settle}); }
 
 }  // namespace limpid::detail::functional

@@ -1,7 +1,7 @@
 #include "functionalize/scope.h"
 
-#include <limpid/dispatch/functions.h>
-#include "core/layouts.h"
+#include <limpid/ops/functions.h>
+#include "dispatch/handlers.h"
 #include "functionalize/log.h"
 
 namespace limpid::detail::functional {
@@ -23,16 +23,13 @@ KeySet meta_key(const Storage& storage) {
   return KeySet(storage.keys.load() & KeySet(Key::Meta).bits());
 }
 
-void set(KeySet& keys, bool on) { keys = on ? keys | kKey : keys - kKey; }
+// The keys that a scope sets. Its calls go to the backend at once, even under `compile`.
+constexpr KeySet kSwitched = kKey | Key::Record;
+void restore(KeySet& keys, KeySet before) {
+  keys = (keys - kSwitched) | (before - (before - kSwitched));
+}
 
 }  // namespace
-
-// On a storage of its own, so that the keys beneath see nothing of the layers above.
-Tensor Outside::value(Storage& storage, const Spec& spec) {
-  auto proxy = make_ref<Storage>(Storage::NoBytes(), storage.size(), meta_key(storage).bits());
-  proxy->share_bytes_of(storage);
-  return Tensor(make_ref<TensorImpl>(spec, std::move(proxy)));
-}
 
 constinit thread_local Scope* Scope::current_ = nullptr;
 
@@ -52,18 +49,17 @@ Scope::~Scope() {
 
 void Scope::enter() {
   before_ = {std::exchange(current_, this), std::exchange(thread_state.scope, number_),
-             thread_state.included.has(Key::Functionalize),
-             thread_state.excluded.has(Key::Functionalize)};
-  set(thread_state.included, true);
-  set(thread_state.excluded, false);
+             thread_state.included, thread_state.excluded};
+  thread_state.included = (thread_state.included - kSwitched) | kKey;
+  thread_state.excluded = thread_state.excluded - kKey;
 }
 
 void Scope::leave() {
   if (!before_) return;
   current_ = before_->scope;
   thread_state.scope = before_->number;
-  set(thread_state.included, before_->included);
-  set(thread_state.excluded, before_->excluded);
+  restore(thread_state.included, before_->included);
+  restore(thread_state.excluded, before_->excluded);
   before_.reset();
 }
 
@@ -73,7 +69,6 @@ void Scope::unwrap_all() {
     wrapper->tensor->functional = nullptr;
   }
   while (FunctionalStorage* storage = made_.pop()) storage->orphan();
-  written_memory_.clear();
   latest_ = nullptr;
   adopted_.clear();
 }
@@ -103,7 +98,7 @@ void Scope::attach(const Tensor& tensor, FunctionalStorage& storage, Ref<ViewNod
 FunctionalStorage* Scope::find(const Storage& storage) const {
   if (storage.functional) return static_cast<FunctionalStorage*>(storage.functional.get());
   const auto found = adopted_.find(&storage);
-  return found == adopted_.end() ? nullptr : found->second.storage.get();
+  return found == adopted_.end() ? nullptr : found->second.get();
 }
 
 FunctionalStorage& Scope::storage_of(const Tensor& tensor) {
@@ -112,53 +107,28 @@ FunctionalStorage& Scope::storage_of(const Tensor& tensor) {
                       ? wrapper_of(tensor)->storage
                       : static_cast<FunctionalStorage*>(impl.storage().functional.get());
   if (storage != nullptr && storage->scope() != this) refuse_foreign(tensor);
-  if (storage != nullptr && !(has_foreign_memory_ && storage->is_adopted())) return *storage;
-  if (latest_ == nullptr || &latest_->storage->storage() != &impl.storage()) {
+  if (storage != nullptr) return *storage;
+
+  if (latest_ == nullptr || &latest_->storage() != &impl.storage()) {
     const auto found = adopted_.find(&impl.storage());
-    latest_ = found != adopted_.end() ? &found->second : &adopt(impl.shared_storage());
+    latest_ = found != adopted_.end() ? found->second.get() : &adopt(impl.shared_storage());
   }
-  Adopted& adopted = *latest_;
-  if (has_foreign_memory_ && adopted.compared < written_memory_.size()) require_own_memory(adopted);
-  return *adopted.storage;
+  return *latest_;
 }
 
-Scope::Adopted& Scope::adopt(const Ref<Storage>& storage) {
+FunctionalStorage& Scope::adopt(const Ref<Storage>& storage) {
   if (sweep_credit_ < 0) sweep();
   trace("adopt a storage of {} bytes", storage->size());
   sweep_credit_ -= weight(*storage);
-  has_foreign_memory_ |= storage->origin() != Storage::Origin::Own;
-  return adopted_.emplace(storage.get(), Adopted{make_ref<FunctionalStorage>(*this, storage)})
-      .first->second;
+  return *adopted_.emplace(storage.get(), make_ref<FunctionalStorage>(*this, storage))
+              .first->second;
 }
 
-void Scope::require_own_memory(Adopted& adopted) {
-  const Storage& own = adopted.storage->storage();
-
-  for (; adopted.compared < written_memory_.size(); ++adopted.compared) {
-    const Storage& other = *written_memory_[adopted.compared];
-    require(&other == &own || own.size() == 0 || !share_bytes(own, other),
-            "this tensor lies over the memory of another that was written under the "
-            "FunctionalizeGuard, but is not a view of it; wrap the memory once and take views of "
-            "that tensor");
-  }
-}
-
-// A write to someone else's memory must still be made when its last tensor is gone.
 void Scope::sweep() {
-  written_memory_.clear();
   latest_ = nullptr;
   sweep_credit_ = kFirstSweep;
-  for (auto entry = adopted_.begin(); entry != adopted_.end();) {
-    const Storage& storage = *entry->first;
-    const bool written = entry->second.storage->generation() > 0;
-    if (storage.use_count() == 1 && (!written || storage.origin() == Storage::Origin::Own)) {
-      entry = adopted_.erase(entry);
-      continue;
-    }
-    if (written && storage.data() != nullptr) written_memory_.push_back(&storage);
-    sweep_credit_ += weight(storage);
-    entry++->second.compared = 0;
-  }
+  std::erase_if(adopted_, [](const auto& entry) { return entry.first->use_count() == 1; });
+  for (const auto& entry : adopted_) sweep_credit_ += weight(*entry.first);
 }
 
 ViewNode& Scope::node_of(const Tensor& tensor, FunctionalStorage& storage) {
@@ -172,22 +142,18 @@ ViewNode& Scope::node_of(const Tensor& tensor, FunctionalStorage& storage) {
 Tensor Scope::value_of(const Tensor& tensor) {
   FunctionalStorage& storage = storage_of(tensor);
   if (tensor.numel() == 0) return empty(tensor.sizes(), tensor.options());
+  await_recorded(storage.storage(), Access::Read);
   storage.require_fresh(tensor.spec());
+  storage.follow_memory();
   return storage.value(node_of(tensor, storage));
 }
 
 FunctionalStorage& Scope::prepare_write(const Tensor& tensor) {
   FunctionalStorage& storage = storage_of(tensor);
   if (tensor.numel() == 0) return storage;
-  const Storage& memory = storage.storage();
-  if (storage.is_adopted()) {
-    require(
-        memory.origin() != Storage::Origin::Borrowed || memory.wrapped_in_scope != number_,
-        "cannot write to borrowed memory that was wrapped inside the FunctionalizeGuard, for it "
-        "may be gone when the guard ends; call from_blob before the guard, or give it a deleter");
-    storage.require_fresh(tensor.spec());
-    if (storage.generation() == 0 && memory.data() != nullptr) written_memory_.push_back(&memory);
-  }
+  await_recorded(storage.storage(), Access::Write);
+  storage.require_fresh(tensor.spec());
+  storage.follow_memory();
   const bool repeats = node_of(tensor, storage).repeats;
   storage.prepare_write(tensor.spec());
   if (repeats) attach(tensor, storage, storage.window(tensor.spec()));

@@ -13,8 +13,8 @@ namespace limpid::detail::functional {
 class Outside {
  public:
   virtual ~Outside() = default;
-  /// The storage's contents at `spec` before any write.
-  virtual Tensor value(Storage& storage, const Spec& spec);
+  /// The storage's contents at `spec` before any write. Undefined for its memory.
+  virtual Tensor value(Storage& /*storage*/, const Spec& /*spec*/) { return {}; }
   /// Whether a tensor with this geometry is to have a value of its own, rather than be a window.
   virtual bool offers(const Storage& /*storage*/, const Spec& /*spec*/) { return true; }
   /// The bytes that the base is to hold when it is widened to hold `needed`.
@@ -70,19 +70,12 @@ class Scope {
   FunctionalStorage& prepare_write(const Tensor& tensor);
 
   const List<FunctionalStorage>& made() const { return made_; }
-  /// The epilogue: brings all memory up to date, and leaves the scope empty. If a step fails, the
+  /// The write-back: brings all memory up to date, and leaves the scope empty. If a step fails, the
   /// others are still taken, and then the first failure is thrown.
   void settle();
 
  private:
-  struct Adopted {
-    Ref<FunctionalStorage> storage;
-    /// How many of `written_memory_` it is known not to share bytes with.
-    std::size_t compared = 0;
-  };
-
-  Adopted& adopt(const Ref<Storage>& storage);
-  void require_own_memory(Adopted& adopted);
+  FunctionalStorage& adopt(const Ref<Storage>& storage);
   void sweep();
   void unwrap_all();
 
@@ -92,20 +85,16 @@ class Scope {
   std::uint64_t number_;
   List<Wrapper> wrappers_;
   List<FunctionalStorage> made_;
-  std::unordered_map<const Storage*, Adopted> adopted_;
+  std::unordered_map<const Storage*, Ref<FunctionalStorage>> adopted_;
   /// The entry that was looked up last, or null.
-  Adopted* latest_ = nullptr;
-  /// The adopted storages that have been written. Others may lie over the same memory, but only if
-  /// one of the two did not come from our allocator.
-  std::vector<const Storage*> written_memory_;
-  bool has_foreign_memory_ = false;
+  FunctionalStorage* latest_ = nullptr;
   /// What may still be adopted before the table is searched for storages that only it holds.
   int64_t sweep_credit_;
 
   struct Before {
     Scope* scope;
     std::uint64_t number;
-    bool included, excluded;
+    KeySet included, excluded;
   };
   std::optional<Before> before_;
 };

@@ -20,6 +20,12 @@ Tensor beneath(const BoundOp& op, Operands values, Form form, bool reuse) {
 
 }  // namespace
 
+Ref<ViewNode> take_step(ViewNode& parent, const BoundOp& step) {
+  Spec spec = parent.spec;
+  step.op().view(step.attributes(), spec);
+  return make_ref<ViewNode>(spec, parent, step);
+}
+
 Tensor replay(const BoundOp& step, const Tensor& value) {
   // Nobody writes a value that another shares, so its copy may as well be a view.
   const bool reapply = thread_state.reapply_views;

@@ -37,6 +37,8 @@ struct ViewNode final : Counted, Listed<ViewNode> {
   bool claimed = false, recorded = false;
 };
 
+Ref<ViewNode> take_step(ViewNode& parent, const BoundOp& step);
+
 /// Takes a view of a value, or its copy if the thread does not reapply views.
 Tensor replay(const BoundOp& step, const Tensor& value);
 

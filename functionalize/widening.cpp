@@ -9,15 +9,6 @@
 #include "ops/views/views.h"
 
 namespace limpid::detail::functional {
-namespace {
-
-Ref<ViewNode> take(const Ref<ViewNode>& parent, const BoundOp& step) {
-  Spec spec = parent->spec;
-  step.op().view(step.attributes(), spec);
-  return make_ref<ViewNode>(spec, *parent, step);
-}
-
-}  // namespace
 
 ViewNode& FunctionalStorage::find_or_place(const Spec& spec) {
   if (root_ && same_elements(root_->spec, spec)) return *root_;
@@ -50,9 +41,10 @@ Ref<ViewNode> FunctionalStorage::chain_from_flat(const Spec& spec) const {
     const int64_t size = element_size(flat->spec.dtype), start = flat->spec.offset;
     if (element_size(spec.dtype) > size) {  // The whole need not be a whole number of those.
       const Bytes bytes = Bytes::of(spec);
-      flat = take(flat, ops::Slice{0, bytes.begin / size - start, bytes.end / size - start, 1});
+      flat =
+          take_step(*flat, ops::Slice{0, bytes.begin / size - start, bytes.end / size - start, 1});
     }
-    flat = take(flat, ops::ViewDType{spec.dtype});
+    flat = take_step(*flat, ops::ViewDType{spec.dtype});
   }
   if (same_elements(spec, flat->spec)) return flat;
   if (spec.is_contiguous() && spec.numel() == flat->spec.numel()) {

@@ -1,4 +1,4 @@
-// The end of a scope. No adopted memory changes until every final value is safe.
+// Brings memory up to date with what a scope holds. Every value is made safe before any is copied.
 #include "core/layouts.h"
 #include "dispatch/handlers.h"
 #include "functionalize/log.h"
@@ -34,22 +34,48 @@ void FunctionalStorage::take_bytes() {
   store(base_, root, storage_);
 }
 
+bool FunctionalStorage::is_in_place(const Tensor& value, const Spec& spec) const {
+  return value.impl()->storage().data() == storage_.data() && same_elements(value.spec(), spec);
+}
+
 void FunctionalStorage::leave_adopted_memory() {
-  const auto leave = [](Tensor& value) {
-    if (!value.impl()->storage().has_bytes_to_itself())
-      value = kernels::duplicate(value, value.dtype());
+  const auto leave = [&](Tensor& value, const Spec& spec) {
+    if (value.impl()->storage().has_bytes_to_itself() || is_in_place(value, spec)) return;
+    value = kernels::duplicate(value, value.dtype());
   };
   if (is_meta()) return;
-  if (adoption_->base_is_written) leave(base_);
-  for (Update& update : pending_) leave(update.value);
+  if (adoption_->base_is_written) leave(base_, root_->spec);
+  for (Update& update : pending_) leave(update.value, update.node->spec);
 }
 
 void FunctionalStorage::write_back() {
   if (is_meta()) return;
   trace("write back to a storage of {} bytes, {} updates directly", storage_.size(),
         pending_.size());
-  if (!adoption_->regions.empty()) adoption_->regions.copy(base_, root_->spec, storage_);
-  for (const Update& update : pending_) store(update.value, update.node->spec, storage_);
+  if (adoption_->base_is_written && !is_in_place(base_, root_->spec)) {
+    adoption_->regions.copy(base_, root_->spec, storage_);
+  }
+  for (const auto& [node, value] : pending_) {
+    if (!is_in_place(value, node->spec)) store(value, node->spec, storage_);
+  }
+}
+
+void FunctionalStorage::return_to_memory() {
+  const std::uint32_t version = storage_.version();
+  finish_values();
+  if (adoption_->base_is_written || !pending_.empty()) {
+    leave_adopted_memory();
+    write_back();
+  }
+  pending_.clear();
+  base_ = Tensor();
+  adoption_->base_is_written = false;
+  adoption_->version = version;
+  const Storage* memory = adoption_->memory.get();
+  if (memory != nullptr &&
+      (memory->data() != storage_.data() || memory->size() != storage_.size())) {
+    adoption_->forget_memory();
+  }
 }
 
 void Scope::settle() {
@@ -81,16 +107,14 @@ void Scope::settle() {
     }
   }
   for (auto& [memory, adopted] : adopted_) {
-    FunctionalStorage& storage = *adopted.storage;
-    const bool is_seen = memory->use_count() > 1 || memory->origin() != Storage::Origin::Own;
-    if (storage.generation() == 0 || !is_seen || !finish(storage) ||
+    FunctionalStorage& storage = *adopted;
+    if (storage.generation() == 0 || memory->use_count() == 1 || !finish(storage) ||
         !succeeds(storage, &FunctionalStorage::leave_adopted_memory)) {
       storage.orphan();
     }
   }
   for (auto& [memory, adopted] : adopted_) {
-    if (adopted.storage->scope() != nullptr)
-      succeeds(*adopted.storage, &FunctionalStorage::write_back);
+    if (adopted->scope() != nullptr) succeeds(*adopted, &FunctionalStorage::write_back);
   }
   unwrap_all();
   if (failure) std::rethrow_exception(failure);

@@ -117,11 +117,9 @@ Results run_view(const Call& call) {
   const bool fits = call.op->fits == nullptr || call.op->fits(call.attributes, source.spec());
   if (fits && call.reuse) return {detail::make_view(call)};
   const Tensor result = allocate(detail::view_copy_spec(call));
-  if (fits) {
-    copy(result, detail::make_view(call));
-  } else {  // Only a view that keeps the row-major order of the bytes can fail to fit.
-    copy(detail::restride(result, {source.sizes(), source.dtype()}), source);
-  }
+  const auto [from, to] =
+      detail::view_copy_between(*call.op, call.attributes, source.spec(), result.spec());
+  copy(detail::restride(result, to), detail::restride(source, from));
   return {result};
 }
 

@@ -1,5 +1,5 @@
 // Kernels of the operators that arrange elements by their positions.
-#include "ops/manipulation.h"
+#include <limpid/ops/manipulation.h>
 
 #include <limpid/kernels/kernel.h>
 #include "core/check.h"

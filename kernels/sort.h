@@ -1,7 +1,7 @@
 // The kernel behind `sort`, `argsort` and `topk`.
 #pragma once
 
-#include "ops/reductions/reductions.h"
+#include <limpid/ops/reductions.h>
 
 namespace limpid::kernels {
 

@@ -1,8 +1,8 @@
 // Further spellings that libtorch has for what other functions do.
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
 #include "core/check.h"
-#include "ops/pointwise/pointwise.h"
+#include <limpid/ops/pointwise.h>
 #include "ops/views/views.h"
 
 #include <algorithm>

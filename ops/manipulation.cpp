@@ -1,7 +1,7 @@
-#include "ops/manipulation.h"
+#include <limpid/ops/manipulation.h>
 
 #include <limpid/dispatch/call.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"

@@ -1,6 +1,6 @@
 // Tensor's ways to its elements, which must mind the keys that stand between it and its memory.
-#include <limpid/dispatch/functions.h>
 #include <limpid/dispatch/ops/literals.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/handlers.h"
 
@@ -41,13 +41,20 @@ void* Tensor::pointer(DType wanted, bool to_write) const {
   return blaming("data_ptr", [&] {
     require(wanted == dtype(), "expected a tensor of {}, got one of {}", wanted, dtype());
     const detail::ThreadState& state = detail::thread_state;
-    const bool held = KeySet(impl_->storage().keys.load()).has(Key::Functionalize) &&
-                      (impl_->is_wrapped() || !state.excluded.has(Key::Functionalize));
     if (is_meta() || state.is_active(Key::Capture)) detail::readable(*this);
-    require(
-        !held && !(to_write && state.is_active(Key::Functionalize)),
-        "a FunctionalizeGuard cannot follow a pointer to this tensor's memory; read it with item "
-        "or to_vector, or suspend the guard with NoFunctionalizeGuard");
+    detail::Storage& storage = impl_->storage();
+    const detail::Access access = to_write ? detail::Access::Write : detail::Access::Read;
+    const auto is_held = [&] {
+      return KeySet(storage.keys.load()).has(Key::Functionalize) &&
+             (impl_->is_wrapped() || !state.excluded.has(Key::Functionalize));
+    };
+    if (is_held()) detail::synchronize(Key::Functionalize, storage, access);
+    require(!is_held(),
+            "this tensor's elements are held by a FunctionalizeGuard of another thread, or whose "
+            "key is excluded; end that guard first, or suspend it with NoFunctionalizeGuard");
+    detail::await_recorded(storage, access);
+    // Guards and `compile` must reckon with the pointer from now on, unless it is a kernel's.
+    if (KeySet::from(Key::Mode) - state.excluded != KeySet()) storage.expose(access);
     return impl_->data();
   });
 }

@@ -2,7 +2,7 @@
 // float32 state, and rounded once: in float16, `eps` and most squared gradients are zero.
 #include <limpid/autograd/optim.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
 #include "autograd/history.h"
 #include "autograd/widened.h"

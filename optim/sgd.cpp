@@ -1,7 +1,7 @@
 // Stochastic gradient descent, with momentum.
 #include <limpid/autograd/optim.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "optim/options.h"
 
 namespace limpid::optim {

@@ -5,7 +5,7 @@
 
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 
 namespace limpid::autograd {
 namespace {

@@ -1,10 +1,10 @@
 // Derivatives of convolution and pooling. Each operator here is linear in each operand, or picks
 // elements, so the operators and their backward operators are each other's derivatives.
-#include "ops/nn/conv_pool.h"
+#include <limpid/ops/conv_pool.h>
 
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "autograd/widened.h"
 
 namespace limpid::autograd {

@@ -4,7 +4,7 @@
 #include "ops/indexing/indexing.h"
 
 #include <limpid/autograd/derivative.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "autograd/widened.h"
 #include "core/check.h"
 #include "ops/indexing/gathers.h"

@@ -1,8 +1,8 @@
 // Derivatives of the operators that arrange elements by their positions. None saves anything.
-#include "ops/manipulation.h"
+#include <limpid/ops/manipulation.h>
 
 #include <limpid/autograd/derivative.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 
 namespace limpid::autograd {
 namespace {

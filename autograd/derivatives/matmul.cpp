@@ -2,7 +2,7 @@
 #include "ops/matmul.h"
 
 #include <limpid/autograd/derivative.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "autograd/derivatives/scaled.h"
 
 namespace limpid::autograd {

@@ -2,7 +2,7 @@
 #include "ops/nn/norms.h"
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 
 namespace limpid::autograd {
 

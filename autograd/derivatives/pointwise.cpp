@@ -2,7 +2,7 @@
 #include <limpid/ops/pointwise.h>
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "autograd/derivatives/scaled.h"
 
 #include <numbers>

@@ -1,7 +1,7 @@
 // A gradient times a call's `alpha` or the like, which is mostly 1 and then costs nothing.
 #pragma once
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 
 namespace limpid::autograd {
 

@@ -1,11 +1,11 @@
 // The derivatives of views, scatters and copies. The handler itself sees to `as_strided`, whose
 // derivative depends on its operand's strides.
 #include <limpid/autograd/derivative.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "autograd/region.h"
-#include "ops/creation/copies.h"
+#include <limpid/ops/copies.h>
 #include "ops/creation/factories.h"
-#include "ops/views/scatters.h"
+#include <limpid/ops/scatters.h>
 
 namespace limpid::autograd {
 namespace {

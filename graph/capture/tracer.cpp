@@ -1,7 +1,7 @@
 #include "graph/capture/tracer.h"
 
 #include <limpid/autograd/engine.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include <limpid/dispatch/ops/generator.h>
 #include "autograd/history.h"
 #include "autograd/reachability.h"

@@ -6,7 +6,7 @@
 #include "graph/compiler/optimize.h"
 #include "graph/passes/storages.h"
 #include "graph/program/program.h"
-#include "ops/creation/copies.h"
+#include <limpid/ops/copies.h>
 
 namespace limpid::detail {
 namespace {

@@ -8,6 +8,8 @@ namespace {
 
 /// More streams than this defeat the prefetcher, and their tiles crowd the cache.
 constexpr std::size_t kMostLoads = 12;
+/// Each new member is compared with all before it, and past so many there is nothing left to gain.
+constexpr std::size_t kMostMembers = 64;
 
 // Of the result, then of each input.
 DType tile_dtype(const Elementwise& op, std::size_t k) {
@@ -33,7 +35,9 @@ bool Group::is_same(const Place& a, const Place& b) const {
 // tile must be just what memory would have held, unrounded float16 sums being no such thing.
 bool Group::admits(const Elementwise& op) const {
   if (empty()) return true;
-  if (op.result.spec.sizes != sizes_ || loads_ >= kMostLoads) return false;
+  if (op.result.spec.sizes != sizes_ || loads_ >= kMostLoads || members_.size() >= kMostMembers) {
+    return false;
+  }
   for (std::size_t k = 0; k < op.inputs.size(); ++k) {
     const Place& input = op.inputs[k];
     if (any_overlapping(input, [&](const Slot& slot) {
@@ -73,7 +77,7 @@ std::size_t Group::slot_for(const Place& place, DType dtype, bool writes) {
 
 void Group::add(const Elementwise& op) {
   sizes_ = op.result.spec.sizes;
-  Member member{op.plan};
+  Member member{op.plan, op.changing};
   for (std::size_t k = 0; k < op.inputs.size(); ++k) {
     member.inputs.push_back(slot_for(op.inputs[k], tile_dtype(op, 1 + k), false));
   }
@@ -106,8 +110,8 @@ FusedLoop Group::finish(detail::FunctionRef<bool(std::uint32_t)> is_needed) cons
       tile_of[member.result] = free.back();
       free.pop_back();
     }
-    TileProgram::Instruction instruction{member.plan, slots_[member.result].dtype,
-                                         tile_of[member.result]};
+    TileProgram::Instruction instruction{
+        member.plan, slots_[member.result].dtype, tile_of[member.result], {}, member.changing};
     for (std::size_t k = 0; const std::size_t input : member.inputs) {
       const std::uint32_t tile = instruction.inputs[k++] = tile_of[input];
       if (tile >= tiles.in_memory && slots_[input].last == instructions.size() &&

@@ -15,6 +15,8 @@ struct Elementwise {
   std::optional<kernels::PointwisePlan> plan;
   Place result;
   std::vector<Place> inputs;
+  /// The node that the plan is for, if its numbers change.
+  const ir::Node* changing = nullptr;
 };
 
 /// A group that is being gathered.
@@ -45,6 +47,7 @@ class Group {
   };
   struct Member {
     std::optional<kernels::PointwisePlan> plan;
+    const ir::Node* changing;
     std::size_t result;
     detail::SmallVector<std::size_t, 3> inputs;
   };

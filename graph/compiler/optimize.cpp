@@ -1,10 +1,10 @@
 #include "graph/compiler/optimize.h"
 
 #include <limpid/graph/passes.h>
+#include <limpid/ops/copies.h>
 #include "core/check.h"
 #include "dispatch/handlers.h"
 #include "graph/passes/storages.h"
-#include "ops/creation/copies.h"
 #include "ops/views/views.h"
 
 namespace limpid::detail {
@@ -16,7 +16,8 @@ void drop_copies(Graph& graph) {
   rewrite_subgraphs(graph, drop_copies);
   const ir::StorageSet returned = ir::storages_of(graph.outputs());
   for (ir::Node* node : graph.nodes()) {
-    if (node->form() != Form::Fresh || node->changing || ir::any_lies_in(node->results(), returned)) continue;
+    if (node->form() != Form::Fresh || node->changing || ir::any_lies_in(node->results(), returned))
+      continue;
     if (node->as<ops::Clone>() != nullptr) {
       graph.replace_uses(node->result(), node->operand(0));
       graph.erase(node);

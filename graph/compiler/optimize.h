@@ -1,7 +1,7 @@
 // The passes that make a pure graph ready for what runs it, as CompileOptions ask.
 #pragma once
 
-#include <limpid/graph/compile.h>
+#include <limpid/graph/compile_guard.h>
 #include "graph/compiler/reinplace.h"
 
 namespace limpid::detail {

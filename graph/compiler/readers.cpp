@@ -24,7 +24,7 @@ bool lies_within(const Value* target, const Spec& region, const Spec& outer) {
 }  // namespace
 
 std::optional<Spec> scattered_region(const Node& node) {
-  if (node.op().region == nullptr) return std::nullopt;
+  if (!has_fixed_region(node)) return std::nullopt;
   const BoundOp view = node.op().region(node.bound().attributes());
   Spec region = node.operand(0)->spec();
   view.op().view(view.attributes(), region);

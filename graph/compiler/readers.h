@@ -7,7 +7,12 @@
 
 namespace limpid::ir {
 
-/// For a scatter: the elements of operand 0 that its source replaces.
+/// Whether it is a scatter that replaces the same elements in every run.
+inline bool has_fixed_region(const Node& node) {
+  return node.op().region != nullptr && !node.changing;
+}
+
+/// For such a one: the elements of operand 0 that its source replaces.
 std::optional<Spec> scattered_region(const Node& node);
 
 class Readers {

@@ -3,6 +3,7 @@
 #include "graph/compiler/reinplace.h"
 
 #include <limpid/graph/passes.h>
+#include <limpid/ops/copies.h>
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/forms.h"
@@ -10,7 +11,6 @@
 #include "graph/ir/control_ops.h"
 #include "graph/passes/effects.h"
 #include "graph/passes/extract.h"
-#include "ops/creation/copies.h"
 #include "ops/views/views.h"
 
 namespace limpid {
@@ -81,7 +81,7 @@ class Reinplacer {
     readers_.add(graph_.inputs());
     // A node may bring later views forward, so the next is found only when it is done.
     for (Node* node = graph_.first(); node != nullptr;) {
-      if (node->op().region != nullptr && write_region(node)) {
+      if (has_fixed_region(*node) && write_region(node)) {
         graph_.erase(std::exchange(node, node->next()));
         graph_.update_meta();
         continue;
@@ -90,7 +90,7 @@ class Reinplacer {
         write_operands(node);
       } else if (node->op().has(kHigherOrder)) {
         write_state(node);
-      } else if (node->op().has(kUpdate | kPointwise) && node->op().region == nullptr) {
+      } else if (node->op().has(kUpdate | kPointwise) && !has_fixed_region(*node)) {
         write_first(node);
       }
       graph_.update_meta();
@@ -108,7 +108,7 @@ class Reinplacer {
     for (const Destination& each : destinations_)
       is_update_[graph_.outputs()[each.output]->id()] = true;
     for (const Node* node = graph_.last(); node != nullptr; node = node->previous()) {
-      if (node->op().region != nullptr) is_update_[node->operand(1)->id()] = true;
+      if (has_fixed_region(*node)) is_update_[node->operand(1)->id()] = true;
       const bool passes_on = node->op().writes_operands || node->as<ops::Cond>() != nullptr;
       for (const Value* result : node->results()) {
         if (!is_update_[result->id()]) continue;

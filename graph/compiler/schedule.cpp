@@ -1,10 +1,11 @@
 // Gives each value a place, and turns the nodes into steps.
 #include "graph/compiler/schedule.h"
 
+#include <limpid/ops/copies.h>
 #include "core/layouts.h"
+#include "dispatch/forms.h"
 #include "graph/compiler/executor/steps.h"
 #include "graph/passes/storages.h"
-#include "ops/creation/copies.h"
 
 namespace limpid::exec {
 namespace {
@@ -71,18 +72,16 @@ class Scheduler {
 
   // Nothing for a node that needs its kernel.
   std::optional<Elementwise> as_elementwise(const Node& node) const {
-    if (node.op().has(kView)) return copied_view(node);
+    if (node.op().has(kView))
+      return node.changing ? std::nullopt : std::optional(copied_view(node));
     if (node.as<ops::Clone>() != nullptr || node.as<ops::ToCopy>() != nullptr ||
         node.as<ops::Copy>() != nullptr) {
       return Elementwise{std::nullopt, place_of(node.result()), {place_of(node.operands().back())}};
     }
     if (!node.op().has(kPointwise)) return std::nullopt;
-    Results metas;
-    for (const Value* operand : node.operands())
-      metas.push_back(operand != nullptr ? operand->meta() : Tensor());
-    const std::optional<kernels::PointwisePlan> plan = kernels::plan_pointwise(node.call(metas));
+    const std::optional<kernels::PointwisePlan> plan = plan_for(node, node.bound().attributes());
     if (!plan || plan->divides_integers()) return std::nullopt;
-    Elementwise op{plan, place_of(node.result())};
+    Elementwise op{plan, place_of(node.result()), {}, node.changing ? &node : nullptr};
     for (const Value* operand : node.operands()) {
       if (plan->rounds(op.inputs.size(), operand->spec())) return std::nullopt;
       op.inputs.push_back(place_of(operand));
@@ -91,14 +90,10 @@ class Scheduler {
   }
 
   Elementwise copied_view(const Node& node) const {
-    Place from = place_of(node.operand(0)), to = place_of(node.result());
-    const void* attributes = node.bound().attributes();
-    if (node.op().fits == nullptr || node.op().fits(attributes, from.spec)) {
-      node.op().view(attributes, from.spec);
-    } else {  // Only a view that keeps the row-major order of the bytes can fail to fit.
-      to.spec = Spec(from.spec.sizes, from.spec.dtype);
-    }
-    return {std::nullopt, to, {from}};
+    const Place from = place_of(node.operand(0)), to = place_of(node.result());
+    const auto copy =
+        detail::view_copy_between(node.op(), node.bound().attributes(), from.spec, to.spec);
+    return {std::nullopt, {to.buffer, copy.to}, {{from.buffer, copy.from}}};
   }
 
   void add(const Node& node) {
@@ -111,6 +106,9 @@ class Scheduler {
       product_ = &node;
     } else if (const auto bodies = program_.bodies.find(&node); bodies != program_.bodies.end()) {
       add_control(node, bodies->second);
+    } else if (node.op().has(kView)) {
+      const Place to = place_of(node.result()), from = place_of(node.operand(0));
+      push(view_copy_step(node, to, from), &node, {to, from});
     } else {
       add_kernel(node);
     }
@@ -177,9 +175,7 @@ class Scheduler {
   void add_kernel(const Node& node) {
     ir::Values results = node.results();
     if (node.op().writes_operands) {
-      Results metas;
-      for (const Value* operand : node.operands())
-        metas.push_back(operand != nullptr ? operand->meta() : Tensor());
+      const Results metas = metas_of(node.operands());
       results = results.first(results.size() - node.call(metas).written().size());
     } else if (node.op().has(kUpdate) && !node.writes()) {
       add_copy(place_of(node.result()), place_of(node.operand(0)));

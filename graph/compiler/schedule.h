@@ -26,6 +26,7 @@ struct Schedule {
   std::vector<std::optional<Place>> outputs;
   /// Those of the control-flow steps.
   std::vector<Schedule> bodies;
+  /// The bodies' arenas lie in it too, after its own buffers.
   int64_t arena_bytes = 0;
 };
 
@@ -37,11 +38,21 @@ void plan_arena(Schedule& schedule);
 
 class Run {
  public:
-  explicit Run(const Schedule& schedule);
+  explicit Run(const Schedule& schedule, bool is_body = false);
 
   /// Says where an input's first element is, or an output buffer's.
   void point(std::size_t buffer, std::byte* first);
+  /// A small arena is kept. A large one comes from the allocator for each run, so that all programs
+  /// share that memory, and must be placed first.
+  bool has_own_arena() const { return static_cast<bool>(own_arena_); }
+  void place_arena(std::byte* start);
   void execute();
+
+  /// Those of the changing nodes, for this run.
+  const void* const* attributes = nullptr;
+  const void* attributes_of(const ir::Node& node) const {
+    return node.changing ? attributes[*node.changing] : node.bound().attributes();
+  }
 
   Bases bases() const { return bases_.data(); }
   Operands tensors(std::size_t first, std::size_t count) const {
@@ -51,7 +62,8 @@ class Run {
 
  private:
   const Schedule* schedule_;
-  detail::Ref<detail::Storage> arena_;
+  detail::Ref<detail::Storage> own_arena_;
+  std::byte* arena_ = nullptr;
   std::vector<std::byte*> bases_;
   /// For the buffers that tensors lie on. They borrow the memory.
   std::vector<detail::Ref<detail::Storage>> storages_;

@@ -1,6 +1,6 @@
 #include "graph/control_flow/body_tracer.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include <limpid/graph/passes.h>
 #include "autograd/history.h"
 #include "autograd/reachability.h"
@@ -8,7 +8,7 @@
 #include "graph/passes/effects.h"
 #include "graph/passes/extract.h"
 #include "graph/passes/optional_gradients.h"
-#include "ops/creation/copies.h"
+#include <limpid/ops/copies.h>
 
 #include <set>
 

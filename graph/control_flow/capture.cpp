@@ -1,7 +1,7 @@
 // Captures the bodies, calls one pure node, and writes back what they wrote.
 #include "graph/control_flow/capture.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/handlers.h"

@@ -1,7 +1,7 @@
 // Branches and loops as plain C++, wherever their predicates can be read.
 #include <limpid/graph/control_flow.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/handlers.h"
 #include "graph/control_flow/capture.h"

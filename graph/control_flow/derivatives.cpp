@@ -2,7 +2,7 @@
 // known which tangents there are. A pullback computes its body again from the body's inputs.
 #include "graph/control_flow/derivatives.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include <limpid/graph/passes.h>
 #include "autograd/history.h"
 #include "autograd/reachability.h"
@@ -12,7 +12,7 @@
 #include "graph/passes/effects.h"
 #include "graph/passes/optional_gradients.h"
 #include "graph/program/backward_node.h"
-#include "ops/pointwise/pointwise.h"
+#include <limpid/ops/pointwise.h>
 
 namespace limpid::detail {
 namespace {

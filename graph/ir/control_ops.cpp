@@ -1,7 +1,7 @@
 // The shape rules of the control-flow nodes, and kernels that interpret their subgraphs.
 #include "graph/ir/control_ops.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "dispatch/forms.h"

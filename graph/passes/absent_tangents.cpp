@@ -4,7 +4,7 @@
 #include "graph/passes/effects.h"
 #include "graph/passes/optional_gradients.h"
 #include "ops/creation/factories.h"
-#include "ops/pointwise/pointwise.h"
+#include <limpid/ops/pointwise.h>
 
 namespace limpid {
 

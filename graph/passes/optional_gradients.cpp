@@ -3,9 +3,9 @@
 #include <limpid/graph/passes.h>
 #include "graph/ir/control_ops.h"
 #include "graph/passes/effects.h"
-#include "ops/creation/copies.h"
+#include <limpid/ops/copies.h>
 #include "ops/creation/factories.h"
-#include "ops/pointwise/pointwise.h"
+#include <limpid/ops/pointwise.h>
 
 #include <algorithm>
 #include <unordered_map>

@@ -6,7 +6,7 @@
 #include "graph/passes/extract.h"
 #include "graph/passes/min_cut.h"
 #include "graph/passes/storages.h"
-#include "ops/creation/copies.h"
+#include <limpid/ops/copies.h>
 
 namespace limpid {
 

@@ -40,6 +40,13 @@ inline bool is_unused(const Node& node) {
                              [](const Value* result) { return result->uses().empty(); });
 }
 
+/// An absent value's is undefined.
+inline Results metas_of(Values values) {
+  Results metas;
+  for (const Value* value : values) metas.push_back(value != nullptr ? value->meta() : Tensor());
+  return metas;
+}
+
 inline int64_t bytes_of(const Value* value) { return value->meta().nbytes(); }
 
 }  // namespace limpid::ir

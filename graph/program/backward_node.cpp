@@ -1,6 +1,6 @@
 #include "graph/program/backward_node.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "autograd/history.h"
 #include "core/check.h"
 #include "graph/ir/control_ops.h"

@@ -2,7 +2,7 @@
 //
 // Elements move only by dispatched operators, so a call works under a guard or in another capture.
 // They run beneath Autograd and Track, whose work the plan has written down.
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "autograd/history.h"
 #include "core/check.h"
 #include "core/layouts.h"

@@ -1,5 +1,5 @@
 // Kernels of the operators that draw random numbers.
-#include "ops/creation/random.h"
+#include <limpid/ops/random.h>
 
 #include <limpid/kernels/kernel.h>
 #include "core/check.h"

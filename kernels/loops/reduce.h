@@ -7,7 +7,7 @@
 #pragma once
 
 #include "kernels/loops/row_loops.h"
-#include "ops/reductions/reductions.h"
+#include <limpid/ops/reductions.h>
 
 namespace limpid::kernels {
 

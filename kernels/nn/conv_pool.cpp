@@ -1,5 +1,5 @@
 // Kernels of convolution and pooling.
-#include "ops/nn/conv_pool.h"
+#include <limpid/ops/conv_pool.h>
 #include <limpid/kernels/kernel.h>
 #include "kernels/matmul/matrices.h"
 #include "kernels/nn/conv.h"

@@ -1,6 +1,6 @@
-#include "ops/creation/copies.h"
+#include <limpid/ops/copies.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/declare.h"

@@ -2,13 +2,13 @@
 // `manual_seed` follows the process's latest seed, from which it derives a stream of its own.
 #include <limpid/dispatch/ops/generator.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include <limpid/dispatch/ops/literals.h>
 #include "core/check.h"
 #include "core/mutex.h"
 #include "core/per_thread.h"
 #include "dispatch/forms.h"
-#include "ops/creation/random.h"
+#include <limpid/ops/random.h>
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
-#include "ops/creation/random.h"
+#include <limpid/ops/random.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "dispatch/forms.h"

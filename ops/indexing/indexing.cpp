@@ -1,7 +1,7 @@
 #include "ops/indexing/indexing.h"
 
 #include <limpid/dispatch/call.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/declare.h"

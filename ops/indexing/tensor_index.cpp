@@ -1,6 +1,6 @@
 #include <limpid/dispatch/ops/tensor_index.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/handlers.h"
 #include "ops/indexing/indexing.h"

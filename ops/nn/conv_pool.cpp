@@ -1,6 +1,6 @@
-#include "ops/nn/conv_pool.h"
+#include <limpid/ops/conv_pool.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 

@@ -1,10 +1,10 @@
 // The functions, methods and C++ operators through which pointwise operators are called.
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
 #include "ops/creation/factories.h"
-#include "ops/pointwise/pointwise.h"
+#include <limpid/ops/pointwise.h>
 
 #include <cmath>
 

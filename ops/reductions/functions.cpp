@@ -1,10 +1,10 @@
 // The functions and methods through which reductions are called, and the composites among them.
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
-#include "ops/creation/copies.h"
-#include "ops/reductions/reductions.h"
+#include <limpid/ops/copies.h>
+#include <limpid/ops/reductions.h>
 
 namespace limpid {
 

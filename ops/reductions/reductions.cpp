@@ -1,5 +1,5 @@
 // The shape rules of reductions.h.
-#include "ops/reductions/reductions.h"
+#include <limpid/ops/reductions.h>
 
 #include "core/check.h"
 #include "dispatch/declare.h"

@@ -1,6 +1,6 @@
 // Composites of the views: those that copy where the strides demand it, and those with several
 // results. Each result is a view by itself, so one that is never read costs a guard nothing.
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"

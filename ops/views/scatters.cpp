@@ -1,6 +1,6 @@
-#include "ops/views/scatters.h"
+#include <limpid/ops/scatters.h>
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"

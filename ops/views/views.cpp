@@ -1,7 +1,7 @@
 // The public functions of the views.
 #include "ops/views/views.h"
 
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 #include "dispatch/declare.h"
 #include "dispatch/handlers.h"
 

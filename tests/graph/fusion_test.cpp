@@ -1,5 +1,5 @@
 #include <kernels/every_level.h>
-#include "ops/pointwise/pointwise.h"
+#include <limpid/ops/pointwise.h>
 
 #include <random>
 

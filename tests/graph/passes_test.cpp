@@ -1,5 +1,5 @@
 #include <limpid/graph/control_flow.h>
-#include "ops/pointwise/pointwise.h"
+#include <limpid/ops/pointwise.h>
 #include "ops/views/views.h"
 
 #include <random>

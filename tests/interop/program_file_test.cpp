@@ -2,8 +2,8 @@
 #include <limpid/interop/safetensors.h>
 #include "graph/program/program.h"
 #include "interop/program/format.h"
-#include "ops/creation/copies.h"
-#include "ops/pointwise/pointwise.h"
+#include <limpid/ops/copies.h>
+#include <limpid/ops/pointwise.h>
 
 #include <support/matchers.h>
 #include <support/scratch_folder.h>

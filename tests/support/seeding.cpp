@@ -1,6 +1,6 @@
 // Seeds the generator before each test, so that a test draws the same numbers on every run.
 #include <gtest/gtest.h>
-#include <limpid/dispatch/functions.h>
+#include <limpid/ops/functions.h>
 
 namespace {
 

@@ -14,6 +14,8 @@ using Kind = Schedule::Buffer::Kind;
 
 namespace {
 
+constexpr int64_t kLargestOwnArena = 1 << 16;
+
 class FreeSpace {
  public:
   int64_t take(int64_t bytes) {
@@ -70,14 +72,13 @@ void plan_arena(Schedule& schedule) {
         space.give_back(buffer.offset, padded(buffer.bytes));
     }
   }
-  schedule.arena_bytes = space.end;
+  int64_t for_bodies = 0;  // One runs at a time.
+  for (const Schedule& body : schedule.bodies) for_bodies = std::max(for_bodies, body.arena_bytes);
+  schedule.arena_bytes = checked_sum(space.end, for_bodies);
 }
 
-Run::Run(const Schedule& schedule)
-    : schedule_(&schedule),
-      arena_(make_ref<Storage>(schedule.arena_bytes)),
-      bases_(schedule.buffers.size()),
-      storages_(schedule.buffers.size()) {
+Run::Run(const Schedule& schedule, bool is_body)
+    : schedule_(&schedule), bases_(schedule.buffers.size()), storages_(schedule.buffers.size()) {
   for (const std::optional<Place>& place : schedule.tensors) {
     Tensor& tensor = tensors_.emplace_back();
     if (!place) continue;
@@ -88,10 +89,23 @@ Run::Run(const Schedule& schedule)
   }
   for (std::size_t i = 0; i < schedule.buffers.size(); ++i) {
     const Schedule::Buffer& buffer = schedule.buffers[i];
-    if (buffer.kind == Kind::Arena) point(i, arena_->data() + buffer.offset);
     if (buffer.kind == Kind::Constant) point(i, buffer.constant.impl()->storage().data());
   }
-  for (const Schedule& body : schedule.bodies) bodies_.emplace_back(body);
+  for (const Schedule& body : schedule.bodies) bodies_.emplace_back(body, true);
+  if (is_body || schedule.arena_bytes > kLargestOwnArena) return;
+  own_arena_ = make_ref<Storage>(schedule.arena_bytes);
+  place_arena(own_arena_->data());
+}
+
+void Run::place_arena(std::byte* start) {
+  if (std::exchange(arena_, start) == start) return;
+  for (std::size_t i = 0; const Schedule::Buffer& buffer : schedule_->buffers) {
+    if (buffer.kind == Kind::Arena) point(i, start + buffer.offset);
+    ++i;
+  }
+  for (Run& body : bodies_) {
+    body.place_arena(start + (schedule_->arena_bytes - body.schedule_->arena_bytes));
+  }
 }
 
 void Run::point(std::size_t number, std::byte* first) {

@@ -1,7 +1,9 @@
 #include "graph/compiler/executor/executor.h"
 
 #include "core/check.h"
+#include "core/layouts.h"
 #include "dispatch/handlers.h"
+#include "graph/passes/storages.h"
 #include "kernels/loops/copy.h"
 
 namespace limpid::exec {
@@ -41,7 +43,10 @@ Executor::Executor(const Graph& pure, std::span<const ir::Destination> destinati
       schedule_(make_schedule(imperative_, options.fuse)) {
   constexpr std::size_t kMostIdle = 256;
   idle_.reserve(kMostIdle);
+  const ir::StorageSet written = ir::written_storages(graph());
   for (const ir::Value* input : graph().inputs()) {
+    accesses_.push_back(written.contains(storage_of(input)) ? detail::Access::Write
+                                                            : detail::Access::Read);
     if (!input->uses().empty()) used_inputs_.push_back(input->index());
   }
   for (std::uint32_t i = 0; i < schedule_.buffers.size(); ++i) {
@@ -49,21 +54,38 @@ Executor::Executor(const Graph& pure, std::span<const ir::Destination> destinati
   }
 }
 
-void Executor::run(std::byte* const* inputs, Made& made) const {
+void Executor::run(std::byte* const* inputs, Made& made, const void* const* attributes) const {
   const Lease run(*this);
   for (const std::uint32_t i : used_inputs_) run->point(i, inputs[i]);
   for (const std::uint32_t i : output_buffers_) {
     run->point(i, made.emplace_back(detail::make_ref<Storage>(schedule_.buffers[i].bytes))->data());
   }
-  const ExcludeGuard as_for_a_kernel(KeySet::from(Key::Mode));
+  std::optional<Storage> arena;
+  if (!run->has_own_arena()) run->place_arena(arena.emplace(schedule_.arena_bytes).data());
+  run->attributes = attributes;
+  const ExcludeGuard as_for_a_kernel(KeySet::from(Key::Mode) | Key::Record);
   run->execute();
+}
+
+Storage& Executor::made_storage(const Place& output, const Made& made) const {
+  return *made[std::ranges::lower_bound(output_buffers_, output.buffer) - output_buffers_.begin()];
+}
+
+const std::byte* Executor::address(const Place& output, std::byte* const* inputs,
+                                   const Made& made) const {
+  const Schedule::Buffer& buffer = schedule_.buffers[output.buffer];
+  const int64_t offset = byte_offset(output.spec);
+  if (buffer.kind == Kind::Input) return inputs[output.buffer] + (offset - buffer.offset);
+  return (buffer.kind == Kind::Output ? made_storage(output, made)
+                                      : buffer.constant.impl()->storage())
+             .data() +
+         offset;
 }
 
 Tensor Executor::made_output(std::size_t position, const Made& made) const {
   const Place& place = *schedule_.outputs[position];
-  const auto buffer = std::ranges::lower_bound(output_buffers_, place.buffer);
-  return Tensor(
-      detail::make_ref<detail::TensorImpl>(place.spec, made[buffer - output_buffers_.begin()]));
+  return Tensor(detail::make_ref<detail::TensorImpl>(
+      place.spec, detail::Ref<Storage>::share(&made_storage(place, made))));
 }
 
 void Executor::operator()(Operands inputs, Results& outputs) const {
@@ -77,10 +99,17 @@ void Executor::operator()(Operands inputs, Results& outputs) const {
     if (relaid.empty()) relaid.append(inputs);
     fits &= !expected.overlaps_itself();
   }
-  if (!fits || is_watched(keys)) {
+  // Under `compile` a program is run at once, for it is already what recording would make.
+  const detail::Setting<KeySet> at_once(detail::thread_state.included,
+                                        detail::thread_state.included - Key::Record);
+  if (!fits || is_watched(keys - Key::Record)) {
     for (Tensor& output : pure_.run({inputs.begin(), inputs.end()}))
       outputs.push_back(std::move(output));
     return;
+  }
+  for (const std::uint32_t i :
+       std::span(used_inputs_).first(keys.has(Key::Record) ? used_inputs_.size() : 0)) {
+    detail::await_recorded(inputs[i].impl()->storage(), accesses_[i]);
   }
   // A tangent may come in any layout.
   for (const std::uint32_t i :

@@ -1,7 +1,7 @@
 // Runs a pure graph as fast as the library can. Internal to the library.
 #pragma once
 
-#include <limpid/graph/compile.h>
+#include <limpid/graph/compile_guard.h>
 #include "graph/compiler/schedule.h"
 
 #include <atomic>
@@ -33,8 +33,12 @@ class Executor {
   /// The storages of the outputs that lie in no input and no constant.
   using Made = detail::SmallVector<detail::Ref<detail::Storage>, 8>;
   /// Takes the first element of each input that is used, which must be laid out as the graph's is.
-  void run(std::byte* const* inputs, Made& made) const;
+  /// `attributes` has those of the changing nodes.
+  void run(std::byte* const* inputs, Made& made, const void* const* attributes = nullptr) const;
+  /// Where an output's first element is after such a run.
+  const std::byte* address(const Place& output, std::byte* const* inputs, const Made& made) const;
   /// For an output that lies in one of those storages.
+  detail::Storage& made_storage(const Place& output, const Made& made) const;
   Tensor made_output(std::size_t position, const Made& made) const;
 
   const Explanation& explanation() const { return explanation_; }
@@ -50,6 +54,8 @@ class Executor {
   ir::Imperative imperative_;
   Schedule schedule_;
   std::vector<std::uint32_t> used_inputs_, output_buffers_;
+  /// For each input, what a run does to its storage.
+  std::vector<detail::Access> accesses_;
   /// Runs that no thread is using: one that takes no lock, and the rest.
   mutable std::atomic<Run*> spare_{nullptr};
   mutable std::mutex mutex_;

@@ -29,7 +29,7 @@ FusedLoop::FusedLoop(Dims sizes, std::vector<Place> places, std::vector<DType> t
   }
 }
 
-void FusedLoop::run(Bases bases) const {
+void FusedLoop::run(Bases bases, const TileProgram& program) const {
   if (written_ == 0) return;
   Scratch<void*, 32> memory(addresses_.size());
   const auto point = [&](int64_t element) {
@@ -40,12 +40,12 @@ void FusedLoop::run(Bases bases) const {
   if (loop_ != nullptr) {
     point(0);
     return loop_->run(
-        memory.data(), [this](void* const* tiles, int64_t count) { program_.run(tiles, count); },
+        memory.data(), [&](void* const* tiles, int64_t count) { program.run(tiles, count); },
         program_.work());
   }
   for (int64_t done = 0; done < count_; done += kTile) {
     point(done);
-    program_.run(memory.data(), std::min(kTile, count_ - done));
+    program.run(memory.data(), std::min(kTile, count_ - done));
   }
 }
 
@@ -67,7 +67,8 @@ bool FusedLoop::prepare_parts(const Place& product) {
   return true;
 }
 
-void FusedLoop::run_part(Bases bases, int64_t row, int64_t col, int64_t rows, int64_t cols) const {
+void FusedLoop::run_part(Bases bases, const TileProgram& program, int64_t row, int64_t col,
+                         int64_t rows, int64_t cols) const {
   Scratch<void*, 32> memory(addresses_.size());
   for (int64_t r = row; r < row + rows; ++r) {
     for (int64_t c = col; c < col + cols; c += kTile) {
@@ -75,7 +76,7 @@ void FusedLoop::run_part(Bases bases, int64_t row, int64_t col, int64_t rows, in
         memory[k++] = bases[address.buffer] +
                       (address.offset + (r * address.row_stride + c) * address.element_size);
       }
-      program_.run(memory.data(), std::min(kTile, col + cols - c));
+      program.run(memory.data(), std::min(kTile, col + cols - c));
     }
   }
 }

@@ -14,12 +14,15 @@ class FusedLoop {
   FusedLoop(Dims sizes, std::vector<Place> places, std::vector<DType> tile_dtypes,
             std::size_t written, TileProgram program);
 
-  void run(Bases bases) const;
+  const TileProgram& program() const { return program_; }
+  /// Takes that program, or the same with other numbers.
+  void run(Bases bases, const TileProgram& program) const;
 
   /// Whether `run_part` can serve, for a group that follows a product with this result.
   bool prepare_parts(const Place& product);
   /// Runs on part of the matrix that `prepare_parts` was given.
-  void run_part(Bases bases, int64_t row, int64_t col, int64_t rows, int64_t cols) const;
+  void run_part(Bases bases, const TileProgram& program, int64_t row, int64_t col, int64_t rows,
+                int64_t cols) const;
 
   const std::vector<Place>& places() const { return places_; }
   std::size_t written() const { return written_; }

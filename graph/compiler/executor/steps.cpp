@@ -3,6 +3,7 @@
 #include <limpid/kernels/kernel.h>
 #include "core/check.h"
 #include "core/layouts.h"
+#include "dispatch/forms.h"
 #include "graph/ir/control_ops.h"
 #include "kernels/loops/copy.h"
 #include "kernels/matmul/gemm.h"
@@ -43,9 +44,8 @@ Run& enter(Run& run, std::size_t body, std::span<const Place> places) {
 
 std::unique_ptr<Step> kernel_step(const ir::Node& node, std::size_t first, std::size_t results) {
   if (!kernels::has_kernel(node.op())) throw Error(node.name(), "there is no kernel for the CPU");
-  return step_of([&op = node.op(), attributes = node.bound().attributes(), first,
-                  operands = node.operands().size(), results](Run& run) {
-    kernels::run_kernel(op, attributes, run.tensors(first, operands),
+  return step_of([&node, first, operands = node.operands().size(), results](Run& run) {
+    kernels::run_kernel(node.op(), run.attributes_of(node), run.tensors(first, operands),
                         run.tensors(first + operands, results));
   });
 }
@@ -63,13 +63,26 @@ std::unique_ptr<Step> copy_step(const Place& to, const Place& from) {
   });
 }
 
+std::unique_ptr<Step> view_copy_step(const ir::Node& node, const Place& to, const Place& from) {
+  return step_of([&node, to, from](Run& run) {
+    const auto copy =
+        detail::view_copy_between(node.op(), run.attributes_of(node), from.spec, to.spec);
+    const Place source{from.buffer, copy.from}, target{to.buffer, copy.to};
+    kernels::strided_copy(address(run, target), layout_of(target), address(run, source),
+                          layout_of(source));
+  });
+}
+
 std::unique_ptr<Step> fused_step(FusedLoop loop) {
-  return step_of([loop = std::move(loop)](Run& run) { loop.run(run.bases()); });
+  return step_of([loop = std::move(loop)](Run& run) {
+    std::optional<TileProgram> changed;
+    loop.run(run.bases(), loop.program().with(run.attributes, changed));
+  });
 }
 
 bool is_plain_product(const ir::Node& node) {
   const bool adds = node.as<ops::Addmm>() != nullptr;
-  if ((!adds && node.as<ops::Matmul>() == nullptr) || node.writes()) return false;
+  if ((!adds && node.as<ops::Matmul>() == nullptr) || node.writes() || node.changing) return false;
   const auto is_matrix = [](const ir::Value* value) {
     return value->spec().rank() == 2 && value->meta().numel() > 0;
   };
@@ -88,8 +101,10 @@ std::unique_ptr<Step> product_step(const ir::Node& node, std::vector<Place> plac
       addmm != nullptr ? broadcast_strides(places[0].spec, places.back().spec.sizes) : Dims{0, 0};
   return step_of([=, places = std::move(places), follower = std::move(follower)](Run& run) {
     const Place &a = places.end()[-3], &b = places.end()[-2], &out = places.back();
+    std::optional<TileProgram> changed;
+    const TileProgram& program = follower.program().with(run.attributes, changed);
     const auto follow = [&](int64_t row, int64_t col, int64_t rows, int64_t cols) {
-      follower.run_part(run.bases(), row, col, rows, cols);
+      follower.run_part(run.bases(), program, row, col, rows, cols);
     };
     const kernels::Epilogue epilogue(follow);
     kernels::gemm(kernels::Product<float>{

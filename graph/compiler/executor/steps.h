@@ -11,6 +11,8 @@ std::unique_ptr<Step> kernel_step(const ir::Node& node, std::size_t first, std::
 
 std::unique_ptr<Step> copy_step(const Place& to, const Place& from);
 
+/// For the copy of a view whose attributes change.
+std::unique_ptr<Step> view_copy_step(const ir::Node& node, const Place& to, const Place& from);
 std::unique_ptr<Step> fused_step(FusedLoop loop);
 
 /// Whether `product_step` can compute the node.

@@ -1,5 +1,6 @@
 #include "graph/compiler/executor/tile_program.h"
 
+#include "graph/passes/storages.h"
 #include "kernels/loops/strided_loop.h"
 
 #include <cstring>
@@ -22,9 +23,21 @@ void copy_tile(void* result, const void* const* inputs, int64_t count, const Par
 
 }  // namespace
 
+std::optional<kernels::PointwisePlan> plan_for(const ir::Node& node, const void* attributes) {
+  const Results metas = ir::metas_of(node.operands());
+  Call call = node.call(metas);
+  call.attributes = attributes;
+  return kernels::plan_pointwise(call);
+}
+
 TileProgram::TileProgram(std::span<const Instruction> instructions, Tiles tiles) : tiles_(tiles) {
+  links_.reserve(instructions.size());
+  stages_.reserve(instructions.size());
+  if (std::ranges::any_of(instructions, &Instruction::changing)) {
+    changing_.assign(instructions.begin(), instructions.end());
+  }
   for (std::uint32_t i = 0; i < instructions.size(); ++i) {
-    const auto& [plan, dtype, result, inputs] = instructions[i];
+    const auto& [plan, dtype, result, inputs, changing] = instructions[i];
     Link& link = links_.emplace_back(Link{.result = result, .inputs = inputs});
     work_ += plan ? plan->loop->work : 1;
     if (!plan) {
@@ -67,6 +80,17 @@ TileProgram::TileProgram(std::span<const Instruction> instructions, Tiles tiles)
   for (int k = 1; is_bare_ && k < instructions[0].plan->loop->inputs; ++k) {
     is_bare_ = instructions[0].inputs[k] == instructions[0].inputs[k - 1] + 1;
   }
+}
+
+const TileProgram& TileProgram::replan(const void* const* attributes,
+                                       std::optional<TileProgram>& room) const {
+  std::vector<Instruction> instructions = changing_;
+  for (Instruction& each : instructions) {
+    if (const ir::Node* node = std::exchange(each.changing, nullptr)) {
+      each.plan = plan_for(*node, attributes[*node->changing]);
+    }
+  }
+  return room.emplace(instructions, tiles_);
 }
 
 bool TileProgram::can_link(const Instruction& instruction) const {

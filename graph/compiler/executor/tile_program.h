@@ -5,10 +5,14 @@
 // loop runs over the tile, which stays in the cache.
 #pragma once
 
+#include <limpid/graph/graph.h>
 #include "kernels/pointwise/chain.h"
 #include "kernels/pointwise/pointwise.h"
 
 namespace limpid::exec {
+
+/// For a pointwise node, with these attributes in place of its own.
+std::optional<kernels::PointwisePlan> plan_for(const ir::Node& node, const void* attributes);
 
 class TileProgram {
  public:
@@ -21,12 +25,19 @@ class TileProgram {
     DType dtype;
     std::uint32_t result;
     std::array<std::uint32_t, kernels::InnerLoop::kMaxInputs> inputs;
+    /// The node that the plan is for, if its numbers change.
+    const ir::Node* changing = nullptr;
   };
   struct Tiles {
     std::size_t written, in_memory, temporary;
   };
 
   TileProgram(std::span<const Instruction> instructions, Tiles tiles);
+
+  /// This program, or if any of its numbers change, one for a run's attributes, kept in `room`.
+  const TileProgram& with(const void* const* attributes, std::optional<TileProgram>& room) const {
+    return changing_.empty() ? *this : replan(attributes, room);
+  }
 
   /// `count` is at most `kernels::kTile`.
   void run(void* const* memory, int64_t count) const {
@@ -49,12 +60,15 @@ class TileProgram {
     std::uint32_t first_link, end_link;
   };
 
+  const TileProgram& replan(const void* const* attributes, std::optional<TileProgram>& room) const;
   bool can_link(const Instruction& instruction) const;
   void run_with_temporaries(void* const* memory, int64_t count) const;
   void run_on(void* const* tiles, int64_t count) const;
 
   const kernels::Chains* chains_ = &kernels::table<kernels::Chains>();
   Tiles tiles_;
+  /// All the instructions, if the numbers of any change.
+  std::vector<Instruction> changing_;
   std::vector<Stage> stages_;
   /// One for each instruction, whether or not it is in a chain.
   std::vector<kernels::Link> links_;

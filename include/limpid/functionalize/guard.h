@@ -5,7 +5,7 @@
 //     FunctionalizeGuard guard(Remove::MutationsAndViews);
 //     x.select(0, 1).add_(1);  // beneath: select_copy, add
 //     y = x * 2;               // beneath: select_scatter, mul
-//   }                          // x's memory is written here; y is an ordinary tensor
+//   }                          // x and y are ordinary tensors
 //
 // The program itself sees the values, strides, aliasing, gradients and refusals of eager mode.
 #pragma once
@@ -31,8 +31,8 @@ struct ReapplyViewsGuard : detail::Setting<bool> {
   explicit ReapplyViewsGuard(bool reapply) : Setting(detail::thread_state.reapply_views, reapply) {}
 };
 
-/// Functionalizes this thread's calls until it ends, and only then writes to the memory of tensors
-/// from outside. Inside another guard it joins that one, and changes only what is removed.
+/// Functionalizes this thread's calls until it ends, by when all their writes have reached
+/// memory. Inside another guard it joins that one, and changes only what is removed.
 class [[nodiscard]] FunctionalizeGuard {
  public:
   explicit FunctionalizeGuard(Remove remove = Remove::Mutations);

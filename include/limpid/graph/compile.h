@@ -1,49 +1,45 @@
 // Makes an imperative function faster, with the same results; see docs/compile.md.
 //
-//   auto step = compile([&](Tensor token) { cache.index_copy_(0, position, embed(token)); ... });
-//   step(token);  // captures, optimises and runs; later calls check their inputs and run
+//   auto step = compile([&](Tensor token) { cache[position++].copy_(embed(token)); ... });
+//   step(token);  // runs the C++, which records its operators, and then a program for those
 #pragma once
 
 #include <limpid/core/function_ref.h>
-#include <limpid/graph/explanation.h>
+#include <limpid/graph/capturable.h>
+#include <limpid/graph/compile_guard.h>
 #include <limpid/graph/export.h>
 
 #include <typeinfo>
 
 namespace limpid {
 
-/// Turns a pure graph, which outlives the result, into a function from its inputs to its outputs.
-/// That may not write to the inputs, and may keep what it returns. An unused input may be
-/// undefined, and an empty output slot takes an undefined tensor.
-using Backend =
-    std::function<std::function<std::vector<Tensor>(const std::vector<Tensor>&)>(const Graph&)>;
-
-struct CompileOptions {
-  /// Merges common subexpressions, folds constants and drops copies that change nothing.
-  bool simplify = true;
-  bool reinplace = true;
-  bool fuse = true;
-  Partitioner partitioner = min_cut;
-  /// How many programs are kept. The one that was used longest ago goes first.
-  std::size_t max_programs = 8;
-  /// Captures the function once for each kind of input, and runs its C++ no more. Only for one that
-  /// depends on nothing but its arguments and the elements of tensors.
-  bool frozen = false;
-  /// Runs the graphs in place of the built-in executor, which is what reinplaces and fuses.
-  Backend backend;
-  /// What the graphs that `backend` gets are free of.
-  Remove remove = Remove::Mutations;
-};
-
 namespace detail {
 
 template <class Function, class... Args>
 concept Takes = std::invocable<Function&, std::add_lvalue_reference_t<std::decay_t<const Args>>...>;
 
+/// Calls the function with the arguments, or if it wants variables, with copies of them.
+template <class Function, class... Args>
+auto call_with(Function& function, Args&&... arguments) {
+  if constexpr (std::invocable<Function&, Args...>) {
+    return std::invoke(function, std::forward<Args>(arguments)...);
+  } else {
+    std::tuple<std::decay_t<Args>...> copies(std::forward<Args>(arguments)...);
+    return std::apply(function, copies);
+  }
+}
+
+template <class Function, class Result, class... Args>
+concept Freezable =
+    (Capturable<std::decay_t<const Args>> && ...) &&
+    Takes<Function, Args...>&& std::same_as<Result, ResultOf<Function, const Args...>> &&
+    (std::is_void_v<Result> || Capturable<Result>);
+
 std::shared_ptr<const RunnableProgram> compile_program(const Program& program,
                                                        const CompileOptions& options);
 Explanation explain(const RunnableProgram& compiled);
 
+/// The programs of a frozen function.
 class ProgramCache {
  public:
   /// What goes with a program to make the function's result of its tensors.
@@ -70,27 +66,32 @@ template <class Function>
 class CompiledFunction {
  public:
   CompiledFunction(Function function, const CompileOptions& options)
-      : function_(std::make_shared<Function>(std::move(function))),
-        cache_(std::make_shared<detail::ProgramCache>(options)) {}
+      : function_(std::make_shared<Function>(std::move(function))) {
+    if (options.frozen) {
+      frozen_ = std::make_shared<detail::ProgramCache>(options);
+    } else {
+      recorded_.emplace(options);
+    }
+  }
 
   template <class... Args>
-  requires detail::Takes<Function, Args...>
-  auto operator()(const Args&... arguments) const -> detail::ResultOf<Function, const Args...> {
-    using Copies = std::tuple<std::decay_t<const Args>...>;
-    using Mould = detail::Mould<detail::ResultOf<Function, const Args...>>;
-    if (detail::thread_state.is_active(Key::Capture)) {  // It becomes part of the outer graph.
-      Copies copies(arguments...);
-      return std::apply(*function_, copies);
+  requires std::invocable<Function&, Args...> ||
+      detail::Takes<Function, std::remove_reference_t<Args>...>
+  auto operator()(Args&&... arguments) const {
+    using Result = decltype(detail::call_with(*function_, std::forward<Args>(arguments)...));
+    if (recorded_) {
+      const CompileGuard guard(*recorded_);
+      return detail::call_with(*function_, std::forward<Args>(arguments)...);
     }
-    const auto capture = [&](Operands tensors, detail::ProgramCache::AnyMould& kept) {
-      const auto mould = std::make_shared<Mould>();
-      kept = mould;
-      return mould->take(*function_, tensors, Copies(arguments...));
-    };
-    Results results;
-    const auto mould =
-        cache_->call(typeid(Copies), detail::leaves_of(arguments...), capture, results);
-    return static_cast<const Mould*>(mould.get())->fill(results);
+    if (detail::thread_state.is_active(Key::Capture)) {  // It becomes part of the outer graph.
+      return detail::call_with(*function_, std::forward<Args>(arguments)...);
+    }
+    if constexpr (detail::Freezable<Function, Result, std::remove_reference_t<Args>...>) {
+      return call_frozen(arguments...);
+    }
+    throw Error("compile",
+                "expected a frozen function to take and return tensors and plain values, or "
+                "containers and structs of them; let it close over anything else");
   }
   /// For `compiled({x, y})`.
   template <class T = Tensor>
@@ -99,14 +100,30 @@ class CompiledFunction {
     return (*this)(std::vector<T>(tensors));
   }
 
-  /// For the program of the latest call.
-  Explanation explain() const { return cache_->explain(); }
-  /// How many programs have been made.
-  std::size_t captures() const { return cache_->captures(); }
+  /// As those of CompileCache.
+  Explanation explain() const { return recorded_ ? recorded_->explain() : frozen_->explain(); }
+  std::size_t captures() const { return recorded_ ? recorded_->captures() : frozen_->captures(); }
 
  private:
+  template <class... Args>
+  auto call_frozen(const Args&... arguments) const -> detail::ResultOf<Function, const Args...> {
+    using Copies = std::tuple<std::decay_t<const Args>...>;
+    using Mould = detail::Mould<detail::ResultOf<Function, const Args...>>;
+    const auto capture = [&](Operands tensors, detail::ProgramCache::AnyMould& kept) {
+      const auto mould = std::make_shared<Mould>();
+      kept = mould;
+      return mould->take(*function_, tensors, Copies(arguments...));
+    };
+    Results results;
+    const auto mould =
+        frozen_->call(typeid(Copies), detail::leaves_of(arguments...), capture, results);
+    return static_cast<const Mould*>(mould.get())->fill(results);
+  }
+
   std::shared_ptr<Function> function_;
-  std::shared_ptr<detail::ProgramCache> cache_;
+  /// Just one of the two is set.
+  std::optional<CompileCache> recorded_;
+  std::shared_ptr<detail::ProgramCache> frozen_;
 };
 
 /// An exported program that runs as a compiled one. Like that, it refuses other inputs.
@@ -120,7 +137,7 @@ class CompiledProgram : public Program {
   Explanation explain() const { return detail::explain(*this->runnable_); }
 };
 
-/// Takes a function over tensors, containers of tensors and plain values, or an ExportedProgram.
+/// Takes any function, or an ExportedProgram.
 template <class Function>
 auto compile(Function function, const CompileOptions& options = {}) {
   if constexpr (std::derived_from<Function, ExportedProgram>) {

@@ -3,7 +3,7 @@
 // The usual float32 calls become ONNX's own operators. Any other gathers each window's elements by
 // tables of indexes, one for the rows and one for the columns, and then reduces or multiplies.
 #include "interop/onnx/translate.h"
-#include "ops/nn/conv_pool.h"
+#include <limpid/ops/conv_pool.h>
 
 #include <array>
 

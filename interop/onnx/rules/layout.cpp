@@ -2,7 +2,7 @@
 // inverses, copies, arrangements and factories.
 #include "core/check.h"
 #include "interop/onnx/translate.h"
-#include "ops/manipulation.h"
+#include <limpid/ops/manipulation.h>
 #include "ops/views/views.h"
 
 namespace limpid::to_onnx {

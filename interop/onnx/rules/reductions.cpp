@@ -1,5 +1,5 @@
 // The rules of the reductions, and of the operators that work along one dimension.
-#include "ops/reductions/reductions.h"
+#include <limpid/ops/reductions.h>
 #include "interop/onnx/translate.h"
 
 namespace limpid::to_onnx {

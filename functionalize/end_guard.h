@@ -1,0 +1,29 @@
+// What the destructor of a guard does whose ending can fail.
+#pragma once
+
+#include "core/check.h"
+#include "core/log.h"
+
+#include <exception>
+
+namespace limpid::detail {
+
+/// Calls `finish`. If more exceptions are in flight than the `exceptions` that the guard began
+/// with, a second cannot be thrown, and is printed instead.
+template <class Finish>
+void end_guard(int exceptions, const Finish& finish) {
+  if (std::uncaught_exceptions() == exceptions) return finish();
+  const auto report = [](const char* what) {
+    logs::print(logs::Topic::Functionalize,
+                text("a guard failed to end while another exception was in flight: {}", what));
+  };
+  try {
+    finish();
+  } catch (const std::exception& error) {
+    report(error.what());
+  } catch (...) {
+    report("an exception of an unknown type");
+  }
+}
+
+}  // namespace limpid::detail

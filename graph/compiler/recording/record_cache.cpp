@@ -1,0 +1,144 @@
+#include "graph/compiler/recording/record_cache.h"
+
+#include "core/check.h"
+#include "core/log.h"
+
+#include <algorithm>
+
+namespace limpid::recording {
+namespace {
+
+/// After so many calls in a row that were mostly interpreted, one in `kProbe` is recorded.
+constexpr std::uint64_t kPatience = 16, kProbe = 8;
+constexpr std::size_t kMostSeen = 4096, kMostRecordsCounted = 64;
+/// A program is revised this often for the numbers that were seen to change, and then once for all.
+constexpr int kExactRevisions = 3, kMostRevisions = 6;
+
+void log(std::string_view what, const Record& record) {
+  if (!logs::enabled(logs::Topic::Recompiles)) return;
+  logs::print(logs::Topic::Recompiles, text("{} calls from {} to {}: {}", record.entries.size(),
+                                            record.entries.front().op.op().schema.name,
+                                            record.entries.back().op.op().schema.name, what));
+}
+
+}  // namespace
+
+std::optional<Tally> RecordCache::begin_call() {
+  const std::uint64_t call = ++calls_;
+  if (misses_in_a_row_ > kPatience && call % kProbe != 0) return std::nullopt;
+  return Tally{call};
+}
+
+void RecordCache::end_call(const Tally& tally) {
+  if (tally.programs_made > 0) ++captures_;
+  if (tally.interpreted > tally.compiled) {
+    ++misses_in_a_row_;
+  } else if (misses_in_a_row_ > 0) {
+    misses_in_a_row_ = 0;
+  }
+}
+
+// Takes the program out of the cache if one with more numbers changing is to replace it.
+std::optional<RecordCache::Order> RecordCache::revise(const Record& record,
+                                                      Programs::iterator kept) {
+  const int revisions = kept->second.revisions + 1;
+  if (options_.backend || revisions > kMostRevisions) return std::nullopt;
+  std::optional<Changes> changes = kept->second.program->changes_for(record);
+  if (!changes) return std::nullopt;
+  // A place that moves is copied. Where most do, as in a loop over rows, that is no gain.
+  const std::size_t moving = std::ranges::count(changes->offsets, true);
+  if (moving > 16 && moving > record.entries.size() / 2) return std::nullopt;
+  for (std::size_t i = 0; revisions > kExactRevisions && i < record.entries.size(); ++i) {
+    const BoundOp& op = record.entries[i].op;
+    if (!op.op().encode(op.attributes()).empty()) changes->attributes[i] = true;
+  }
+  programs_.erase(kept);
+  return Order{std::move(*changes), revisions};
+}
+
+// Makes room for the record's program, or notes the record for next time.
+bool RecordCache::admit(const Record& record, bool has_relatives, const Tally& tally) {
+  std::size_t key = record.hash;
+  for (std::size_t i = 0; has_relatives && i < record.places.size(); ++i) {
+    key = key * 1000003 + record.places[i].offset;
+  }
+  if (seen_.size() >= kMostSeen) seen_.clear();
+  const std::uint64_t before = std::exchange(seen_[key], clock_);
+  const bool is_first = tally.call == 1 && tally.programs_made < kMostRecordsCounted;
+  if (before == 0 && !is_first && !options_.backend) return false;
+  if (programs_.size() / most_records_ < options_.max_programs) return true;
+  // If even the oldest has been used since this record last came, they take turns, and to swap them
+  // would make a program on every call.
+  const auto oldest =
+      std::ranges::min_element(programs_, {}, [](const auto& each) { return each.second.used; });
+  if (oldest->second.used > before && !options_.backend) return false;
+  programs_.erase(oldest);
+  return true;
+}
+
+std::shared_ptr<const RecordedProgram> RecordCache::program_for(const Record& record,
+                                                                Tally& tally) {
+  const auto counted = [&](std::shared_ptr<const RecordedProgram> program) {
+    if (program != nullptr && !program->can_run()) program = nullptr;
+    (program != nullptr ? tally.compiled : tally.interpreted) += record.entries.size();
+    return program;
+  };
+  std::unique_lock lock(mutex_);
+  ++clock_;
+  most_records_ = std::max(most_records_, std::min(++tally.records, kMostRecordsCounted));
+  const auto [first, end] = programs_.equal_range(record.hash);
+  for (auto each = first; each != end; ++each) {
+    Kept& kept = each->second;
+    if (!kept.program->has_structure_of(record) || !kept.program->holds_for(record)) continue;
+    kept.used = clock_;
+    kept.call = tally.call;
+    return counted(kept.program);
+  }
+
+  const bool has_relatives = first != end;
+  std::optional<Order> order;
+  for (auto each = first; each != end; ++each) {
+    if (each->second.program->has_structure_of(record) && (order = revise(record, each))) break;
+  }
+  if (!order && !admit(record, has_relatives, tally)) {
+    log("new, so run eagerly", record);
+    return counted(nullptr);
+  }
+  log(order ? "compiled again, with the numbers that changed as inputs" : "compiled", record);
+  if (!order) {
+    order =
+        Order{{std::vector<bool>(record.entries.size()), std::vector<bool>(record.places.size())}};
+  }
+
+  lock.unlock();
+  std::shared_ptr<const RecordedProgram> program;
+  try {
+    program = std::make_shared<RecordedProgram>(record, std::move(order->changes), options_);
+  } catch (const Error& error) {
+    if (options_.backend) throw;
+    log(text("run eagerly, for want of a program: {}", error.what()), record);
+    return counted(nullptr);
+  }
+  lock.lock();
+  programs_.emplace(record.hash, Kept{program, clock_, tally.call, order->revisions});
+  ++tally.programs_made;
+  return counted(std::move(program));
+}
+
+Explanation RecordCache::explain() const {
+  if (calls_ == 0)
+    throw Error("explain", "expected a function that has been called; call it first");
+  const std::lock_guard lock(mutex_);
+  std::vector<const Kept*> latest;
+  for (const auto& [hash, kept] : programs_) {
+    if (kept.call == calls_) latest.push_back(&kept);
+  }
+  std::ranges::sort(latest, {}, &Kept::used);
+  Explanation all;
+  for (const Kept* kept : latest) {
+    std::ranges::copy(kept->program->explanation().copies, std::back_inserter(all.copies));
+  }
+  return all;
+}
+
+}  // namespace limpid::recording

@@ -1,0 +1,67 @@
+// The programs of one compiled function, and the choice of which records get one.
+//
+// Making a program costs as much as many calls, so a record gets one only when it comes a second
+// time, or in the function's first call. Until then it is interpreted, which is eager mode.
+#pragma once
+
+#include "graph/compiler/recording/recorded_program.h"
+
+#include <mutex>
+
+namespace limpid::recording {
+
+/// One call of the function, which may run several records.
+struct Tally {
+  std::uint64_t call = 0;
+  std::size_t records = 0, programs_made = 0;
+  /// How many entries were run by a program, and how many were not.
+  std::size_t compiled = 0, interpreted = 0;
+};
+
+class RecordCache {
+ public:
+  explicit RecordCache(CompileOptions options) : options_(std::move(options)) {}
+
+  const CompileOptions& options() const { return options_; }
+
+  /// Nothing if the call had better run eagerly: the function's records do not recur, as when its
+  /// sizes keep growing, so only a call now and then is recorded to see whether that has changed.
+  std::optional<Tally> begin_call();
+  void end_call(const Tally& tally);
+
+  /// Null if the record is to be interpreted. Throws only if a backend does.
+  std::shared_ptr<const RecordedProgram> program_for(const Record& record, Tally& tally);
+
+  Explanation explain() const;
+  std::size_t captures() const { return captures_; }
+
+ private:
+  struct Kept {
+    std::shared_ptr<const RecordedProgram> program;
+    /// When it was last used, by `clock_` and by the call's number.
+    std::uint64_t used, call;
+    /// How often it has been made anew with more of its numbers changing.
+    int revisions;
+  };
+  using Programs = std::unordered_multimap<std::size_t, Kept>;
+  struct Order {
+    Changes changes;
+    int revisions = 0;
+  };
+
+  std::optional<Order> revise(const Record& record, Programs::iterator kept);
+  bool admit(const Record& record, bool has_relatives, const Tally& tally);
+
+  const CompileOptions options_;
+  std::atomic<std::uint64_t> calls_{0}, misses_in_a_row_{0};
+  std::atomic<std::size_t> captures_{0};
+
+  mutable std::mutex mutex_;
+  Programs programs_;
+  /// When each record that has no program came last.
+  std::unordered_map<std::size_t, std::uint64_t> seen_;
+  std::uint64_t clock_ = 0;
+  std::size_t most_records_ = 1;
+};
+
+}  // namespace limpid::recording
