@@ -124,6 +124,8 @@ foreach(program run_cases check_refusals)
   add_executable(${program} conformance/${program}.cpp)
   target_link_libraries(${program} PRIVATE conformance)
 endforeach()
+add_executable(run_pt2 conformance/run_pt2.cpp)
+target_link_libraries(run_pt2 PRIVATE limpid::limpid)
 
 # A script among the tests, selected with `ctest -L label`.
 find_package(Python3 3.10 REQUIRED)

@@ -14,13 +14,14 @@ struct Walker {
   using Json = nlohmann::json;
 
   bool null() { return meet(JsonValue::Null); }
-  bool boolean(bool /*value*/) { return meet(JsonValue::Other); }
-  bool number_integer(int64_t /*negative*/) { return meet(JsonValue::Other); }
+  bool boolean(bool value) { return meet(JsonValue::Other, {}, value); }
+  bool number_integer(int64_t negative) { return meet(JsonValue::Other, {}, negative); }
   bool number_unsigned(std::uint64_t number) {
-    return number > INT64_MAX ? meet(JsonValue::Other) : meet(JsonValue::Count, {}, number);
+    return number > INT64_MAX ? meet(JsonValue::Other, {}, static_cast<double>(number))
+                              : meet(JsonValue::Count, {}, number);
   }
-  bool number_float(double /*number*/, const std::string& /*text*/) {
-    return meet(JsonValue::Other);
+  bool number_float(double number, const std::string& /*text*/) {
+    return meet(JsonValue::Other, {}, number);
   }
   bool string(const std::string& text) { return meet(JsonValue::String, text); }
   bool binary(const Json::binary_t& /*bytes*/) { return meet(JsonValue::Other); }
@@ -38,8 +39,8 @@ struct Walker {
     fail("expected JSON: {}", excerpt(message.substr(message.find(' ') + 1)));
   }
 
-  bool meet(JsonValue::Kind kind, std::string_view text = {}, int64_t count = 0) const {
-    visit({path, kind, text, count});
+  bool meet(JsonValue::Kind kind, std::string_view text = {}, const Scalar& number = 0) const {
+    visit({path, kind, text, kind == JsonValue::Count ? number.to<int64_t>() : 0, number});
     return true;
   }
   bool enter(JsonValue::Kind kind) {

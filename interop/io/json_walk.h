@@ -5,6 +5,7 @@
 #pragma once
 
 #include <limpid/core/function_ref.h>
+#include <limpid/core/scalar.h>
 
 #include <cstdint>
 #include <span>
@@ -24,6 +25,8 @@ struct JsonValue {
   Kind kind;
   std::string_view text;
   std::int64_t count;
+  /// The value of any number or bool.
+  Scalar number;
 };
 
 /// Visits each value in order, a container before its contents. Throws Error if `json` is not JSON.

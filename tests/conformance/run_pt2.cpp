@@ -1,0 +1,70 @@
+// run_pt2 [--mode MODE] MODEL.pt2 IN0 OUT0 IN1 OUT1 ...
+//
+// Loads the program once and calls it on each input file in turn. Inputs and results are
+// safetensors files, with the keys "0", "1" and so on.
+#include <limpid/graph/compile.h>
+#include <limpid/interop/program_file.h>
+#include <limpid/interop/pt2.h>
+#include <limpid/interop/safetensors.h>
+#include <limpid/limpid.h>
+
+#include <iostream>
+
+namespace {
+
+using namespace limpid;
+using std::filesystem::path;
+using Tensors = std::vector<Tensor>;
+using Function = std::function<Tensors(const Tensors&)>;
+
+// An export is for one set of sizes, so each call makes its own, and hands the state back.
+Tensors call_saved(const Pt2Program& model, const Tensors& inputs, const path& file) {
+  save_program(file, export_program(model, inputs, {.buffers = model.state()}));
+  const ExportedProgram loaded = load_program(file);
+  std::filesystem::remove(file);
+  const Tensors results = loaded(inputs);
+  const NamedTensors before = model.state();
+  for (const auto& [name, tensor] : loaded.state()) {
+    if (before.contains(name) && !tensor.spec().overlaps_itself()) before.at(name).copy_(tensor);
+  }
+  return results;
+}
+
+Function in_mode(const std::string& mode, const Pt2Program& model, const path& scratch) {
+  if (mode == "eager") return model;
+  if (mode == "mutations_and_views") return functionalize(model, Remove::MutationsAndViews);
+  if (mode == "compiled") return compile(model);
+  if (mode == "saved")
+    return [=](const Tensors& inputs) { return call_saved(model, inputs, scratch); };
+  throw std::invalid_argument("expected eager, mutations_and_views, compiled or saved, got " +
+                              mode);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  std::vector<std::string> words(argv + 1, argv + argc);
+  std::string mode = "eager";
+  if (words.size() >= 2 && words[0] == "--mode") {
+    mode = words[1];
+    words.erase(words.begin(), words.begin() + 2);
+  }
+  if (words.size() < 3 || words.size() % 2 == 0) {
+    throw std::invalid_argument("usage: run_pt2 [--mode MODE] MODEL.pt2 IN0 OUT0 IN1 OUT1 ...");
+  }
+  const NoGradGuard inference;
+  const Function function = in_mode(mode, load_pt2(words[0]), words[2] + ".limpid");
+  for (std::size_t i = 1; i < words.size(); i += 2) {
+    const Safetensors file = load_safetensors(words[i]);
+    Tensors inputs;
+    while (inputs.size() < file.tensors.size())
+      inputs.push_back(file.at(std::to_string(inputs.size())));
+    NamedTensors results;
+    for (const Tensor& result : function(inputs))
+      results.emplace(std::to_string(results.size()), result);
+    save_safetensors(words[i + 1], results);
+  }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return EXIT_FAILURE;
+}
