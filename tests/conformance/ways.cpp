@@ -96,13 +96,27 @@ Outcome run_exported(const Case& test, const Tensors& inputs) {
   return {programs[0](inputs), names};
 }
 
-Outcome run_compiled(const Case& test, const Tensors& inputs) {
-  const auto compiled = compile(single_use(test));
+Outcome run_frozen(const Case& test, const Tensors& inputs) {
+  const auto frozen = compile(single_use(test), {.frozen = true});
   try {
-    compiled(test.make_other_inputs().windows);
+    frozen(test.make_other_inputs().windows);
   } catch (const Error&) {
-    if (compiled.captures() == 0) throw;  // Else it was the other data that was refused.
+    if (frozen.captures() == 0) throw;  // Else it was the other data that was refused.
   }
+  return {frozen(inputs)};
+}
+
+// By the third call every record has its program. The generator goes back to where it was.
+Outcome run_compiled(const Case& test, const Tensors& inputs) {
+  const auto compiled = compile(test.program());
+  const Tensor state = generator_state().clone();
+  for (int call = 0; call < 2; ++call) {
+    try {
+      compiled(test.make_other_inputs().windows);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the other data may be refused.
+    }
+  }
+  generator_state().copy_(state);
   return {compiled(inputs)};
 }
 
@@ -111,6 +125,7 @@ const std::pair<std::string_view, Way> kWays[]{
     {"mutations", run_functionalized<Remove::Mutations>},
     {"mutations_and_views", run_functionalized<Remove::MutationsAndViews>},
     {"exported", run_exported},
+    {"frozen", run_frozen},
     {"compiled", run_compiled},
 };
 

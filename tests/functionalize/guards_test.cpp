@@ -1,32 +1,10 @@
-// Where a scope begins and ends, and what it lets a program do to memory meanwhile.
+// Where a scope begins and ends, and what other threads may do meanwhile.
 #include <support/matchers.h>
 
 #include <thread>
 
 namespace limpid::test {
 namespace {
-
-TEST(Guard, WritesOutsideMemoryOnlyWhenItEnds) {
-  float memory[]{1, 2, 3};
-  const Tensor x = from_blob(memory, 3);
-  FunctionalizeGuard guard;
-  EXPECT_THAT(x.mul_(2), HasValues({2, 4, 6}));
-  EXPECT_THAT(memory, ElementsAre(1, 2, 3));
-  guard.finish();
-  EXPECT_THAT(memory, ElementsAre(2, 4, 6));
-}
-
-TEST(Guard, WritesOnlyTheRegionsThatWereWritten) {
-  float memory[]{0, 0, 0, 0};
-  const Tensor x = from_blob(memory, 4);
-  {
-    const FunctionalizeGuard guard;
-    x.slice(0, 0, 4, 2).add_(1);
-    EXPECT_THAT(x.sum(), HasValues({2}));
-    memory[1] = 7;
-  }
-  EXPECT_THAT(memory, ElementsAre(1, 7, 1, 0));
-}
 
 TEST(Guard, ResultsAliasAsInEagerMode) {
   const Tensor x = zeros({2, 2});
@@ -57,13 +35,11 @@ TEST(Guard, MovesAVersionOnceForEachWrite) {
 }
 
 TEST(Guard, AnInnerOneJoinsAndChangesOnlyWhatIsRemoved) {
-  float memory[]{0, 0};
-  const Tensor x = from_blob(memory, 2);
+  const Tensor x = zeros(2);
   const OpLog log;
   const FunctionalizeGuard outer(Remove::Mutations);
   functionalize([&] { x[0].add_(1); }, Remove::MutationsAndViews)();
   x[1].neg();
-  EXPECT_THAT(memory, ElementsAre(0, 0));
   EXPECT_THAT(log.names(),
               ElementsAre("select_copy.int", "add.Scalar", "select_scatter", "select.int", "neg"));
 }
@@ -112,30 +88,6 @@ TEST(Guard, AnExceptionLeavesTheWritesBeforeItAndAnEagerThread) {
   const OpLog log;
   EXPECT_THAT(x.add_(y), HasValues({4, 3}));
   EXPECT_THAT(log.names(), ElementsAre("add_.Tensor"));
-}
-
-TEST(Guard, GivesPointersForReadingOnly) {
-  const Tensor x = zeros(2);
-  const FunctionalizeGuard guard;
-  x.add_(3);
-  EXPECT_EQ(x[1].item<float>(), 3);
-  EXPECT_THAT(refusal([&] { x.data_ptr<float>(); }), HasSubstr("FunctionalizeGuard"));
-}
-
-TEST(Guard, RefusesAWriteToMemoryThatMayBeGoneBeforeItEnds) {
-  const FunctionalizeGuard guard;
-  float memory[]{1, 2};
-  const Tensor x = from_blob(memory, 2);
-  EXPECT_THAT(refusal([&] { x.neg_(); }), HasSubstr("call from_blob before the guard"));
-  EXPECT_THAT(x, HasValues({1, 2}));
-}
-
-TEST(Guard, RefusesASecondTensorOverWrittenMemory) {
-  float memory[]{1, 2};
-  const Tensor a = from_blob(memory, 2), b = from_blob(memory, 2);
-  const FunctionalizeGuard guard;
-  a.neg_();
-  EXPECT_THAT(refusal([&] { b.sum(); }), HasSubstr("wrap the memory once"));
 }
 
 TEST(Guard, AnotherThreadIsRefusedOnlyWhatIsStaleForIt) {

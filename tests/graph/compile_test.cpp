@@ -20,6 +20,8 @@ std::string copies_of(const Function& function, const Tensors& inputs,
 
 const std::string kNone = "no copies\n";
 
+auto freeze(auto function) { return compile(function, {.frozen = true}); }
+
 TEST(Reinplace, CacheUpdatesCopyNothing) {
   const Tensors inputs{wave({2, 50, 4}), wave({2, 1, 4}, 1), tensor({7})};
   const Function updates[]{
@@ -147,7 +149,7 @@ TEST(Executor, AllocatesOnlyItsOutputsInSteadyState) {
   EXPECT_EQ(bytes_allocated() - before, result.nbytes());
 }
 
-TEST(Compile, CapturesAgainOnAMissAndSaysWhy) {
+TEST(Frozen, CapturesAgainOnAMissAndSaysWhy) {
   const auto compiled =
       compile([](const Tensor& a, const Tensor& b, int n) { return a.add_(b, n) + b; },
               {.max_programs = 2, .frozen = true});
@@ -168,15 +170,15 @@ TEST(Compile, CapturesAgainOnAMissAndSaysWhy) {
   EXPECT_EQ(compiled.captures(), 4);
 }
 
-TEST(Compile, TakesNulloptForAnOptional) {
-  const auto compiled = compile(
+TEST(Frozen, TakesNulloptForAnOptional) {
+  const auto compiled = freeze(
       [](const Tensor& x, const std::optional<Tensor>& bias) { return bias ? x + *bias : -x; });
   EXPECT_THAT(compiled(ones(1), std::nullopt), HasValues({-1}));
   EXPECT_THAT(compiled(ones(1), std::optional(ones(1))), HasValues({2}));
 }
 
-TEST(Compile, RepeatedCallStillChecksAllThatItAssumed) {
-  const auto compiled = compile([](const Tensor& x, const Tensor& y) { return x.add_(y.t()) * 2; });
+TEST(Frozen, RepeatedCallStillChecksAllThatItAssumed) {
+  const auto compiled = freeze([](const Tensor& x, const Tensor& y) { return x.add_(y.t()) * 2; });
   const auto fresh = [] { return arange(4, kFloat32).view({2, 2}).clone(); };
   const auto after_an_easy_call = [&](const Tensor& x, const Tensor& y) {
     compiled(fresh(), fresh()), compiled(fresh(), fresh());
@@ -209,10 +211,11 @@ TEST(Compile, LogShowsTheGraphAroundReinplacing) {
 }
 
 TEST(Compile, WorksUnderAGuardAndInAnotherCapture) {
-  const auto inner = compile([](const Tensor& x) { return x[0].add_(1) * 2; });
-  const Function outer = [&](const Tensors& in) { return Tensors{inner(in[0]) + inner(in[0])}; };
+  const auto step = [](const Tensor& x) { return x[0].add_(1) * 2; };
+  const auto inner = compile(step), frozen = freeze(step);
+  const Function outer = [&](const Tensors& in) { return Tensors{inner(in[0]) + frozen(in[0])}; };
   for (const Function& way :
-       std::vector<Function>{outer, functionalize(outer), Function(compile(outer))}) {
+       std::vector<Function>{outer, functionalize(outer), compile(outer), freeze(outer)}) {
     const Tensor x = zeros({2});
     EXPECT_THAT(way({x})[0], HasValues({6}));
     EXPECT_THAT(x, HasValues({2, 0}));
@@ -239,12 +242,12 @@ TEST(Compile, ProgramStaysCompiledThroughATransform) {
   EXPECT_THAT(compiled.explain().str(), HasSubstr("copies 16 bytes"));
 }
 
-TEST(Compile, ViewAtATensorIndexIsRefusedWithTheWayOut) {
-  const auto compiled = compile([](const Tensor& x, const Tensor& i) { return x[i]; });
+TEST(Frozen, ViewAtATensorIndexIsRefusedWithTheWayOut) {
+  const auto compiled = freeze([](const Tensor& x, const Tensor& i) { return x[i]; });
   EXPECT_THAT(refusal([&] { compiled(ones(3), tensor(1)); }), HasSubstr("use index, index_put_"));
 }
 
-TEST(Compile, UsersBackendGetsEachPureGraph) {
+TEST(Frozen, UsersBackendGetsEachPureGraph) {
   std::vector<std::vector<std::string>> seen;
   const Backend backend = [&](const Graph& graph) {
     seen.push_back(names_in(graph));
@@ -252,7 +255,7 @@ TEST(Compile, UsersBackendGetsEachPureGraph) {
   };
   const Function function = [](const Tensors& in) { return Tensors{in[0][0].mul_(2).exp()}; };
   const auto compiled =
-      compile(function, {.backend = backend, .remove = Remove::MutationsAndViews});
+      compile(function, {.frozen = true, .backend = backend, .remove = Remove::MutationsAndViews});
   expect_same(observe(compiled, {wave({2})}, true), observe(function, {wave({2})}, true));
   ASSERT_EQ(seen.size(), 2);
   EXPECT_THAT(seen[0],
@@ -279,8 +282,11 @@ TEST(Compile, UsersBackendMayUseItsBuffersAgain) {
   };
   const auto function = [](const Tensor& x) { return matmul(x, x).sin(); };
   const Tensors inputs{wave({2, 2}), wave({2, 2}, 1)};
-  expect_same(observe(twice(compile(function, {.backend = reusing})), inputs, true),
-              observe(twice(function), inputs, true));
+  for (const bool frozen : {false, true}) {
+    expect_same(
+        observe(twice(compile(function, {.frozen = frozen, .backend = reusing})), inputs, true),
+        observe(twice(function), inputs, true));
+  }
 }
 
 TEST(Compile, BackendOfAnExportedProgramCanBeSparedViews) {
@@ -294,9 +300,9 @@ TEST(Compile, BackendOfAnExportedProgramCanBeSparedViews) {
   EXPECT_THAT(names, ElementsAre("t_copy", "mul.Scalar"));
 }
 
-TEST(Compile, ExplainsACopyForTheBackwardPass) {
+TEST(Frozen, ExplainsACopyForTheBackwardPass) {
   const Tensor w = ones(1000, requires_grad());
-  const auto compiled = compile([&](const Tensor& x) {
+  const auto compiled = freeze([&](const Tensor& x) {
     Tensor y = (x.clone() * w).sum();
     x.mul_(2);
     return y;
@@ -305,8 +311,8 @@ TEST(Compile, ExplainsACopyForTheBackwardPass) {
   EXPECT_THAT(compiled.explain().str(), HasSubstr("copies 4000 bytes, since the backward pass"));
 }
 
-TEST(Compile, ExplainsTheBackwardGraphOnceItHasRun) {
-  const auto compiled = compile([](const Tensor& x) {
+TEST(Frozen, ExplainsTheBackwardGraphOnceItHasRun) {
+  const auto compiled = freeze([](const Tensor& x) {
     Tensor y = x * 2;
     y[0].zero_();
     return y;
@@ -324,7 +330,7 @@ struct Halve {
 
 TEST(Reinplace, ScatterAndAUsersOperatorCopyNothing) {
   register_operator<Halve>([](const Halve&, Operands in, Operands) { in[0].mul_(0.5); });
-  const auto compiled = compile([](const Tensor& x, const Tensor& index) {
+  const auto compiled = freeze([](const Tensor& x, const Tensor& index) {
     call(Halve{}, x.scatter_(1, index, 8).select(0, 1));
   });
   const Tensor x = ones({2, 2});
@@ -333,9 +339,9 @@ TEST(Reinplace, ScatterAndAUsersOperatorCopyNothing) {
   EXPECT_EQ(compiled.explain().str(), "no copies\n");
 }
 
-TEST(Compile, CallAfterARefusalIsRight) {
+TEST(Frozen, CallAfterARefusalIsRight) {
   const auto compiled =
-      compile([](const Tensor& x, const Tensor& index) { return (x * 2).index_select(0, index); });
+      freeze([](const Tensor& x, const Tensor& index) { return (x * 2).index_select(0, index); });
   EXPECT_THAT(refusal([&] { compiled(ones(2), tensor({5})); }), HasSubstr("out of range"));
   EXPECT_THAT(compiled(tensor({3.0, 4.0}), tensor({1})), HasValues({8}));
 }

@@ -25,14 +25,15 @@ TEST(CaptureLimits, HookOrRetainedGradientThatIsLeftOnAnInput) {
   EXPECT_THAT(refusal_in_cond(hooking, leaf(1)), expected);
 
   const Tensor x = leaf(1);
-  compile([&](const Tensor& given) { return hooking(given.alias()); })(x).backward();
+  compile([&](const Tensor& given) { return hooking(given.alias()); }, {.frozen = true})(x)
+      .backward();
   EXPECT_THAT(x.grad(), HasValues({15}));
 }
 
 TEST(CaptureLimits, GradientThatIsTakenInsideGoesThroughTheInputsHooks) {
   const auto slope = [](const Tensor& x) { return autograd::grad({x * 2}, {x})[0]; };
   for (const Tensor& x : {leaf(1), leaf(1) * 3}) {
-    const auto compiled = compile(slope);
+    const auto compiled = compile(slope, {.frozen = true});
     EXPECT_THAT(compiled(x), HasValues({2}));
     x.register_hook(times_five);
     EXPECT_THAT(compiled(x), HasValues({10}));

@@ -28,27 +28,61 @@ TEST(Threads, ShareWeightsInEveryWayAtOnce) {
     in[0].select(0, 1).add_(w.select(1, 0));
     return Tensors{map([&](const Tensor& row) { return matmul(w, row).tanh_(); }, in[0])};
   };
-  const Function compiled = compile(model), exported = export_program(model, {wave({4, 16})});
+  const Function compiled = compile(model), frozen = compile(model, {.frozen = true});
+  const Function exported = export_program(model, {wave({4, 16})});
   const Tensors expected = observe(model, {wave({4, 16})}, false);
   at_once([&](int /*thread*/) {
     for (const Function& way : std::vector<Function>{
              model, functionalize(model), functionalize(model, Remove::MutationsAndViews), compiled,
-             exported, export_program(model, {wave({4, 16})})}) {
+             frozen, exported, export_program(model, {wave({4, 16})})}) {
       expect_same(observe(way, {wave({4, 16})}, false), expected);
     }
   });
 }
 
 TEST(Threads, AddToOneGradientThroughOneCompiledFunction) {
+  for (const bool frozen : {false, true}) {
+    const Tensor w = ones({32}, requires_grad());
+    const auto loss =
+        compile([&](const Tensor& x) { return (x * w).relu().sum(); }, {.frozen = frozen});
+    at_once([&](int thread) { loss(full({32}, thread + 1.0)).backward(); });
+    EXPECT_TRUE(equal(w.grad(), full({32}, 20.0 * (1 + 2 + 3 + 4))));
+  }
+}
+
+TEST(Threads, AddToOneGradientInsideTheirCompiledCalls) {
   const Tensor w = ones({32}, requires_grad());
-  const auto loss = compile([&](const Tensor& x) { return (x * w).relu().sum(); });
-  at_once([&](int thread) { loss(full({32}, thread + 1.0)).backward(); });
+  const auto step = compile([&](const Tensor& x) { (x * w).relu().sum().backward(); });
+  at_once([&](int thread) { step(full({32}, thread + 1.0)); });
   EXPECT_TRUE(equal(w.grad(), full({32}, 20.0 * (1 + 2 + 3 + 4))));
 }
 
+TEST(Threads, TakeTurnsUnderTheirOwnLockInsideCompiledCalls) {
+  const Tensor total = zeros(3);
+  std::mutex mutex;
+  const auto add = compile([&](int amount) {
+    const std::lock_guard lock(mutex);
+    total.copy_(total + amount);
+  });
+  at_once([&](int thread) { add(thread + 1); });
+  EXPECT_THAT(total, HasValues({200, 200, 200}));
+}
+
+TEST(Threads, AWorkerSeesAndChangesWhatACompiledCallHasRecorded) {
+  const auto delegating = compile([](const Tensor& x) {
+    const Tensor doubled = x * 2, before = x + 0;
+    std::jthread([&] { x.add_(doubled); }).join();
+    return x - before;
+  });
+  at_once([&](int thread) { EXPECT_EQ(delegating(full(1, thread)).item<int>(), 2 * thread); });
+}
+
 TEST(Threads, EvictEachOthersPrograms) {
-  const auto total = compile([](const Tensor& x) { return x.add_(1).sum(); }, {.max_programs = 2});
-  at_once([&](int thread) { EXPECT_EQ(total(ones(thread + 1)).item<int>(), 2 * thread + 2); });
+  for (const bool frozen : {false, true}) {
+    const auto total = compile([](const Tensor& x) { return x.add_(1).sum(); },
+                               {.max_programs = 2, .frozen = frozen});
+    at_once([&](int thread) { EXPECT_EQ(total(ones(thread + 1)).item<int>(), 2 * thread + 2); });
+  }
 }
 
 TEST(Threads, WriteTheirOwnRowsUnderTheirOwnGuards) {

@@ -46,7 +46,7 @@ Tensors Trial::control(const std::function<Tensors()>& plain, const std::functio
     return way_.kind == Way::Plain ? plain() : own();
   } catch (const Error& error) {
     // On other tensors than it was written for, a body that never runs may well be refused.
-    if (is_in_call_ && calls_ > 1) record.note_doubt(error.what());
+    if (is_in_call_ && calls_ > 0) record.note_doubt(error.what());
     throw Abandonment(error.what());
   }
 }

@@ -1,5 +1,6 @@
 // A program makes some tensors, calls a function on them, and then goes on with the results, so
-// that their aliasing and histories show. It may call the function again, on other tensors.
+// that their aliasing and histories show. It may call the function again, on other tensors or
+// with other C++ state.
 #include "generator.h"
 
 #include <algorithm>
@@ -22,7 +23,8 @@ const Expression kAttempt = GIVES(trial.attempt(block));
 const Expression kWithoutGrad = DOES(trial.with_grad(false, block));
 const Expression kGuarded = DOES(trial.guarded(static_cast<Remove>(i), block));
 
-constexpr std::array<int64_t, kTopicCount> kUsualWeights{20, 4, 4, 14, 24, 2, 4, 5, 4, 1, 0, 2, 2};
+constexpr std::array<int64_t, kTopicCount> kUsualWeights{20, 4, 4, 14, 24, 2, 4,
+                                                         5,  4, 1, 0,  2,  2, 0};
 constexpr int kDeepest = 3;
 
 }  // namespace
@@ -35,6 +37,7 @@ Generator::Generator(std::uint64_t seed)
   }
   if (!has_gradients_) weights_[kGradients] = weights_[kLeaves] = 0;
   weights_[kControl] = one_in(6) ? 12 : 0;
+  weights_[kState] = one_in(3) ? 16 : 0;
   // These would tell that control flow gives a history for the course not taken, too.
   if (weights_[kControl] > 0 && has_gradients_) weights_[kLeaves] = weights_[kStorageViews] = 0;
 }
@@ -120,7 +123,7 @@ void Generator::add_refused(Step step, std::string_view refusal) {
 }
 
 void Generator::add_one(Topic topic) {
-  constexpr Topic kNested[]{kBlocks, kControl, kAttempts};
+  constexpr Topic kNested[]{kBlocks, kControl, kAttempts, kState};
   // In a body these would be refused, or could tell a stand-in from the plain loop's tensor.
   constexpr Topic kNotInBodies[]{kStorageViews, kMetadata, kGradients, kFaults, kAttempts};
   if (depth_ >= kDeepest && std::ranges::count(kNested, topic) > 0) return;
@@ -251,6 +254,10 @@ Program Generator::write() {
   if (one_in(2)) {
     add_call(other_arguments(arguments));
     add_aftermath();
+  }
+  for (int64_t calls = weights_[kState] > 0 ? between(2, 5) : 0; calls > 0; --calls) {
+    add_call(one_in(4) ? other_arguments(arguments) : arguments);
+    if (calls == 1 || one_in(3)) add({&kObserve, in_sight_});
   }
   program.variable_count = static_cast<Variable>(machine_.variables.size());
   return program;

@@ -65,6 +65,7 @@ enum Topic : std::uint8_t {
   kControl,
   kAttempts,
   kLeaves,
+  kState,
   kTopicCount
 };
 

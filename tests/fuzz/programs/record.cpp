@@ -16,12 +16,11 @@ constexpr const char* kLimits[]{"the history that a tensor had before the captur
                                 "it has no second derivative", "cannot carry",
                                 "whose elements share memory"};
 
-// A branch or a loop is one node of autograd for every course that it might take. So its results
-// may need a gradient, and its operands get one of zeros, where plain C++ would have none, and a
-// backward pass may meet other refusals.
+// A captured branch or loop is one node of autograd for every course that it might take. So its
+// results may need a gradient where plain C++'s would not, and a backward pass may meet other
+// refusals.
 constexpr const char* kForNeedingGradient[]{"that requires a gradient", "gradients through `out`",
                                             "cannot track a write"};
-constexpr const char* kForNeedingNone[]{"with no history", "does not require a gradient"};
 
 bool mentions(std::string_view refusal, std::span<const char* const> phrases) {
   return std::ranges::any_of(
@@ -105,7 +104,6 @@ void Record::note_doubt(std::string refusal) {
 }
 
 std::string Record::Look::difference_from(const Look& eager, Likeness likeness) const {
-  const bool is_captured = likeness != Likeness::Exact, is_of_loops = likeness == Likeness::OfLoops;
   if (defined != eager.defined) return defined ? "existence: defined" : "existence: undefined";
   if (spec != eager.spec) return fmt::format("layout: {}, not {}", show(spec), show(eager.spec));
   if (storage != eager.storage) {
@@ -114,22 +112,21 @@ std::string Record::Look::difference_from(const Look& eager, Likeness likeness) 
   if (identity != eager.identity) {
     return fmt::format("identity: the same as tensor {}, not {}", identity, eager.identity);
   }
-  if ((requires_grad != eager.requires_grad || is_leaf != eager.is_leaf) &&
-      !(is_of_loops && requires_grad)) {
+  if (requires_grad != eager.requires_grad || is_leaf != eager.is_leaf) {
     return fmt::format("history: requires_grad {} and is_leaf {}, not {} and {}", requires_grad,
                        is_leaf, eager.requires_grad, eager.is_leaf);
   }
   // A graph's result starts at version 0, however often the function wrote it on the way.
-  if (!is_captured && version != eager.version) {
+  if (likeness != Likeness::Captured && version != eager.version) {
     return fmt::format("version: {}, not {}", version, eager.version);
   }
   return value_difference(values, eager.values,
-                          is_captured && is_floating(spec.dtype) ? kRounding : 0);
+                          likeness != Likeness::Exact && is_floating(spec.dtype) ? kRounding : 0);
 }
 
 bool Record::Event::ends_comparison(const Event& eager, Likeness likeness,
                                     bool has_control_flow) const {
-  if (likeness == Likeness::Exact) return false;
+  if (likeness != Likeness::Captured) return false;
   if (kind == Doubt || eager.kind == Doubt || is_limit_of_capture(refusal)) return true;
   // What a refused call has written is unspecified, and an unused result need not be refused.
   if (eager.kind != Statement && !eager.refusal.empty() &&
@@ -138,12 +135,11 @@ bool Record::Event::ends_comparison(const Event& eager, Likeness likeness,
   }
   if (!has_control_flow || refusal == eager.refusal) return false;
   return is_in_backward_pass(refusal) || is_in_backward_pass(eager.refusal) ||
-         (likeness == Likeness::OfLoops &&
-          (mentions(refusal, kForNeedingGradient) || mentions(eager.refusal, kForNeedingNone)));
+         mentions(refusal, kForNeedingGradient);
 }
 
 std::string Record::difference_from(const Record& eager, Likeness likeness) const {
-  const bool is_exact = likeness == Likeness::Exact;
+  const bool is_exact = likeness != Likeness::Captured;
   for (std::size_t i = 0; i < std::min(events_.size(), eager.events_.size()); ++i) {
     const Event &got = events_[i], &wanted = eager.events_[i];
     if (got.ends_comparison(wanted, likeness, has_control_flow)) return "";
@@ -156,12 +152,7 @@ std::string Record::difference_from(const Record& eager, Likeness likeness) cons
     if (got.looks.size() != wanted.looks.size()) return fmt::format("course: at event {}", i);
     const std::size_t count = got.looks.size() / 2;
     for (std::size_t j = 0; j < got.looks.size(); ++j) {
-      const Look& look = got.looks[j];
-      if (!is_exact && has_control_flow && j >= count && !wanted.looks[j].defined &&
-          std::ranges::count(look.values, 0) == std::ssize(look.values)) {
-        continue;
-      }
-      const std::string difference = look.difference_from(wanted.looks[j], likeness);
+      const std::string difference = got.looks[j].difference_from(wanted.looks[j], likeness);
       if (difference.empty()) continue;
       return fmt::format("{} ({}tensor {} of event {})", difference,
                          j < count ? "" : "the gradient of ", j % count, i);

@@ -9,8 +9,8 @@ using Tensors = std::vector<Tensor>;
 
 enum class Likeness : std::uint8_t {
   Exact,
-  Captured,  ///< Floats agree to rounding, and a refused call has unspecified effects.
-  OfLoops,   ///< As that, and what any branch or iteration would give a gradient, has one.
+  Rounded,   ///< Floats agree to rounding, and all else exactly.
+  Captured,  ///< Also, a refused call ends the comparison, and results have versions of their own.
 };
 
 class Record {
@@ -22,7 +22,7 @@ class Record {
   /// Notes the same of any other statement.
   void note_statement(std::string refusal);
   void note_abandonment(std::string refusal);
-  /// Notes a refusal that only a guard need share, and after which nothing else is compared.
+  /// Notes a refusal that a capture need not share, and after which nothing else is compared.
   void note_doubt(std::string refusal);
 
   /// The first way in which this differs from eager mode's record; empty if there is none. It opens
@@ -30,6 +30,8 @@ class Record {
   std::string difference_from(const Record& eager, Likeness likeness) const;
 
   bool has_control_flow = false;
+  /// Whether it depends on C++ state or reads elements, which no capture follows.
+  bool has_state = false;
   /// Whether a call gave more than one result that requires a gradient.
   bool has_several_histories = false;
 

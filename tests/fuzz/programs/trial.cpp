@@ -14,9 +14,11 @@ enum Option : unsigned {
   kScramblesLayouts = 2,
   // Exported
   kKeepsInputMutations = 2,
-  // Exported and Compiled
+  // Exported and Frozen
   kSavesEverything = 4,
   // Compiled
+  kHasBackend = 4,
+  // Compiled and Frozen
   kNoSimplifying = 2,
   kNoReinplacing = 8,
   kNoFusing = 16,
@@ -51,6 +53,13 @@ class ScramblingBackend : public Mode {
   const bool& is_suspended_;
 };
 
+std::function<Tensors(const Tensors&)> interpreting_backend(const Graph& graph) {
+  for (const ir::Node* node : graph.nodes()) {
+    if (node->writes()) throw std::logic_error(node->name() + " reached a backend");
+  }
+  return [&graph](const Tensors& inputs) { return graph.run(inputs); };
+}
+
 std::string refusal_of(const Block& block) {
   try {
     block();
@@ -63,7 +72,8 @@ std::string refusal_of(const Block& block) {
 }  // namespace
 
 std::string Way::str() const {
-  constexpr const char* kNames[]{"Plain", "Eager", "Functionalized", "Exported", "Compiled"};
+  constexpr const char* kNames[]{"Plain",    "Eager",    "Functionalized",
+                                 "Compiled", "Exported", "Frozen"};
   return fmt::format("{{Way::{}, {}}}", kNames[kind], options);
 }
 
@@ -94,23 +104,51 @@ Function Trial::wrap(const Function& function) {
   Function wrapped = function;
   if (way_.kind == Way::Functionalized) wrapped = functionalized(function);
   if (way_.kind == Way::Exported) wrapped = exported(function);
-  if (way_.kind == Way::Compiled) {
+  if (way_.kind == Way::Compiled || way_.kind == Way::Frozen) {
+    const bool has_backend = way_.kind == Way::Compiled && (way_.options & kHasBackend) != 0;
     wrapped = compile(function, {.simplify = (way_.options & kNoSimplifying) == 0,
                                  .reinplace = (way_.options & kNoReinplacing) == 0,
                                  .fuse = (way_.options & kNoFusing) == 0,
                                  .partitioner = partitioner(way_.options),
+                                 .frozen = way_.kind == Way::Frozen,
+                                 .backend = has_backend ? interpreting_backend : Backend(),
                                  .remove = removed(way_.options)});
   }
   return [this, wrapped](const Tensors& in) {
     const detail::Setting<bool> calling(is_in_call_, true);
     Tensors results;
-    ++calls_;
     record.note_call(refusal_of([&] { results = wrapped(in); }));
+    ++calls_;
     record.has_several_histories |= std::ranges::count_if(results, [](const Tensor& each) {
                                       return each.defined() && each.requires_grad();
                                     }) > 1;
     return results;
   };
+}
+
+int64_t Trial::count() {
+  record.has_state = true;
+  return calls_;
+}
+
+Tensor Trial::swap_kept(const Tensor& tensor) {
+  record.has_state = true;
+  const Tensor old = std::exchange(kept_, tensor);
+  return old.defined() && tensor.defined() && old.sizes() == tensor.sizes() ? old : tensor;
+}
+
+void Trial::alternately(const Block& block) {
+  if (count() % 2 == 0) block();
+}
+
+void Trial::if_positive(const Tensor& tensor, const Block& block) {
+  record.has_state = true;
+  if (tensor.sum().item<double>() > 0) block();
+}
+
+Tensor Trial::positives(const Tensor& tensor) {
+  record.has_state = true;
+  return tensor.masked_select(tensor > 0);
 }
 
 Tensor Trial::attempt(const Block& block) {

@@ -9,7 +9,7 @@ namespace limpid::fuzz {
 /// The ways are numbered, so that a failure can name its own.
 struct Way {
   /// Plain is eager mode with C++'s own loops and `if` for the library's.
-  enum Kind : std::uint8_t { Plain, Eager, Functionalized, Exported, Compiled };
+  enum Kind : std::uint8_t { Plain, Eager, Functionalized, Compiled, Exported, Frozen };
   Kind kind = Eager;
   /// Bits that choose among the kind's options; see `wrap`.
   unsigned options = 0;
@@ -18,7 +18,8 @@ struct Way {
   /// What it is compared with, and how closely.
   Way model() const { return {kind == Eager ? Plain : Eager}; }
   Likeness likeness() const {
-    return kind == Eager ? Likeness::OfLoops : is_captured() ? Likeness::Captured : Likeness::Exact;
+    if (is_captured()) return Likeness::Captured;
+    return kind == Eager || kind == Compiled ? Likeness::Rounded : Likeness::Exact;
   }
   /// As C++.
   std::string str() const;
@@ -40,6 +41,21 @@ class Trial {
   /// tensors.
   Function wrap(const Function& function);
   void observe(const Tensors& tensors) { record.observe(tensors); }
+
+  // C++ state, which an exported or frozen function would not follow.
+
+  /// How many calls of the function under test have ended.
+  int64_t count();
+  /// A place in a dimension, which moves with `count`.
+  int64_t position(int64_t size) { return count() % std::max<int64_t>(size, 1); }
+  /// Puts the tensor in a variable that outlives the call, and gives what was there if it has the
+  /// same sizes.
+  Tensor swap_kept(const Tensor& tensor);
+  /// Runs the block on every other call, or if the tensor's sum is positive.
+  void alternately(const Block& block);
+  void if_positive(const Tensor& tensor, const Block& block);
+  /// The elements above 0, whose number depends on the data.
+  Tensor positives(const Tensor& tensor);
 
   /// Runs a block that may be refused. The result says whether, as a graph can return it.
   Tensor attempt(const Block& block);
@@ -69,6 +85,7 @@ class Trial {
 
   Way way_;
   int calls_ = 0;
+  Tensor kept_;
   bool is_in_call_ = false, is_in_body_ = false, is_suspended_ = false;
 };
 

@@ -290,6 +290,24 @@ std::vector<Phrase> leaves() {
           {GIVES(trial.gradient(loss_of({a}), b)), some_tensors}};
 }
 
+std::vector<Phrase> state() {
+  return {{GIVES(a * trial.count()), any},
+          {GIVES(a.clamp_min(0.5 * trial.count())), any},
+          {GIVES(full(dims, trial.count(), dtype)), made_up},
+          {DOES(a.add_(b, trial.count())), target_and_source},
+          {DOES(a.fill_(trial.count())), target},
+          {GIVES(a.select(i, trial.position(a.size(i)))), place},
+          {GIVES(a.narrow(i, trial.position(a.size(i)), 1)), place},
+          {GIVES(a.narrow(i, 0, 1 + trial.position(a.size(i)))), place},
+          {DOES(a.select(i, trial.position(a.size(i))).add_(a.select(i, j))), place_in_target},
+          {GIVES(a.roll(trial.count(), i)), place},
+          {GIVES(a.sum(trial.position(a.dim()), true)), place},
+          {GIVES(trial.swap_kept(a)), any},
+          {GIVES(trial.positives(a)), any},
+          {DOES(trial.alternately(block)), flag_and_block},
+          {DOES(trial.if_positive(a, block)), [](Chooser& c) { c.any(), c.block(); }}};
+}
+
 void branches(Chooser& c) {
   c.any();
   const Tensor operand = c.any();
@@ -332,7 +350,7 @@ std::vector<Phrase> faults() {
 const std::vector<Phrase>& vocabulary(Topic topic) {
   static const std::array<std::vector<Phrase>, kTopicCount> kPhrases{
       views(),     storage_views(), metadata(), reads(),   writes(),   random_numbers(), users(),
-      gradients(), blocks(),        faults(),   control(), attempts(), leaves()};
+      gradients(), blocks(),        faults(),   control(), attempts(), leaves(),         state()};
   return kPhrases[topic];
 }
 

@@ -104,7 +104,7 @@ TEST(Found, AWriteToPartOfAValueThatIsAnExpansion) {
     trial.wrap([&](const Tensors&) { return Tensors{x.copy_(one), x.slice(0, 2, 3).neg_()}; })({});
     trial.observe({x});
   };
-  EXPECT_EQ(difference(script, {Way::Compiled}), "");
+  EXPECT_EQ(difference(script, {Way::Frozen}), "");
 }
 
 TEST(Found, AViewOfAViewThatBecameALeaf) {
