@@ -6,8 +6,8 @@
 
 namespace limpid::autograd {
 
-/// Holds a tensor's `grad`. It is the node at which a leaf's history ends, and a tap on the node of
-/// a tensor that retains its gradient. It does not hold the tensor.
+/// Holds a tensor's `grad`. It is the node at which a leaf's history ends, and it observes the node
+/// of a tensor that retains its gradient. It does not hold the tensor.
 class Accumulator final : public Node {
  public:
   explicit Accumulator(const Spec& layout);
@@ -49,33 +49,35 @@ class Accumulator final : public Node {
 
 using Hook = std::function<Tensor(const Tensor&)>;
 
-struct Taps {
+/// A hook belongs to its tensor until it is removed, and to its nodes for good.
+struct RemovableHook {
+  Hook hook;
+  bool removed = false;
+  /// Whether the library put it there, and it does not look at the gradient.
+  bool is_internal = false;
+};
+
+/// The hooks and retained gradients on the outputs of a node.
+struct Observers {
   template <class T>
   struct On {
     std::uint32_t output;
-    T tap;
-  };
-  /// A hook belongs to its tensor until it is removed, and to these nodes for good.
-  struct Removable {
-    Hook hook;
-    bool removed = false;
-    /// Whether the library put it there, and it does not look at the gradient.
-    bool is_internal = false;
+    T observer;
   };
 
-  std::vector<On<std::shared_ptr<Removable>>> hooks;
+  std::vector<On<std::shared_ptr<RemovableHook>>> hooks;
   std::vector<On<detail::Ref<Accumulator>>> retainers;
 };
 
-inline Taps& taps_of(Node& node) {
-  if (!node.taps) node.taps = std::make_unique<Taps>();
-  return *node.taps;
+inline Observers& observers_of(Node& node) {
+  if (!node.observers) node.observers = std::make_unique<Observers>();
+  return *node.observers;
 }
 
 /// Set while this thread captures a graph.
 struct CaptureHooks {
   /// Is told of each hook that is registered.
-  std::function<void(const std::shared_ptr<Taps::Removable>&)> on_new_hook;
+  std::function<void(const std::shared_ptr<RemovableHook>&)> on_new_hook;
   /// Sees each gradient that leaves a pass where there was none, and may give one in its place.
   std::function<Tensor(const Tensor&)> on_first_gradient;
 };

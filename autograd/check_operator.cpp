@@ -164,7 +164,7 @@ void check_operator(const BoundOp& op, const std::vector<Tensor>& operands) {
     for (const Tensor* written : call.written()) all.push_back(*written);
     return all;
   };
-  blaming(op.op().schema.name, [&] {
+  with_op_name(op.op().schema.name, [&] {
     op.op().schema.require_operands(operands.size());
     check_kernel(op, operands);
 

@@ -10,7 +10,7 @@ void detail::publish_operator(std::unique_ptr<Operator> op, Operator*& slot,
   ensure_builtins();
   static constinit Mutex mutex;
   const std::lock_guard lock(mutex);
-  blaming("register_operator", [&] {
+  with_op_name("register_operator", [&] {
     require(slot == nullptr, "{} is registered already", op->schema.name);
     slot = op.get();
     try {

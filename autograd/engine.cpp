@@ -48,12 +48,12 @@ bool may_overwrite(const Tensor& sum) {
   return !GradMode::is_enabled() && sum.is_contiguous() && is_sole_owner(sum);
 }
 
-void run_hooks(const Taps& taps, Gradients& gradients) {
-  const auto hooks = taps.hooks;  // A hook may add or remove hooks.
-  for (const auto& [output, tap] : hooks) {
+void run_hooks(const Observers& observers, Gradients& gradients) {
+  const auto hooks = observers.hooks;  // A hook may add or remove hooks.
+  for (const auto& [output, hook] : hooks) {
     Tensor& gradient = gradients[output];
-    if (tap->removed || !gradient.defined()) continue;
-    const Tensor changed = tap->hook(gradient);
+    if (hook->removed || !gradient.defined()) continue;
+    const Tensor changed = hook->hook(gradient);
     if (!changed.defined()) continue;
     require(changed.sizes() == gradient.sizes() && changed.dtype() == gradient.dtype(),
             "expected a hook to return a {}, got a {}", gradient.spec(), changed.spec());
@@ -109,7 +109,7 @@ class BackwardPass {
       try {
         if (is_needed(&node)) visit(node, next.mapped().gradients);
       } catch (Error& error) {
-        error.blame(node.name());
+        error.set_op_name(node.name());
         error.locate("in the backward pass");
         throw;
       }
@@ -158,9 +158,9 @@ class BackwardPass {
   }
 
   void visit(Node& node, Gradients& gradients) {
-    if (node.taps) {
-      run_hooks(*node.taps, gradients);
-      for (const auto& [output, accumulator] : node.taps->retainers) {
+    if (node.observers) {
+      run_hooks(*node.observers, gradients);
+      for (const auto& [output, accumulator] : node.observers->retainers) {
         if (targets_.empty() && gradients[output].defined()) {
           accumulator->apply({&gradients[output], 1}, {}, gradients);
         }
@@ -227,7 +227,7 @@ class BackwardPass {
 
 void accumulate(Operands outputs, Operands gradients, std::optional<bool> retain_graph,
                 bool create_graph, Operands inputs) {
-  blaming("backward", [&] {
+  with_op_name("backward", [&] {
     BackwardPass pass(retain_graph, create_graph);
     pass.add_roots(outputs, gradients);
     if (!inputs.empty()) pass.restrict_to(inputs, true);
@@ -252,7 +252,7 @@ void backward(const variable_list& tensors, const variable_list& grad_tensors,
 variable_list grad(const variable_list& outputs, const variable_list& inputs,
                    const variable_list& grad_outputs, std::optional<bool> retain_graph,
                    bool create_graph, bool allow_unused) {
-  return blaming("grad", [&] {
+  return with_op_name("grad", [&] {
     require(!inputs.empty(), "expected at least one input");
     BackwardPass pass(retain_graph, create_graph);
     pass.add_roots(outputs, grad_outputs);

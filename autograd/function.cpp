@@ -184,7 +184,7 @@ variable_list detail::apply_function(const std::type_info& type, FunctionArgumen
   try {
     node->record(inputs, results);
   } catch (Error& error) {
-    error.blame(node->name());
+    error.set_op_name(node->name());
     throw;
   }
   return results;

@@ -1,8 +1,8 @@
 #include <limpid/autograd/gradcheck.h>
 
-#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
 #include <limpid/dispatch/ops/literals.h>
+#include <limpid/ops/functions.h>
 #include "core/check.h"
 
 #include <cmath>
@@ -147,7 +147,7 @@ Tensor weights_like(const Tensor& tensor) {
 bool gradcheck(const CheckedFunction& function, const variable_list& inputs,
                const GradcheckOptions& options) {
   const AutoGradMode on(true);
-  blaming("gradcheck", [&] { Check(function, inputs, options).run(); });
+  with_op_name("gradcheck", [&] { Check(function, inputs, options).run(); });
   return true;
 }
 
@@ -161,7 +161,7 @@ bool gradgradcheck(const CheckedFunction& function, const variable_list& inputs,
     const variable_list outputs = checked_among(function(copies(inputs, own)));
     return grad(outputs, checked_among(own), weights, true, true, true);
   };
-  blaming("gradgradcheck", [&] {
+  with_op_name("gradgradcheck", [&] {
     variable_list all = inputs;
     for (const Tensor& output : checked_among(function(copies(inputs, inputs)))) {
       all.push_back(weights_like(output));

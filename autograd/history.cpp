@@ -1,7 +1,7 @@
 #include "autograd/history.h"
 
-#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
+#include <limpid/ops/functions.h>
 #include "autograd/deferred_release.h"
 #include "autograd/region.h"
 #include "core/check.h"
@@ -136,11 +136,11 @@ Edge history(const Tensor& tensor) {
 void set_history(const Tensor& tensor, Edge edge) {
   TensorState& state = state_of(tensor);
   if (state.retains_grad) [[unlikely]] {
-    std::erase_if(taps_of(*state.history.node).retainers,
-                  [&](const auto& on) { return on.tap == state.accumulator; });
+    std::erase_if(observers_of(*state.history.node).retainers,
+                  [&](const auto& on) { return on.observer == state.accumulator; });
     state.retains_grad = static_cast<bool>(edge);
     state.accumulator->update_layout(tensor.spec());
-    if (edge) taps_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
+    if (edge) observers_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
   }
   state.history = std::move(edge);
   const Node* base = node_of(base_of(tensor));
@@ -202,11 +202,11 @@ Edge strided_view_history(const Tensor& base, const Spec& view) {
   return make_ref<StridedViewNode>(history(base), base.spec(), view)->add_output(view);
 }
 
-std::vector<std::shared_ptr<Taps::Removable>> hooks_of(const Tensor& tensor) {
-  std::vector<std::shared_ptr<Taps::Removable>> hooks;
+std::vector<std::shared_ptr<RemovableHook>> hooks_of(const Tensor& tensor) {
+  std::vector<std::shared_ptr<RemovableHook>> hooks;
   const TensorState* state = find_state(*tensor.impl());
-  if (state == nullptr || !state->history || !state->history.node->taps) return hooks;
-  for (const auto& [output, hook] : state->history.node->taps->hooks) {
+  if (state == nullptr || !state->history || !state->history.node->observers) return hooks;
+  for (const auto& [output, hook] : state->history.node->observers->hooks) {
     if (output == state->history.output && !hook->removed) hooks.push_back(hook);
   }
   return hooks;

@@ -21,7 +21,7 @@ struct TensorState final : detail::LayerState {
   detail::Ref<Accumulator> accumulator;
   bool retains_grad = false;
   /// By the number that `register_hook` returned.
-  std::vector<std::shared_ptr<Taps::Removable>> hooks;
+  std::vector<std::shared_ptr<RemovableHook>> hooks;
 };
 
 /// Null if autograd has never met the tensor.
@@ -47,7 +47,7 @@ void set_history(const Tensor& tensor, Edge edge);
 void drop_history(const Tensor& tensor);
 void make_leaf(const Tensor& tensor);
 /// Those that its gradient passes through.
-std::vector<std::shared_ptr<Taps::Removable>> hooks_of(const Tensor& tensor);
+std::vector<std::shared_ptr<RemovableHook>> hooks_of(const Tensor& tensor);
 /// Its `grad`.
 const Tensor& gradient_of(const Tensor& tensor);
 

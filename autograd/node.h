@@ -32,7 +32,7 @@ struct Shape {
   DType dtype = kFloat32;
 };
 
-struct Taps;
+struct Observers;
 
 class Node : public GradFn {
  public:
@@ -66,7 +66,7 @@ class Node : public GradFn {
 
   detail::SmallVector<Shape, 1> outputs;
   /// Who is to see the outputs' gradients. Usually null.
-  std::unique_ptr<Taps> taps;
+  std::unique_ptr<Observers> observers;
 
  protected:
   /// For a node that runs after all that are made the other way.

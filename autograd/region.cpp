@@ -172,7 +172,7 @@ bool Region::find_window() {
 Tensor Region::take(const Tensor& of_base) const {
   if (!direct_) return call(window_of(view_), add_up(window_of(base_), span_, of_base));
   Tensor part = of_base;
-  for (const Step& step : steps_) part = run(step.view, part);
+  for (const ViewStep& step : steps_) part = run(step.view, part);
   return part;
 }
 
@@ -186,7 +186,7 @@ Tensor Region::clear(const Tensor& of_base) const {
 
 Tensor Region::cleared(const Tensor& gradient, std::size_t first_step) const {
   if (gradient.numel() == view_.numel()) return zeros(gradient.sizes(), gradient.options());
-  const Step& step = steps_[first_step];
+  const ViewStep& step = steps_[first_step];
   const Dims sizes = seen(step.view, step.from).sizes;
   const Tensor part = product(sizes) == view_.numel()
                           ? zeros(sizes, gradient.options())

@@ -27,7 +27,7 @@ class Region {
   bool is_everything() const { return direct_ && view_.numel() == base_.numel(); }
 
  private:
-  struct Step {
+  struct ViewStep {
     BoundOp view;
     Dims from;
   };
@@ -42,7 +42,7 @@ class Region {
   /// of `span_` elements that holds both, and the two offsets count from its start.
   bool direct_ = false;
   bool box_ = false;
-  std::vector<Step> steps_;
+  std::vector<ViewStep> steps_;
   Dims reached_;
   int64_t span_ = 0;
 };

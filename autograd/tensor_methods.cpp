@@ -32,7 +32,7 @@ bool Tensor::is_leaf() const {
 const Tensor& Tensor::requires_grad_(bool on) const {
   const Tensor self = resolved("requires_grad_", *this);
   if (on == needs_gradient(self)) return *this;
-  blaming("requires_grad_", [&] {
+  with_op_name("requires_grad_", [&] {
     require(is_floating_point(), "expected a floating-point tensor, got {}", dtype());
     require(self.is_leaf(), "only a leaf can stop requiring a gradient; use detach");
   });
@@ -64,15 +64,15 @@ void Tensor::retain_grad() const {
   if (is_tracked_leaf(self) || state.retains_grad) return;
   accumulator_of(self).open = true;
   state.retains_grad = true;
-  taps_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
+  observers_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
 }
 
 unsigned Tensor::add_hook(Hook hook) const {
   const Tensor self = resolved("register_hook", *this);
   const Edge edge = required_history("register_hook", self);
   auto& hooks = state_of(self).hooks;
-  hooks.push_back(std::make_shared<Taps::Removable>(Taps::Removable{std::move(hook)}));
-  taps_of(*edge.node).hooks.push_back({edge.output, hooks.back()});
+  hooks.push_back(std::make_shared<RemovableHook>(RemovableHook{std::move(hook)}));
+  observers_of(*edge.node).hooks.push_back({edge.output, hooks.back()});
   if (detail::thread_state.is_active(Key::Capture)) capture_hooks.on_new_hook(hooks.back());
   return hooks.size() - 1;
 }
@@ -84,7 +84,8 @@ void Tensor::remove_hook(unsigned number) const {
   }
   std::exchange(state.hooks[number], nullptr)->removed = true;
   if (!state.history) return;
-  std::erase_if(taps_of(*state.history.node).hooks, [](const auto& on) { return on.tap->removed; });
+  std::erase_if(observers_of(*state.history.node).hooks,
+                [](const auto& on) { return on.observer->removed; });
 }
 
 }  // namespace limpid

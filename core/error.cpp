@@ -6,9 +6,11 @@ namespace limpid {
 
 Error::Error(std::string reason) : reason_(std::move(reason)), message_(reason_) {}
 
-Error::Error(std::string_view op, std::string reason) : reason_(std::move(reason)) { blame(op); }
+Error::Error(std::string_view op, std::string reason) : reason_(std::move(reason)) {
+  set_op_name(op);
+}
 
-void Error::blame(std::string_view op) {
+void Error::set_op_name(std::string_view op) {
   if (!located_) message_.assign(op).append(": ").append(reason_);
 }
 

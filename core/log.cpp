@@ -15,7 +15,7 @@ struct Entry {
 
 constexpr std::array<Entry, 4> kTopics{{
     {"dispatch", "each call, at each key that handles it"},
-    {"functionalize", "adoptions, queued writes, replays, widenings and the epilogue"},
+    {"functionalize", "adoptions, queued writes, replays, widenings and write-backs"},
     {"graph", "a captured graph, before and after each pass"},
     {"recompiles", "why a compiled function captures again"},
 }};

@@ -91,9 +91,9 @@ constinit std::array<Handler, kKeyCount> handlers{};
   return results.empty() ? Tensor() : std::move(results[0]);
 }
 
-[[gnu::cold]] void blame(Error& error, const Call& call) {
+[[gnu::cold]] void add_context(Error& error, const Call& call) {
   // An error inside a subgraph belongs to the operator there.
-  if (!call.op->has(kHigherOrder)) error.blame(call.name());
+  if (!call.op->has(kHigherOrder)) error.set_op_name(call.name());
 }
 
 Tensor resolved(Key key, const Tensor& tensor) {
@@ -142,7 +142,7 @@ Tensor dispatch_one(const Operator& op, const void* attributes, Operands operand
     if (!takes_fast_path(call, keys, result)) result = run_for_one(call, keys);
     return result;
   } catch (Error& error) {
-    blame(error, call);
+    add_context(error, call);
     throw;
   } catch (const std::bad_alloc&) {
     throw_out_of_memory(call.name());
@@ -160,7 +160,7 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
     if (keys.has(Key::Track)) note_base(op, *source.impl(), *view.impl());
     return view;
   } catch (Error& error) {
-    blame(error, call);
+    add_context(error, call);
     throw;
   } catch (const std::bad_alloc&) {
     throw_out_of_memory(call.name());
@@ -188,7 +188,7 @@ Results dispatch(const Call& call) {
   try {
     return redispatch(call);
   } catch (Error& error) {
-    detail::blame(error, call);
+    detail::add_context(error, call);
     throw;
   } catch (const std::bad_alloc&) {
     detail::throw_out_of_memory(call.name());

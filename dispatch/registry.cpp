@@ -141,7 +141,7 @@ std::vector<const Operator*> all_operators() {
 }
 
 std::vector<Tensor> call_by_name(std::string_view name, const Arguments& arguments) {
-  return blaming(name, [&] {
+  return with_op_name(name, [&] {
     const std::optional<NamedOperator> found = find_operator(name);
     if (!found) refuse_unknown(name);
     Arguments own = arguments;

@@ -38,7 +38,7 @@ void FunctionalizeGuard::finish() {
   if (scope_ == nullptr) return;
   const ReapplyViewsGuard as_inside(reapply);
   scope_->leave();
-  blaming("FunctionalizeGuard", [&] { scope_->settle(); });
+  with_op_name("FunctionalizeGuard", [&] { scope_->settle(); });
 }
 
 NoFunctionalizeGuard::NoFunctionalizeGuard() {
@@ -48,7 +48,7 @@ NoFunctionalizeGuard::NoFunctionalizeGuard() {
   }
   Scope* scope = active_scope();
   if (scope == nullptr) return;
-  blaming("NoFunctionalizeGuard", [&] { scope->settle(); });
+  with_op_name("NoFunctionalizeGuard", [&] { scope->settle(); });
   scope->leave();
   suspended_ = scope;
 }

@@ -6,7 +6,7 @@
 namespace limpid::detail::functional {
 
 Inspection inspect(const Tensor& tensor) {
-  return blaming("inspect", [&] {
+  return with_op_name("inspect", [&] {
     require(Scope::current() != nullptr, "expected a FunctionalizeGuard on this thread");
     const bool has_elements = tensor.numel() > 0;
     FunctionalStorage& storage = Scope::current()->storage_of(tensor);

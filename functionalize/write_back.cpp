@@ -80,6 +80,7 @@ void FunctionalStorage::return_to_memory() {
 
 void Scope::settle() {
   const ExcludeGuard beneath(KeySet::from(Key::Functionalize));
+  const Setting<KeySet> at_once(thread_state.included, thread_state.included - Key::Record);
   std::exception_ptr failure;
   const auto succeeds = [&](FunctionalStorage& storage, void (FunctionalStorage::*step)()) {
     try {

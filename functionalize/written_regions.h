@@ -1,4 +1,4 @@
-// The parts of an adopted storage whose new contents are in its base value. The epilogue writes
+// The parts of an adopted storage whose new contents are in its base value. The write-back copies
 // these and no others: another thread may own the bytes in between.
 #pragma once
 

@@ -120,7 +120,7 @@ Tensor copy_of(const DLTensor& tensor) {
 }  // namespace
 
 DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor, const DLPackOptions& options) {
-  return blaming("to_dlpack_versioned", [&] {
+  return with_op_name("to_dlpack_versioned", [&] {
     Versioned* managed = Exported<Versioned>::make(tensor, options.read_only);
     managed->major = kMajorVersion;
     managed->flags = options.read_only ? kReadOnlyFlag : 0;
@@ -129,18 +129,18 @@ DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor, const DLPack
 }
 
 DLManagedTensor* to_dlpack(const Tensor& tensor) {
-  return blaming("to_dlpack", [&] { return Exported<DLManagedTensor>::make(tensor, false); });
+  return with_op_name("to_dlpack", [&] { return Exported<DLManagedTensor>::make(tensor, false); });
 }
 
 Tensor from_dlpack(DLManagedTensor* managed) {
-  return blaming("from_dlpack", [&] {
+  return with_op_name("from_dlpack", [&] {
     require(managed != nullptr, "expected a DLManagedTensor, got a null pointer");
     return tensor_on(managed->dl_tensor, releasing(managed, managed->deleter));
   });
 }
 
 Tensor from_dlpack(DLManagedTensorVersioned* managed) {
-  return blaming("from_dlpack", [&] {
+  return with_op_name("from_dlpack", [&] {
     require(managed != nullptr, "expected a DLManagedTensorVersioned, got a null pointer");
     const auto& versioned = *reinterpret_cast<const Versioned*>(managed);
     require(versioned.major == kMajorVersion, "expected DLPack version {}, got {}.{}",

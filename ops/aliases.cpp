@@ -1,8 +1,8 @@
 // Further spellings that libtorch has for what other functions do.
-#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
-#include "core/check.h"
+#include <limpid/ops/functions.h>
 #include <limpid/ops/pointwise.h>
+#include "core/check.h"
 #include "ops/views/views.h"
 
 #include <algorithm>
@@ -52,7 +52,7 @@ Tensor Tensor::new_full(const Dims& size, const Scalar& value, const TensorOptio
 
 // As in libtorch this is a view, which can be assigned to, so the index has to be read.
 Tensor Tensor::operator[](const Tensor& index) const {
-  return blaming("operator[]", [&] {
+  return with_op_name("operator[]", [&] {
     require(index.dim() == 0 && is_integer(index.dtype()),
             "expected a 0-dim integer tensor, got a {}; use index", index.spec());
     require(!index.is_meta() && !detail::thread_state.is_active(Key::Capture),
@@ -63,11 +63,11 @@ Tensor Tensor::operator[](const Tensor& index) const {
 }
 
 Tensor Tensor::mT() const {
-  return blaming("mT", [&] { return transpose(-2, -1); });
+  return with_op_name("mT", [&] { return transpose(-2, -1); });
 }
 
 Tensor Tensor::squeeze(const Dims& dims) const {
-  return blaming("squeeze", [&] {
+  return with_op_name("squeeze", [&] {
     Dims wrapped;
     for (const int64_t each : dims) wrapped.push_back(wrap_dim(each, dim()));
     std::ranges::sort(wrapped, std::greater());
@@ -80,7 +80,7 @@ Tensor Tensor::squeeze(const Dims& dims) const {
 }
 
 Tensor Tensor::unflatten(int64_t dim, const Dims& sizes) const {
-  return blaming("unflatten", [&] {
+  return with_op_name("unflatten", [&] {
     const int64_t at = wrap_dim(dim, this->dim());
     Dims all = this->sizes().slice(0, at);
     all.append(ops::resolve_sizes(sizes, size(at)));
@@ -94,15 +94,15 @@ std::vector<Tensor> Tensor::split(const Dims& split_sizes, int64_t dim) const {
 }
 
 const Tensor& Tensor::square_() const {
-  return blaming("square_", [&]() -> const Tensor& { return pow_(2); });
+  return with_op_name("square_", [&]() -> const Tensor& { return pow_(2); });
 }
 
 Tensor Tensor::masked_fill(const Tensor& mask, const Tensor& value) const {
-  return blaming("masked_fill", [&] { return filled_where(*this, mask, value); });
+  return with_op_name("masked_fill", [&] { return filled_where(*this, mask, value); });
 }
 const Tensor& Tensor::masked_fill_(const Tensor& mask, const Tensor& value) const {
-  return blaming("masked_fill_",
-                 [&]() -> const Tensor& { return copy_(filled_where(*this, mask, value)); });
+  return with_op_name("masked_fill_",
+                      [&]() -> const Tensor& { return copy_(filled_where(*this, mask, value)); });
 }
 
 Tensor Tensor::max(const Tensor& other) const { return maximum(other); }
@@ -119,7 +119,7 @@ Tensor div(const Tensor& self, const Scalar& other, std::optional<std::string_vi
 }
 
 Tensor outer(const Tensor& self, const Tensor& vec2) {
-  return blaming("outer", [&] {
+  return with_op_name("outer", [&] {
     require(self.dim() == 1 && vec2.dim() == 1, "expected two vectors, got sizes {} and {}",
             self.sizes(), vec2.sizes());
     return self.unsqueeze(1) * vec2;

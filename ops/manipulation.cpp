@@ -113,15 +113,15 @@ const Tensor& cat_out(const Tensor& out, const std::vector<Tensor>& tensors, int
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
-  return blaming("stack", [&] { return cat(unsqueezed(tensors, dim), dim); });
+  return with_op_name("stack", [&] { return cat(unsqueezed(tensors, dim), dim); });
 }
 const Tensor& stack_out(const Tensor& out, const std::vector<Tensor>& tensors, int64_t dim) {
-  blaming("stack.out", [&] { cat_out(out, unsqueezed(tensors, dim), dim); });
+  with_op_name("stack.out", [&] { cat_out(out, unsqueezed(tensors, dim), dim); });
   return out;
 }
 
 Tensor roll(const Tensor& self, const Dims& shifts, const Dims& dims) {
-  return blaming("roll", [&] {
+  return with_op_name("roll", [&] {
     require(shifts.size() == std::max<std::size_t>(dims.size(), 1),
             "expected a shift for each dimension, or one and no dimension, got {} for {}", shifts,
             dims);

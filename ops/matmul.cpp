@@ -21,7 +21,7 @@ void require_ranks(const Tensor& a, const Tensor& b, int64_t a_rank, int64_t b_r
 // `matmul` for operands of exactly these ranks, which do not broadcast.
 Tensor strict_product(const char* name, const Tensor& a, const Tensor& b, int64_t a_rank,
                       int64_t b_rank, const Tensor* out = nullptr) {
-  return blaming(name, [&] {
+  return with_op_name(name, [&] {
     require_ranks(a, b, a_rank, b_rank);
     require(a_rank < 3 || a.size(0) == b.size(0),
             "expected batches of one size, got sizes {} and {}; matmul broadcasts", a.sizes(),
@@ -66,7 +66,7 @@ Tensor ops::as_rows(const Tensor& tensor) {
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  return blaming("linear", [&] {
+  return with_op_name("linear", [&] {
     require(weight.dim() == 2 || (weight.dim() == 1 && !bias.defined()),
             "expected a weight of sizes [out, in], got {}", weight.sizes());
     require(input.dim() > 0 && input.sizes().back() == weight.sizes().back(),

@@ -96,7 +96,7 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
   const std::string spec = to_string(tensor.spec());
   if (detail::keys_of(detail::stand_in(tensor)).has(Key::Meta)) return stream << spec << " on Meta";
   if (tensor.numel() == 0) return stream << "[] " << spec;
-  const Tensor value = blaming("operator<<", [&] { return detail::readable(tensor); });
+  const Tensor value = with_op_name("operator<<", [&] { return detail::readable(tensor); });
   return stream << Printer(value).str() << (tensor.dim() > 1 ? '\n' : ' ') << spec;
 }
 

@@ -18,7 +18,7 @@ Device Tensor::device() const {
 }
 
 Scalar Tensor::item() const {
-  return blaming("item", [&] {
+  return with_op_name("item", [&] {
     require(numel() == 1, "expected one element, got sizes {}", sizes());
     const Tensor value = detail::readable(*this);
     if (dtype() == kBool) return Scalar(*detail::data<std::uint8_t>(value) != 0);
@@ -30,7 +30,7 @@ Scalar Tensor::item() const {
 }
 
 void Tensor::copy_out(void* destination, DType as) const {
-  blaming("to_vector", [&] {
+  with_op_name("to_vector", [&] {
     const Tensor value = detail::readable(*this);
     const detail::BackendGuard backend;
     if (numel() > 0) from_blob(destination, sizes(), as).copy_(value);
@@ -38,7 +38,7 @@ void Tensor::copy_out(void* destination, DType as) const {
 }
 
 void* Tensor::pointer(DType wanted, bool to_write) const {
-  return blaming("data_ptr", [&] {
+  return with_op_name("data_ptr", [&] {
     require(wanted == dtype(), "expected a tensor of {}, got one of {}", wanted, dtype());
     const detail::ThreadState& state = detail::thread_state;
     if (is_meta() || state.is_active(Key::Capture)) detail::readable(*this);

@@ -2,8 +2,8 @@
 // float32 state, and rounded once: in float16, `eps` and most squared gradients are zero.
 #include <limpid/autograd/optim.h>
 
-#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
+#include <limpid/ops/functions.h>
 #include "autograd/history.h"
 #include "autograd/widened.h"
 #include "core/check.h"
@@ -40,7 +40,7 @@ Parameters::Parameters(const std::vector<Tensor>& list) {
 
 Optimizer::Optimizer(const char* name, const Parameters& parameters, double lr) {
   require_range(name, "lr", lr);
-  blaming(name, [&] {
+  with_op_name(name, [&] {
     require(!parameters.named.empty(), "expected at least one parameter");
     std::unordered_set<const detail::TensorImpl*> seen;
     for (const auto& [key, parameter] : parameters.named) {
@@ -79,7 +79,7 @@ void Optimizer::step() {
   // written gets new memory until the guard ends.
   const int64_t needed = temporaries + (detail::thread_state.scope != 0 ? rewritten : 0);
   const auto reserve =
-      blaming("step", [&] { return detail::MemoryReserve(with_rounding(needed)); });
+      with_op_name("step", [&] { return detail::MemoryReserve(with_rounding(needed)); });
   for (const Entry& entry : entries_) {
     const Tensor& grad = entry.parameter.grad();
     if (!grad.defined()) continue;
@@ -107,7 +107,7 @@ void Optimizer::zero_grad(bool set_to_none) {
 }
 
 void Optimizer::load_state(const NamedTensors& saved) {
-  blaming("load_state", [&] {
+  with_op_name("load_state", [&] {
     for (const auto& entry : saved) {
       require(state_.contains(entry.first), "this optimiser has no state named `{}`", entry.first);
     }

@@ -29,7 +29,7 @@ void ProgramTracer::PlanBuilder::add_backward_pass(JointGraph& joint) {
     edges.push_back(edge);
   }
   // The pass that calls this one's graph runs these hooks itself.
-  for (const Edge& edge : edges) edge.node->taps.reset();
+  for (const Edge& edge : edges) edge.node->observers.reset();
   // Eager mode's pass also goes to leaves that are gone, and may be refused on the way.
   for (autograd::Node* node : nodes_behind(differentiable_)) {
     if (std::ranges::any_of(node->inputs(), &Edge::operator bool)) continue;

@@ -53,14 +53,14 @@ Program detail::capture(const FlatFunction& function, const Leaves& arguments,
   Program program = [&] {
     ProgramTracer tracer(options, escapes);
     const std::vector<Tensor> stand_ins =
-        blaming("capture", [&] { return tracer.begin(arguments); });
+        with_op_name("capture", [&] { return tracer.begin(arguments); });
     const std::vector<Tensor> returned = function(stand_ins);
-    return blaming("capture", [&] { return tracer.finish(returned, joint); });
+    return with_op_name("capture", [&] { return tracer.finish(returned, joint); });
   }();
   escapes.require_none("capture");
   if (!program.plan.tangents.empty()) {
     run_pass("merge_common_subexpressions", merge_common_subexpressions, joint.graph);
-    blaming("capture", [&] { take_partition(program, joint, options.partitioner(joint)); });
+    with_op_name("capture", [&] { take_partition(program, joint, options.partitioner(joint)); });
   }
   run_pass("check_required_gradients", check_required_gradients, program.graph);
   return program;

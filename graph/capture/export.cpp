@@ -57,7 +57,7 @@ void ExportedProgram::transform(const Pass& pass) {
     run_pass("transform", pass, *graph);
     graph->verify();
   }
-  blaming("transform", [&] {
+  with_op_name("transform", [&] {
     require_same_slots(graph(), changed.graph);
     require_same_slots(backward_graph(), changed.backward);
     detail::verify(changed);

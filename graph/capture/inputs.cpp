@@ -172,7 +172,7 @@ void ProgramTracer::copy_autograd_state(Index slot) {
   placeholder.history = autograd::state_of(placeholder.stand_in).history;
   for (const auto& hook : autograd::hooks_of(placeholder.outside)) {
     if (placeholder.history)
-      autograd::taps_of(*placeholder.history.node).hooks.push_back({0, hook});
+      autograd::observers_of(*placeholder.history.node).hooks.push_back({0, hook});
   }
   accumulator.fetch = [this, slot] {
     const Tensor outside = seen_outside(autograd::gradient_of(placeholders_[slot].outside));

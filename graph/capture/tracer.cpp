@@ -1,8 +1,8 @@
 #include "graph/capture/tracer.h"
 
 #include <limpid/autograd/engine.h>
-#include <limpid/ops/functions.h>
 #include <limpid/dispatch/ops/generator.h>
+#include <limpid/ops/functions.h>
 #include "autograd/history.h"
 #include "autograd/reachability.h"
 #include "core/check.h"
@@ -175,7 +175,7 @@ Results Tracer::handle(const Call& call) {
     return results;
   } catch (Error& error) {
     if (current_label && !error.is_located()) {
-      error.blame(call.name());
+      error.set_op_name(call.name());
       error.locate(text("in `{}`", *current_label));
     }
     throw;
@@ -206,11 +206,12 @@ void Tracer::give_history(const Tensor& stand_in) {
 }
 
 void Tracer::require_no_new_taps(const Tensor& stand_in, const autograd::Edge& first) const {
-  if (!first || !first.node->taps) return;
+  if (!first || !first.node->observers) return;
   const auto& own = autograd::state_of(stand_in).hooks;
-  const auto is_own = [&](const auto& hook) { return std::ranges::count(own, hook.tap) > 0; };
+  const auto is_own = [&](const auto& hook) { return std::ranges::count(own, hook.observer) > 0; };
   require(
-      first.node->taps->retainers.empty() && std::ranges::none_of(first.node->taps->hooks, is_own),
+      first.node->observers->retainers.empty() &&
+          std::ranges::none_of(first.node->observers->hooks, is_own),
       "cannot leave a hook or retain_grad on {}, which outlives the capture; do so outside, or on "
       "a view of it",
       name_of(stand_in));
@@ -238,15 +239,15 @@ Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,
   }
 
   const Setting<ir::StorageSet*> noting(read_, &pullback.read);
-  std::vector<std::shared_ptr<autograd::Taps::Removable>> hooks;
+  std::vector<std::shared_ptr<autograd::RemovableHook>> hooks;
   for (autograd::Node* node : nodes_behind(outputs)) {
-    hooks.push_back(std::make_shared<autograd::Taps::Removable>());
+    hooks.push_back(std::make_shared<autograd::RemovableHook>());
     hooks.back()->hook = [&, node](const Tensor&) {
       read_ = &pullback.read_by[node];
       return Tensor();
     };
     hooks.back()->is_internal = true;
-    auto& on_node = autograd::taps_of(*node).hooks;
+    auto& on_node = autograd::observers_of(*node).hooks;
     for (std::uint32_t i = 0; i < node->outputs.size(); ++i) {
       on_node.insert(on_node.begin(), {i, hooks.back()});
     }

@@ -114,7 +114,7 @@ class Tracer : protected functional::Outside {
   std::unordered_map<const TensorImpl*, Lifted> lifted_;
   std::vector<Ref<Storage>> stand_in_storages_;
   /// Those that the function has registered.
-  std::vector<std::shared_ptr<autograd::Taps::Removable>> hooks_;
+  std::vector<std::shared_ptr<autograd::RemovableHook>> hooks_;
   LayoutUse layouts_;
   bool has_optional_gradients_ = false;
 

@@ -1,12 +1,13 @@
 // From a program's graphs to what runs them.
 #include <limpid/graph/compile.h>
 
+#include <limpid/ops/copies.h>
 #include "core/check.h"
+#include "core/mutex.h"
 #include "graph/compiler/executor/direct_call.h"
 #include "graph/compiler/optimize.h"
 #include "graph/passes/storages.h"
 #include "graph/program/program.h"
-#include <limpid/ops/copies.h>
 
 namespace limpid::detail {
 namespace {
@@ -38,7 +39,7 @@ void note_saved_copies(const Graph& graph, const Plan& plan, Explanation& explan
 
 // A backward graph is compiled by the thread that first needs it.
 struct Compiled {
-  std::mutex mutex;
+  detail::Mutex mutex;
   /// Null with a backend. It lives as long as the program, which a backward pass may outlive.
   const exec::Executor* forward = nullptr;
   Explanation forward_copies, backward_copies;

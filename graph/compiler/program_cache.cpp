@@ -2,6 +2,7 @@
 #include <limpid/graph/compile.h>
 #include "core/check.h"
 #include "core/log.h"
+#include "core/mutex.h"
 #include "graph/program/program.h"
 
 #include <algorithm>
@@ -11,7 +12,7 @@ namespace {
 
 struct Entry {
   const std::type_info* types;
-  ProgramCache::AnyMould mould;
+  ProgramCache::AnyResultForm form;
   std::shared_ptr<const RunnableProgram> runnable;
 };
 
@@ -52,9 +53,9 @@ struct ProgramCache::State {
     captures += is_new ? 1 : 0;
   }
 
-  Program capture(const Leaves& arguments, Capture function, AnyMould& mould) const {
+  Program capture(const Leaves& arguments, Capture function, AnyResultForm& form) const {
     Program program =
-        detail::capture([&](Operands tensors) { return function(tensors, mould); }, arguments,
+        detail::capture([&](Operands tensors) { return function(tensors, form); }, arguments,
                         {.remove = options.backend ? options.remove : Remove::Mutations,
                          .partitioner = options.partitioner});
     program.plan.grad_mode_matters = true;
@@ -62,7 +63,7 @@ struct ProgramCache::State {
   }
 
   CompileOptions options;
-  mutable std::mutex mutex;
+  mutable detail::Mutex mutex;
   /// From the one that was used last. A call keeps the list that it began with.
   std::shared_ptr<const Entries> entries = std::make_shared<const Entries>();
   std::size_t captures = 0;
@@ -75,15 +76,15 @@ ProgramCache::ProgramCache(CompileOptions options) : state_(new State{std::move(
 
 ProgramCache::~ProgramCache() = default;
 
-ProgramCache::AnyMould ProgramCache::call(const std::type_info& types, const Leaves& arguments,
-                                          Capture capture, Results& results) {
+ProgramCache::AnyResultForm ProgramCache::call(const std::type_info& types, const Leaves& arguments,
+                                               Capture capture, Results& results) {
   const auto entries = state_->current();
   Frame frame;
   for (const auto& entry : *entries) {
     if (!holds_for(*entry, types, arguments, frame, nullptr)) continue;
     if (entry != entries->front()) state_->put_first(entry, false);
     entry->runnable->call(frame, results);
-    return entry->mould;
+    return entry->form;
   }
 
   std::string why;
@@ -93,13 +94,13 @@ ProgramCache::AnyMould ProgramCache::call(const std::type_info& types, const Lea
   }
   const auto entry = std::make_shared<Entry>(Entry{&types});
   entry->runnable =
-      compile_program(state_->capture(arguments, capture, entry->mould), state_->options);
+      compile_program(state_->capture(arguments, capture, entry->form), state_->options);
   if (!holds_for(*entry, types, arguments, frame, &why)) {
     throw Error("compile", text("an input changed while the function was captured: {}", why));
   }
   state_->put_first(entry, true);
   entry->runnable->call(frame, results);
-  return entry->mould;
+  return entry->form;
 }
 
 Explanation ProgramCache::explain() const {

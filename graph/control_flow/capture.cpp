@@ -142,7 +142,7 @@ Body trace_once(std::string_view op, Repeats repeats, Operands named, Trace trac
   Body body = [&] {
     BodyTracer tracer(op, repeats, named, escapes);
     const Tensors results = trace(tracer);
-    return blaming(op, [&] { return tracer.finish(results); });
+    return with_op_name(op, [&] { return tracer.finish(results); });
   }();
   escapes.require_none(op);
   return body;
@@ -175,7 +175,7 @@ Body trace_loop(std::string_view op, Repeats repeats, Operands named, Trace trac
 
 ControlState gather(std::string_view op, std::initializer_list<const Body*> bodies,
                     Operands named) {
-  return blaming(op, [&] { return ControlState(bodies, named); });
+  return with_op_name(op, [&] { return ControlState(bodies, named); });
 }
 
 }  // namespace
@@ -211,7 +211,7 @@ Tensors capture_cond(const Tensor& pred, FunctionRef<Leaves()> if_true,
   const ControlState state = gather(kOp, {&first, &second}, named);
   Tensors results = call_cond(truth, state, state.arrange(first, first.results),
                               state.arrange(second, first.results));
-  blaming(kOp, [&] { state.write_back({results.begin() + first.results, results.end()}); });
+  with_op_name(kOp, [&] { state.write_back({results.begin() + first.results, results.end()}); });
   results.resize(first.results);
   return results;
 }
@@ -233,10 +233,10 @@ Tensors capture_while_loop(FunctionRef<Tensor(Operands)> test, FunctionRef<Leave
     return results;
   });
   const ControlState state = gather(kOp, {&step, &check}, named);
-  blaming(kOp, [&] { carried.require_unshared(state); });
+  with_op_name(kOp, [&] { carried.require_unshared(state); });
   Tensors last = call_while_loop(state, state.arrange(check, check.results),
                                  state.arrange(step, step.results));
-  blaming(kOp, [&] { state.write_back(carried.new_values(state, last)); });
+  with_op_name(kOp, [&] { state.write_back(carried.new_values(state, last)); });
   last.resize(named.size());
   return last;
 }
@@ -265,13 +265,13 @@ ScanResults capture_scan(std::string_view op, ScanBody body, const Leaves& initi
   const Body step =
       (rows[0].size(0) > 1 ? trace_loop : trace_once)(op, Repeats::Alone, named, trace);
   const ControlState state = gather(op, {&step}, named);
-  blaming(op, [&] { carried.require_unshared(state); });
+  with_op_name(op, [&] { carried.require_unshared(state); });
   Tensors results = call_scan(state, state.arrange(step, count));
   Tensors values = carried.new_values(state, results);
   for (std::size_t i = state.size(), next = i + stacked; i < state.size() + rows.size(); ++i) {
     if (state.is_written(i)) values[i] = results[next++];
   }
-  blaming(op, [&] { state.write_back(values); });
+  with_op_name(op, [&] { state.write_back(values); });
   const auto first_stacked = results.begin() + state.size();
   return {{results.begin(), results.begin() + count}, {first_stacked, first_stacked + stacked}};
 }

@@ -83,7 +83,7 @@ Tensors while_loop_flat(FunctionRef<Tensor(Operands)> test, FunctionRef<Leaves(O
 
 ScanResults scan_flat(std::string_view op, ScanBody body, const Leaves& carried, const Leaves& xs,
                       const Leaves& operands, bool stacks) {
-  const int64_t count = blaming(op, [&] { return count_rows(xs); });
+  const int64_t count = with_op_name(op, [&] { return count_rows(xs); });
   if (count == 0) {
     return {fresh_copies(carried), stacks ? empty_stacks(op, body, carried, xs) : Tensors()};
   }
@@ -95,9 +95,9 @@ ScanResults scan_flat(std::string_view op, ScanBody body, const Leaves& carried,
     for (const Tensor& x : xs.tensors) rows.push_back(x.select(0, i));
     std::pair<Leaves, Leaves> next = body(state.tensors, rows);
     state = std::move(next.first);
-    blaming(op, [&] { results.add(next.second); });
+    with_op_name(op, [&] { results.add(next.second); });
   }
-  return {fresh_copies(state), blaming(op, [&] { return results.stacked(); })};
+  return {fresh_copies(state), with_op_name(op, [&] { return results.stacked(); })};
 }
 
 }  // namespace limpid::detail

@@ -62,8 +62,8 @@ std::vector<Subgraph> Node::subgraphs() const {
   return graphs;
 }
 
-void ir::blame(Error& error, const Node& node) {
-  if (!node.op().has(kHigherOrder)) error.blame(node.name());
+void ir::add_context(Error& error, const Node& node) {
+  if (!node.op().has(kHigherOrder)) error.set_op_name(node.name());
   // An enclosing node's label begins that of the node inside it.
   if (node.label && !error.is_located()) error.locate(text("in `{}`", *node.label));
 }
@@ -206,7 +206,7 @@ Node* Graph::add(const BoundOp& op, std::initializer_list<Value*> operands, Node
 
 Node* Graph::add(std::string_view name, const std::vector<Value*>& operands, Arguments attributes,
                  Node* before) {
-  return blaming(name, [&] {
+  return with_op_name(name, [&] {
     const std::optional<NamedOperator> found = find_operator(name);
     require(
         found && !found->op->composite && (found->form == Form::Fresh || found->form == Form::View),

@@ -9,6 +9,6 @@ namespace limpid::ir {
 Results infer(const BoundOp& op, Form form, Values operands);
 
 /// Lays the error on the node's operator, and quotes its label.
-void blame(Error& error, const Node& node);
+void add_context(Error& error, const Node& node);
 
 }  // namespace limpid::ir

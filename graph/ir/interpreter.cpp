@@ -46,7 +46,7 @@ std::vector<Tensor> Graph::run(std::vector<Tensor> inputs) const {
 
   bool writes = false, on_meta = false;
   for (const Node* node : nodes()) writes |= node->writes();
-  blaming("run", [&] {
+  with_op_name("run", [&] {
     require(inputs.size() == inputs_.size(), "expected {} inputs, got {}", inputs_.size(),
             inputs.size());
     for (const Value* input : inputs_) {
@@ -73,7 +73,7 @@ std::vector<Tensor> Graph::run(std::vector<Tensor> inputs) const {
       require(results.size() == node->results().size(), "expected {} results, got {}",
               node->results().size(), results.size());
     } catch (Error& error) {
-      ir::blame(error, *node);
+      ir::add_context(error, *node);
       throw;
     }
     for (const Value* result : node->results())

@@ -59,7 +59,7 @@ Specs passed_by(const Node& node) {
 }  // namespace
 
 Results ir::infer(const BoundOp& op, Form form, Values operands) {
-  return blaming(op.op().name(form), [&] {
+  return with_op_name(op.op().name(form), [&] {
     require_schema(op.op(), form, operands);
     Results metas;
     for (const Value* operand : operands)
@@ -142,7 +142,7 @@ std::size_t Graph::update_meta() {
       if (node.op().has(kHigherOrder)) recomputed += update_subgraphs(node);
       recompute(node);
     } catch (Error& error) {
-      ir::blame(error, node);
+      ir::add_context(error, node);
       throw;
     }
     while (heap < marked_.size()) std::push_heap(marked_.begin(), marked_.begin() + ++heap, later);

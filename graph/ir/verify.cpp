@@ -84,7 +84,7 @@ class Verifier {
 }  // namespace
 
 void Graph::verify() const {
-  blaming("verify", [&] { Verifier(*this).run(); });
+  with_op_name("verify", [&] { Verifier(*this).run(); });
 }
 
 }  // namespace limpid

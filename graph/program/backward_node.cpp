@@ -58,7 +58,7 @@ BackwardNode::BackwardNode(std::shared_ptr<const BackwardPass> pass, autograd::E
 
 void BackwardNode::apply(Operands gradients, std::span<const bool> wanted,
                          autograd::Gradients& results) {
-  if (taps) require_whole_where_watched(gradients);
+  if (observers) require_whole_where_watched(gradients);
   std::vector<bool> pattern;
   for (const Tensor& gradient : gradients) pattern.push_back(gradient.defined());
   pattern.resize(gradients.size() + wanted.size());
@@ -114,10 +114,10 @@ void BackwardNode::require_whole_gradient(Operands gradients, std::uint32_t outp
 }
 
 void BackwardNode::require_whole_where_watched(Operands gradients) const {
-  for (const auto& [output, hook] : taps->hooks) {
+  for (const auto& [output, hook] : observers->hooks) {
     if (!hook->removed && !hook->is_internal) require_whole_gradient(gradients, output);
   }
-  for (const auto& [output, retainer] : taps->retainers) {
+  for (const auto& [output, retainer] : observers->retainers) {
     if (retainer->open) require_whole_gradient(gradients, output);
   }
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "autograd/node.h"
+#include "core/mutex.h"
 #include "graph/program/program.h"
 
 #include <map>
-#include <mutex>
 
 namespace limpid::detail {
 
@@ -30,7 +30,7 @@ class BackwardPass {
 
  private:
   RunnerFactory factory_;
-  mutable std::mutex mutex_;
+  mutable detail::Mutex mutex_;
   mutable std::map<std::vector<bool>, Pruned> pruned_;
 };
 

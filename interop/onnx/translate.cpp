@@ -112,7 +112,7 @@ Values translate(Builder& builder, const Graph& graph, const Values& inputs) {
       for (std::size_t i = 0; i < results.size(); ++i) table[node->result(i)->id()] = results[i];
     } catch (Error& error) {
       if (node->op().has(kHigherOrder)) throw;
-      error.blame(node->op().schema.name);
+      error.set_op_name(node->op().schema.name);
       error.locate(node->label ? text("in `{}`", *node->label)
                                : text("in node {} of {}; a LabelGuard would name it", position,
                                       graph.size()));

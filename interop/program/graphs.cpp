@@ -151,7 +151,7 @@ class Reader {
       attributes.push_back(
           graph == kNone ? value : std::make_shared<const limpid::Graph>(take(graph, depth + 1)));
     }
-    return blaming(call.op, [&] { return found->op->decode(attributes); });
+    return with_op_name(call.op, [&] { return found->op->decode(attributes); });
   }
 
   const std::vector<Graph>& records_;

@@ -92,7 +92,7 @@ void require_possible(const Place& place, const Spec& spec) {
   place.expect(spec.strides.size() == spec.sizes.size(), "have a stride for each size");
   place.expect(std::ranges::none_of(spec.strides, is_negative), "have no negative stride");
   place.expect(spec.offset >= 0 && spec.offset <= kGreatestOffset, "have an offset from 0 to 2^56");
-  blaming(place.str(), [&] { return spec.numel(), spec.storage_bytes(); });
+  with_op_name(place.str(), [&] { return spec.numel(), spec.storage_bytes(); });
 }
 
 void read(const Place& place, Attribute& attribute);

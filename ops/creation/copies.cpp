@@ -49,18 +49,18 @@ const Tensor& Tensor::copy_(const Tensor& src, bool /*non_blocking*/) const {
 const Tensor& Tensor::fill_(const Scalar& value) const { return call_in_place(Fill{value}, *this); }
 
 const Tensor& Tensor::fill_(const Tensor& value) const {
-  return blaming("fill_", [&]() -> const Tensor& {
+  return with_op_name("fill_", [&]() -> const Tensor& {
     require(value.dim() == 0, "expected a 0-dim value, got sizes {}; use copy_", value.sizes());
     return copy_(value);
   });
 }
 
 const Tensor& Tensor::zero_() const {
-  return blaming("zero_", [&]() -> const Tensor& { return fill_(0); });
+  return with_op_name("zero_", [&]() -> const Tensor& { return fill_(0); });
 }
 
 Tensor Tensor::to(DType dtype, bool /*non_blocking*/, bool copy) const {
-  return blaming(
+  return with_op_name(
       "to", [&] { return dtype == this->dtype() && !copy ? *this : call(ToCopy{dtype}, *this); });
 }
 

@@ -22,7 +22,7 @@ Tensor make(const TensorOptions& options, const Op& op, const Tensors&... operan
 
 Tensor filled(const char* name, const Dims& size, const Scalar& value,
               const TensorOptions& options) {
-  return blaming(name, [&] {
+  return with_op_name(name, [&] {
     return make(options, Full{size, value, options.dtype_opt().value_or(kFloat32)});
   });
 }
@@ -75,7 +75,7 @@ Tensor empty(const Dims& size, const TensorOptions& options) {
 }
 
 Tensor empty_strided(const Dims& size, const Dims& stride, const TensorOptions& options) {
-  return blaming("empty_strided", [&] {
+  return with_op_name("empty_strided", [&] {
     Spec spec;
     AsStrided{size, stride, 0}.view(spec);
     return with_options(options, [&] {
@@ -122,13 +122,13 @@ Tensor full_like(const Tensor& self, const Scalar& fill_value, const TensorOptio
   return make(options, FullLike{fill_value, options.dtype_opt()}, self);
 }
 Tensor zeros_like(const Tensor& self, const TensorOptions& options) {
-  return blaming("zeros_like", [&] { return full_like(self, 0, options); });
+  return with_op_name("zeros_like", [&] { return full_like(self, 0, options); });
 }
 Tensor ones_like(const Tensor& self, const TensorOptions& options) {
-  return blaming("ones_like", [&] { return full_like(self, 1, options); });
+  return with_op_name("ones_like", [&] { return full_like(self, 1, options); });
 }
 Tensor empty_like(const Tensor& self, const TensorOptions& options) {
-  return blaming("empty_like", [&] { return full_like(self, 0, options); });
+  return with_op_name("empty_like", [&] { return full_like(self, 0, options); });
 }
 
 void declare_factories() {

@@ -2,13 +2,13 @@
 // `manual_seed` follows the process's latest seed, from which it derives a stream of its own.
 #include <limpid/dispatch/ops/generator.h>
 
-#include <limpid/ops/functions.h>
 #include <limpid/dispatch/ops/literals.h>
+#include <limpid/ops/functions.h>
+#include <limpid/ops/random.h>
 #include "core/check.h"
 #include "core/mutex.h"
 #include "core/per_thread.h"
 #include "dispatch/forms.h"
-#include <limpid/ops/random.h>
 
 #include <unistd.h>
 
@@ -86,7 +86,7 @@ void manual_seed(std::uint64_t seed) {
     process.streams = 0;
     ++process.calls;
   }
-  blaming("manual_seed", [&] {
+  with_op_name("manual_seed", [&] {
     ops::state_for(kCPU).copy_(tensor({static_cast<int64_t>(seed), int64_t{0}}));
   });
 }

@@ -8,7 +8,7 @@ namespace limpid {
 namespace {
 
 Dims contiguous_strides(const Dims& sizes) {
-  return blaming("from_blob", [&] { return Spec(sizes, kBool).strides; });
+  return with_op_name("from_blob", [&] { return Spec(sizes, kBool).strides; });
 }
 
 }  // namespace
@@ -33,7 +33,7 @@ Literal::Literal(std::initializer_list<Literal> rows) : sizes_(rows.size()) {
 }
 
 Tensor tensor(const Literal& data, const TensorOptions& options) {
-  return blaming("tensor", [&] {
+  return with_op_name("tensor", [&] {
     const DType dtype = options.dtype_opt().value_or(data.dtype());
     const Tensor filled = detail::allocate({data.sizes(), dtype});
     visit_dtype(dtype, [&]<class T>(T) {
@@ -54,7 +54,7 @@ Tensor from_blob(void* data, const Dims& sizes, const Dims& strides,
                  std::function<void(void*)> deleter, const TensorOptions& options) {
   // A refusal leaves the memory with the caller, so it must come before the deleter is taken over.
   if (deleter) from_blob(data, sizes, strides, nullptr, options);
-  return blaming("from_blob", [&] {
+  return with_op_name("from_blob", [&] {
     Spec spec(Dims(), options.dtype_opt().value_or(kFloat32));
     ops::AsStrided{sizes, strides, 0}.view(spec);
     require(options.device() == kCPU, "expected the CPU as the device of memory, got Meta");

@@ -51,7 +51,7 @@ Tensor draw(const Op& op, Device device, const Use& use) {
 
 template <class Op>
 Tensor make(const char* name, const Op& op, const TensorOptions& options) {
-  return blaming(name, [&] {
+  return with_op_name(name, [&] {
     return draw(op, options.device(), [&](const Tensor& numbers) {
       return options.requires_grad() ? numbers.requires_grad_() : numbers;
     });
@@ -61,7 +61,7 @@ Tensor make(const char* name, const Op& op, const TensorOptions& options) {
 // `Op` is Rand or Randn, for both of which 0 and 1 give the standard distribution.
 template <class Op>
 Tensor make_like(const char* name, const Tensor& self, const TensorOptions& options) {
-  return blaming(name, [&] {
+  return with_op_name(name, [&] {
     const Op op{self.sizes(), 0, 1, options.dtype_opt().value_or(self.dtype())};
     const TensorOptions like = self.is_meta() ? options.device(kMeta) : options;
     if (self.is_contiguous()) return make(name, op, like);
@@ -73,7 +73,7 @@ Tensor make_like(const char* name, const Tensor& self, const TensorOptions& opti
 
 template <class Op, class... Parameters>
 const Tensor& refill(const char* name, const Tensor& self, Parameters... parameters) {
-  blaming(name, [&] {
+  with_op_name(name, [&] {
     draw(Op{self.sizes(), parameters..., self.dtype()}, self.device(),
          [&](const Tensor& numbers) { return self.copy_(numbers); });
   });
@@ -151,14 +151,14 @@ Tensor randn_like(const Tensor& self, const TensorOptions& options) {
 }
 
 Tensor multinomial(const Tensor& self, int64_t num_samples, bool replacement) {
-  return blaming("multinomial", [&] {
+  return with_op_name("multinomial", [&] {
     const NoGradGuard no_grad;
     return call(Multinomial{num_samples, replacement}, state_for(self.device()), self);
   });
 }
 
 Tensor dropout(const Tensor& input, double p, bool train) {
-  return blaming("dropout", [&] {
+  return with_op_name("dropout", [&] {
     require_probability(p);
     const Device device = input.device();
     if (!train || p == 0) return input;

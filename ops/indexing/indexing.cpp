@@ -122,7 +122,7 @@ Tensor ops::take_sum(const Tensor& self, Operands indices, const Dims& size) {
 }
 
 Tensor index(const Tensor& self, const std::vector<Tensor>& indices) {
-  return blaming("index", [&] { return take(self, indices); });
+  return with_op_name("index", [&] { return take(self, indices); });
 }
 
 Tensor index_put(const Tensor& self, const std::vector<Tensor>& indices, const Tensor& values,
@@ -139,7 +139,7 @@ const Tensor& index_put_(const Tensor& self, const std::vector<Tensor>& indices,
 Tensor nonzero(const Tensor& self) { return call(Nonzero{}, self); }
 
 Tensor masked_select(const Tensor& self, const Tensor& mask) {
-  return blaming("masked_select", [&] {
+  return with_op_name("masked_select", [&] {
     require(mask.dtype() == kBool, "expected a mask of bool, got {}", mask.dtype());
     const Dims sizes = broadcast_sizes(broadcast_sizes(self.sizes(), mask.sizes()), 1);
     const auto flat = [&](const Tensor& tensor) {

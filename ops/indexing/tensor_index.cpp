@@ -140,7 +140,7 @@ TensorIndex::TensorIndex(const char* ellipsis) : item_(Ellipsis) {
 }
 
 Tensor Tensor::index(const Items& indices) const {
-  return blaming("index", [&] {
+  return with_op_name("index", [&] {
     const bool is_view = std::ranges::all_of(indices, gives_view);
     if (is_view && std::ranges::any_of(indices, &TensorIndex::is_tensor) &&
         !detail::thread_state.is_active(Key::Capture)) {
@@ -158,12 +158,12 @@ Tensor Tensor::index(const Items& indices) const {
 
 const Tensor& Tensor::index_put_(const Items& indices, const Tensor& values,
                                  bool accumulate) const {
-  blaming("index_put_", [&] { put(Subscript(*this, indices), values, accumulate); });
+  with_op_name("index_put_", [&] { put(Subscript(*this, indices), values, accumulate); });
   return *this;
 }
 
 const Tensor& Tensor::index_put_(const Items& indices, const Scalar& value) const {
-  blaming("index_put_", [&] {
+  with_op_name("index_put_", [&] {
     const Subscript at(*this, indices);
     if (at.indices.empty()) {
       at.view.fill_(value);

@@ -132,7 +132,7 @@ Tensor ops::repeat_heads(const Tensor& shared, const Tensor& query) {
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const Tensor& attn_mask, double dropout_p, bool is_causal,
                                     std::optional<double> scale, bool enable_gqa) {
-  return blaming("scaled_dot_product_attention", [&] {
+  return with_op_name("scaled_dot_product_attention", [&] {
     require(dropout_p >= 0 && dropout_p <= 1, "expected dropout_p from 0 to 1, got {}", dropout_p);
     Tensor q = query, k = key, v = value;
     broadcast_batches(q, k, v, enable_gqa);

@@ -82,7 +82,7 @@ Spec NllLossBackward::shape(Operands in) const {
 }
 
 Tensor mse_loss(const Tensor& self, const Tensor& target, int64_t reduction) {
-  return blaming("mse_loss", [&] {
+  return with_op_name("mse_loss", [&] {
     require(self.is_floating_point() || target.is_floating_point(),
             "expected floating-point tensors, got {} and {}; use to(kFloat32)", self.dtype(),
             target.dtype());
@@ -92,14 +92,14 @@ Tensor mse_loss(const Tensor& self, const Tensor& target, int64_t reduction) {
 
 Tensor nll_loss(const Tensor& self, const Tensor& target, const Tensor& weight, int64_t reduction,
                 int64_t ignore_index) {
-  return blaming("nll_loss", [&] {
+  return with_op_name("nll_loss", [&] {
     return call(NllLoss{reduction, ignore_index}, self, class_indexes(target, self), weight);
   });
 }
 
 Tensor cross_entropy_loss(const Tensor& self, const Tensor& target, const Tensor& weight,
                           int64_t reduction, int64_t ignore_index, double label_smoothing) {
-  return blaming("cross_entropy_loss", [&] {
+  return with_op_name("cross_entropy_loss", [&] {
     check_scores(self.spec(), weight);
     require(label_smoothing >= 0 && label_smoothing <= 1,
             "expected label_smoothing from 0 to 1, got {}", label_smoothing);

@@ -122,7 +122,7 @@ Specs BatchNormBackward::shape(Operands in) const {
 
 Tensor layer_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight,
                   const Tensor& bias, double eps) {
-  return blaming("layer_norm", [&] {
+  return with_op_name("layer_norm", [&] {
     return call(LayerNorm{normalized_dims(input, normalized_shape), eps, true}, input, weight,
                 bias);
   });
@@ -130,7 +130,7 @@ Tensor layer_norm(const Tensor& input, const Dims& normalized_shape, const Tenso
 
 Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight,
                 std::optional<double> eps) {
-  return blaming("rms_norm", [&] {
+  return with_op_name("rms_norm", [&] {
     const double rounding = input.dtype() == kFloat64 ? std::numeric_limits<double>::epsilon()
                                                       : std::numeric_limits<float>::epsilon();
     const LayerNorm op{normalized_dims(input, normalized_shape), eps.value_or(rounding), false};
@@ -142,7 +142,7 @@ Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor&
 Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
                   const Tensor& running_mean, const Tensor& running_var, bool training,
                   double momentum, double eps, bool /*cudnn_enabled*/) {
-  return blaming("batch_norm", [&] {
+  return with_op_name("batch_norm", [&] {
     const BatchNormTraining op{momentum, eps};
     if (training) return call(op, input, weight, bias, running_mean, running_var);
     check_batch_norm(detail::Borrowed(input, weight, bias, running_mean, running_var));

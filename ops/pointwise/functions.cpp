@@ -1,10 +1,10 @@
 // The functions, methods and C++ operators through which pointwise operators are called.
 #include <limpid/ops/functions.h>
+#include <limpid/ops/pointwise.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
 #include "ops/creation/factories.h"
-#include <limpid/ops/pointwise.h>
 
 #include <cmath>
 
@@ -138,7 +138,7 @@ Tensor beside(const Tensor& tensor, const Scalar& scalar) {
 
 // Unlike libtorch's, these C++ operators do not work on the bits of integers.
 const Tensor& bools(const char* op, const Tensor& tensor) {
-  blaming(op, [&] {
+  with_op_name(op, [&] {
     require(tensor.dtype() == kBool, "expected a bool tensor, got {}", tensor.dtype());
   });
   return tensor;
@@ -147,40 +147,40 @@ const Tensor& bools(const char* op, const Tensor& tensor) {
 }  // namespace
 
 Tensor where(const Tensor& condition, const Tensor& self, const Scalar& other) {
-  return blaming("where", [&] { return where(condition, self, beside(self, other)); });
+  return with_op_name("where", [&] { return where(condition, self, beside(self, other)); });
 }
 
 Tensor where(const Tensor& condition, const Scalar& self, const Tensor& other) {
-  return blaming("where", [&] { return where(condition, beside(other, self), other); });
+  return with_op_name("where", [&] { return where(condition, beside(other, self), other); });
 }
 
 Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other) {
   const DType dtype = promote_types(default_dtype(self), default_dtype(other));
-  return blaming("where", [&] {
+  return with_op_name("where", [&] {
     return where(condition, scalar_tensor(self, dtype), scalar_tensor(other, dtype));
   });
 }
 
 Tensor Tensor::div(const Scalar& other, std::optional<std::string_view> rounding_mode) const {
-  return blaming("div", [&] { return div(beside(*this, other), rounding_mode); });
+  return with_op_name("div", [&] { return div(beside(*this, other), rounding_mode); });
 }
 
 Tensor rsub(const Tensor& self, const Scalar& other, const Scalar& alpha) {
-  return blaming("rsub", [&] { return sub(beside(self, other), self, alpha); });
+  return with_op_name("rsub", [&] { return sub(beside(self, other), self, alpha); });
 }
 
 Tensor pow(const Scalar& self, const Tensor& exponent) {
-  return blaming("pow", [&] { return pow(beside(exponent, self), exponent); });
+  return with_op_name("pow", [&] { return pow(beside(exponent, self), exponent); });
 }
 
 Tensor isinf(const Tensor& self) {
-  return blaming("isinf", [&] {
+  return with_op_name("isinf", [&] {
     return self.is_floating_point() ? self.abs() == HUGE_VAL : zeros_like(self, kBool);
   });
 }
 
 Tensor isfinite(const Tensor& self) {
-  return blaming("isfinite", [&] {
+  return with_op_name("isfinite", [&] {
     return self.is_floating_point() ? self.abs() < HUGE_VAL : ones_like(self, kBool);
   });
 }
@@ -201,7 +201,7 @@ Tensor operator-(const Scalar& a, const Tensor& b) {
 }
 Tensor operator*(const Scalar& a, const Tensor& b) { return mul(b, a); }
 Tensor operator/(const Scalar& a, const Tensor& b) {
-  return blaming("div", [&] { return div(beside(b, a.to<double>()), b); });
+  return with_op_name("div", [&] { return div(beside(b, a.to<double>()), b); });
 }
 Tensor operator~(const Tensor& self) { return logical_not(bools("operator~", self)); }
 Tensor operator&(const Tensor& a, const Tensor& b) {

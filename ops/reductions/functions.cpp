@@ -1,10 +1,10 @@
 // The functions and methods through which reductions are called, and the composites among them.
+#include <limpid/ops/copies.h>
 #include <limpid/ops/functions.h>
+#include <limpid/ops/reductions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
-#include <limpid/ops/copies.h>
-#include <limpid/ops/reductions.h>
 
 namespace limpid {
 
@@ -18,12 +18,12 @@ using TensorPair = std::tuple<Tensor, Tensor>;
 
 template <class Op>
 Tensor call_as(std::string_view name, const Op& op, const Tensor& self) {
-  return blaming(name, [&] { return call(op, self); });
+  return with_op_name(name, [&] { return call(op, self); });
 }
 
 template <bool kAny>
 Tensor quantify(const Tensor& self, const Dims& dim, bool keepdim) {
-  return blaming(kAny ? "any" : "all", [&] {
+  return with_op_name(kAny ? "any" : "all", [&] {
     const DType dtype = self.dtype() == kUInt8 ? kUInt8 : kBool;
     if (self.numel() > 0) return call(Extreme<kAny>{dim, keepdim}, self.to(kBool)).to(dtype);
     return full(Reduced(dim, self.dim()).result_sizes(self.sizes(), keepdim), !kAny,
@@ -33,7 +33,7 @@ Tensor quantify(const Tensor& self, const Dims& dim, bool keepdim) {
 
 template <bool kLargest>
 TensorPair extremes(const Tensor& self, int64_t dim, bool keepdim) {
-  return blaming(kLargest ? "max.dim" : "min.dim", [&]() -> TensorPair {
+  return with_op_name(kLargest ? "max.dim" : "min.dim", [&]() -> TensorPair {
     const Tensor indices = call(ArgExtreme<kLargest>{dim, keepdim}, self);
     if (keepdim || self.dim() == 0) return {self.gather(dim, indices), indices};
     return {squeeze_copy(self.gather(dim, indices.unsqueeze(dim)), dim), indices};
@@ -63,7 +63,7 @@ Tensor sorting_indices(const Tensor& self, int64_t dim, bool descending) {
 #define LIMPID_COMPOSITE(name, parameters, ...)                                                \
   LIMPID_FUNCTION(Tensor, name, parameters, __VA_ARGS__)                                       \
   const Tensor& name##_out(const Tensor& out, const Tensor& self LIMPID_THEN parameters) {     \
-    blaming(#name ".out", [&] { assign_out(out, __VA_ARGS__); });                              \
+    with_op_name(#name ".out", [&] { assign_out(out, __VA_ARGS__); });                              \
     return out;                                                                                \
   }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -102,14 +102,14 @@ TensorPair sort(const Tensor& self, std::optional<bool> /*stable*/, int64_t dim,
 }
 
 TensorPair sort(const Tensor& self, int64_t dim, bool descending) {
-  return blaming("sort", [&]() -> TensorPair {
+  return with_op_name("sort", [&]() -> TensorPair {
     const Tensor indices = sorting_indices(self, dim, descending);
     return {self.gather(dim, indices), indices};
   });
 }
 
 Tensor argsort(const Tensor& self, int64_t dim, bool descending) {
-  return blaming("argsort", [&] { return sorting_indices(self, dim, descending); });
+  return with_op_name("argsort", [&] { return sorting_indices(self, dim, descending); });
 }
 
 Tensor argsort(const Tensor& self, bool /*stable*/, int64_t dim, bool descending) {
@@ -117,19 +117,19 @@ Tensor argsort(const Tensor& self, bool /*stable*/, int64_t dim, bool descending
 }
 
 TensorPair topk(const Tensor& self, int64_t k, int64_t dim, bool largest, bool /*sorted*/) {
-  return blaming("topk", [&]() -> TensorPair {
+  return with_op_name("topk", [&]() -> TensorPair {
     const Tensor indices = call(Argtopk{k, dim, largest}, self);
     return {self.gather(dim, indices), indices};
   });
 }
 
 bool equal(const Tensor& self, const Tensor& other) {
-  return blaming(
+  return with_op_name(
       "equal", [&] { return self.sizes() == other.sizes() && (self == other).all().item<bool>(); });
 }
 
 bool allclose(const Tensor& self, const Tensor& other, double rtol, double atol, bool equal_nan) {
-  return blaming("allclose", [&] {
+  return with_op_name("allclose", [&] {
     require(self.dtype() == other.dtype(), "expected tensors of one dtype, got {} and {}",
             self.dtype(), other.dtype());
     require(rtol >= 0 && atol >= 0, "expected tolerances of at least 0, got rtol {} and atol {}",

@@ -25,7 +25,7 @@ Tensor take(const Op& view, const Tensor& self) {
 
 template <Form form>
 Tensors cut_into(const Tensor& self, const Dims& lengths, int64_t dim) {
-  return blaming(form == Form::View ? "split_with_sizes" : "split_with_sizes_copy", [&] {
+  return with_op_name(form == Form::View ? "split_with_sizes" : "split_with_sizes_copy", [&] {
     int64_t total = 0;
     for (const int64_t length : lengths) {
       require(length >= 0, "expected lengths that are not negative, got {}", lengths);
@@ -44,7 +44,7 @@ Tensors cut_into(const Tensor& self, const Dims& lengths, int64_t dim) {
 
 template <Form form>
 Tensors cut_evenly(const Tensor& self, int64_t part, int64_t dim) {
-  return blaming(form == Form::View ? "split" : "split_copy", [&] {
+  return with_op_name(form == Form::View ? "split" : "split_copy", [&] {
     const int64_t length = length_along(self, dim);
     require(part > 0 || (part == 0 && length == 0),
             "expected a positive length for the parts, got {}", part);
@@ -56,7 +56,7 @@ Tensors cut_evenly(const Tensor& self, int64_t part, int64_t dim) {
 
 template <Form form>
 Tensors rows_of(const Tensor& self, int64_t dim) {
-  return blaming(form == Form::View ? "unbind" : "unbind_copy", [&] {
+  return with_op_name(form == Form::View ? "unbind" : "unbind_copy", [&] {
     Tensors rows(length_along(self, dim));
     for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = take<form>(ops::Select{dim, i}, self);
     return rows;
@@ -68,7 +68,7 @@ Tensor contiguous(const Tensor& self) {
   if (detail::thread_state.is_active(Key::Capture) && self.defined() && self.is_contiguous()) {
     call(ops::View{self.sizes()}, self);
   }
-  return blaming("contiguous", [&] { return self.is_contiguous() ? self : alias_copy(self); });
+  return with_op_name("contiguous", [&] { return self.is_contiguous() ? self : alias_copy(self); });
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ Tensors unbind(const Tensor& self, int64_t dim) { return rows_of<Form::View>(sel
 Tensors unbind_copy(const Tensor& self, int64_t dim) { return rows_of<Form::Fresh>(self, dim); }
 
 Tensors chunk(const Tensor& self, int64_t chunks, int64_t dim) {
-  return blaming("chunk", [&] {
+  return with_op_name("chunk", [&] {
     require(chunks > 0, "expected at least 1 chunk, got {}", chunks);
     const int64_t length = length_along(self, dim);
     return length == 0 ? split_with_sizes(self, Dims::filled(chunks, 0), dim)
@@ -98,14 +98,14 @@ Tensors chunk(const Tensor& self, int64_t chunks, int64_t dim) {
 }
 
 Tensor reshape(const Tensor& self, const Dims& shape) {
-  return blaming("reshape", [&] {
+  return with_op_name("reshape", [&] {
     const ops::View view{shape};
     return view.fits(self.spec()) ? call(view, self) : ops::call_copy(view, self);
   });
 }
 
 Tensor flatten(const Tensor& self, int64_t start_dim, int64_t end_dim) {
-  return blaming("flatten", [&] {
+  return with_op_name("flatten", [&] {
     const int64_t first = wrap_dim(start_dim, self.dim()), last = wrap_dim(end_dim, self.dim());
     require(first <= last, "expected dimension {} to come no later than {}", start_dim, end_dim);
     if (first == last && self.dim() > 0) return self;
@@ -117,7 +117,7 @@ Tensor flatten(const Tensor& self, int64_t start_dim, int64_t end_dim) {
 }
 
 Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length) {
-  return blaming("narrow", [&] {
+  return with_op_name("narrow", [&] {
     const int64_t size = length_along(self, dim), first = start < 0 ? start + size : start;
     require(first >= 0 && length >= 0 && length <= size - first,
             "cannot take {} elements from {} on in dimension {} of sizes {}", length, start, dim,
@@ -127,7 +127,7 @@ Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length) {
 }
 
 Tensor movedim(const Tensor& self, int64_t source, int64_t destination) {
-  return blaming("movedim", [&] {
+  return with_op_name("movedim", [&] {
     const int64_t from = wrap_dim(source, self.dim()), to = wrap_dim(destination, self.dim());
     Dims order;
     for (int64_t d = 0; d < self.dim(); ++d) {

@@ -42,7 +42,7 @@ Tensor window_scatter(const Tensor& flat, const Tensor& src, const Dims& size, c
 // The region is counted in `self`'s storage, so `self` is laid out as it is there, in a blank one.
 Tensor as_strided_scatter(const Tensor& self, const Tensor& src, const Dims& size,
                           const Dims& stride, std::optional<int64_t> storage_offset) {
-  return blaming("as_strided_scatter", [&] {
+  return with_op_name("as_strided_scatter", [&] {
     const Spec& own = self.spec();
     // By way of a view of the storage, so that a capture knows that its size matters.
     const bool captured = detail::thread_state.is_active(Key::Capture);

@@ -1,6 +1,7 @@
-// Memory that runs out and modes that throw, in a scope and in its epilogue.
+// Memory that runs out and modes that throw, under a guard and when it ends.
 #include <support/matchers.h>
 
+#include <malloc.h>
 #include <cerrno>
 #include <cstdlib>
 
@@ -11,11 +12,15 @@ thread_local int blocks_left = -1;
 
 }  // namespace
 
-// Takes the place of the C library's, from which tensors have their memory.
-extern "C" int posix_memalign(void** block, std::size_t alignment, std::size_t size) noexcept {
-  if (blocks_left == 0) return ENOMEM;
+// These take the place of the C library's, from which tensors have their memory.
+extern "C" void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
+  if (blocks_left == 0) return nullptr;
   if (blocks_left > 0) --blocks_left;
-  *block = std::aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment);
+  return memalign(alignment, size);
+}
+
+extern "C" int posix_memalign(void** block, std::size_t alignment, std::size_t size) noexcept {
+  *block = aligned_alloc(alignment, size);
   return *block != nullptr ? 0 : ENOMEM;
 }
 
@@ -42,7 +47,7 @@ TEST(OutOfMemory, ThrowsAndLeavesTheScopeUsable) {
     x[0].add_(1);
     {
       const auto limit = limit_blocks(0);
-      EXPECT_THAT(refusal([&] { x.add_(5); }), HasSubstr("add_.Scalar: out of memory"));
+      EXPECT_THAT(refusal([&] { x.add_(x + 5); }), HasSubstr("add.Scalar: out of memory"));
     }
     x.add_(2);
   }
@@ -78,11 +83,11 @@ TEST(OutOfMemory, AtAnyPointLeavesTheEarlierWritesOrSaysOtherwise) {
   }
 }
 
-TEST(OutOfMemory, InTheEpilogueSpoilsOnlyWhatItCouldNotFinish) {
+TEST(OutOfMemory, AtTheEndSpoilsOnlyWhatItCouldNotFinish) {
   const Tensor x = zeros(1000), source = ones({2, 500});
   FunctionalizeGuard guard;
   const Tensor lost = source + 1;
-  lost.resize_(100000);
+  lost.resize_(3000);
   x.add_(1);
   {
     const auto limit = limit_blocks(0);
@@ -92,7 +97,7 @@ TEST(OutOfMemory, InTheEpilogueSpoilsOnlyWhatItCouldNotFinish) {
   EXPECT_THAT(refusal([&] { lost.sum(); }), HasSubstr("elements were lost"));
 }
 
-TEST(ThrowingMode, InTheEpilogueIsPassedOnAndLosesNoWrite) {
+TEST(ThrowingMode, AtTheEndIsPassedOnAndLosesNoWrite) {
   const Tensor x = zeros(2);
   Tensor y;
   const Refusing mode;

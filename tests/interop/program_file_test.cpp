@@ -1,9 +1,9 @@
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
-#include "graph/program/program.h"
-#include "interop/program/format.h"
 #include <limpid/ops/copies.h>
 #include <limpid/ops/pointwise.h>
+#include "graph/program/program.h"
+#include "interop/program/format.h"
 
 #include <support/matchers.h>
 #include <support/scratch_folder.h>
@@ -124,7 +124,7 @@ TEST_F(SavedProgram, GrowsItsStoragesAndNeedsItsFileNoMore) {
   const ExportedProgram loaded = reloaded(sample_programs().at("addressed_storage"));
   folder.write("file", "");
   EXPECT_THAT(loaded(arange(4, kFloat32)), ElementsAre(HasValues({-1, -3})));
-  EXPECT_THAT(loaded.state().at("grown").sum(), HasValues({280}));
+  EXPECT_THAT(loaded.state().at("grown").as_strided(40, 1).sum(), HasValues({280}));
 }
 
 TEST_F(SavedProgram, KeepsEachKindOfNumberAndAnyText) {

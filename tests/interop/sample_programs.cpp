@@ -63,7 +63,7 @@ ExportedProgram aliased_inputs() {
 ExportedProgram addressed_storage() {
   const Tensor grown = counting({2}), bits = counting({4});
   const auto function = [&](const Tensor& x) {
-    grown.resize_({40}).fill_(7);
+    grown.alias().resize_({40}).fill_(7);
     bits.view(kUInt8).slice(0, 0, 4).fill_(1);
     return x.as_strided({2}, {2}, 1).neg_();
   };

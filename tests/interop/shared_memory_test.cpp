@@ -147,13 +147,12 @@ TEST(DLPack, AnotherMajorVersionStaysTheCallers) {
   EXPECT_EQ(foreign.deletions, 0);
 }
 
-TEST(SharedMemory, WritablePointerIsRefusedUnderAGuard) {
+TEST(SharedMemory, IsSharedUnderAGuardToo) {
   const Tensor x = ones({2});
   const FunctionalizeGuard guard;
-  EXPECT_THAT(refusal([&] { from_dlpack(to_dlpack(x)); }),
-              HasSubstr("to_dlpack: a FunctionalizeGuard"));
-  EXPECT_THAT(refusal([&] { to_eigen<float>(x); }), HasSubstr("to_eigen: a FunctionalizeGuard"));
-  EXPECT_EQ(to_eigen<const float>(x).sum(), 2);
+  from_dlpack(to_dlpack(x.add_(1))).mul_(2);
+  to_eigen<float>(x)(0, 0) += 1;
+  EXPECT_THAT(x * 2, HasValues({10, 8}));
 }
 
 TEST(ToEigen, KeepsStridesAndWritesThrough) {

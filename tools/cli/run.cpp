@@ -30,7 +30,7 @@ void fill(const detail::NamedCall& call, const std::vector<std::string>& paths) 
       }
     }
   }
-  blaming("--inputs", [&] { call.fill(values); });
+  with_op_name("--inputs", [&] { call.fill(values); });
 }
 
 void run(const Options& options) {

@@ -124,7 +124,7 @@ void Run::execute() {
     try {
       step->run(*this);
     } catch (Error& error) {
-      if (step->node != nullptr) ir::blame(error, *step->node);
+      if (step->node != nullptr) ir::add_context(error, *step->node);
       throw;
     }
   }

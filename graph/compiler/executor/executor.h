@@ -2,10 +2,10 @@
 #pragma once
 
 #include <limpid/graph/compile_guard.h>
+#include "core/mutex.h"
 #include "graph/compiler/schedule.h"
 
 #include <atomic>
-#include <mutex>
 
 namespace limpid::exec {
 
@@ -58,7 +58,7 @@ class Executor {
   std::vector<detail::Access> accesses_;
   /// Runs that no thread is using: one that takes no lock, and the rest.
   mutable std::atomic<Run*> spare_{nullptr};
-  mutable std::mutex mutex_;
+  mutable detail::Mutex mutex_;
   mutable std::vector<std::unique_ptr<Run>> idle_;
 };
 

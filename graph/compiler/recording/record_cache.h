@@ -4,9 +4,8 @@
 // time, or in the function's first call. Until then it is interpreted, which is eager mode.
 #pragma once
 
+#include "core/mutex.h"
 #include "graph/compiler/recording/recorded_program.h"
-
-#include <mutex>
 
 namespace limpid::recording {
 
@@ -56,7 +55,7 @@ class RecordCache {
   std::atomic<std::uint64_t> calls_{0}, misses_in_a_row_{0};
   std::atomic<std::size_t> captures_{0};
 
-  mutable std::mutex mutex_;
+  mutable detail::Mutex mutex_;
   Programs programs_;
   /// When each record that has no program came last.
   std::unordered_map<std::size_t, std::uint64_t> seen_;

@@ -38,7 +38,7 @@ class Recorder {
   void run();
   void flush();
 
-  std::mutex mutex_;
+  detail::Mutex mutex_;
   Record record_;
   /// The numbers of storages that another record had first.
   std::unordered_map<const detail::Storage*, Index> shared_;

@@ -19,7 +19,7 @@ void register_operator(const std::function<void()>& complete) {
       requires { &Op::shape; }, "an operator's struct needs a member `shape(Operands) const`");
   static_assert((traits_of<Op>() & ~(kExpensive | kSideEffect)) == 0,
                 "a user's operator may have no trait but kExpensive and kSideEffect");
-  std::unique_ptr<Operator> op = blaming(
+  std::unique_ptr<Operator> op = with_op_name(
       "register_operator", [] { return read_operator<Op>(traits_of<Op>() | kChecksValues); });
   if (std::is_void_v<decltype(Op{}.shape(Operands()))> && !op->writes_operands) {
     op->traits |= kSideEffect;

@@ -18,7 +18,7 @@ class Error : public std::exception {
 
   /// Names the operator at fault. Each enclosing call does so in turn, so the name that stays is
   /// the one the user wrote, not that of an operator it was turned into.
-  void blame(std::string_view op);
+  void set_op_name(std::string_view op);
   /// Adds a remark on where the error arose, and makes the operator's name final.
   void locate(std::string_view place);
   bool is_located() const { return located_; }
@@ -36,11 +36,11 @@ namespace detail {
 
 /// Runs `body`, and names `op` in any Error that it throws.
 template <class Body>
-decltype(auto) blaming(std::string_view op, Body&& body) {
+decltype(auto) with_op_name(std::string_view op, Body&& body) {
   try {
     return body();
   } catch (Error& error) {
-    error.blame(op);
+    error.set_op_name(op);
     throw;
   } catch (const std::bad_alloc&) {
     detail::throw_out_of_memory(op);

@@ -51,10 +51,14 @@ class Storage final : public Counted {
   void reserve(std::int64_t size);
 
   /// How many writes there have been. Threads that write disjoint parts may lose a count, which
-  /// still leaves it changed.
+  /// still leaves it changed; but not beside a guard, which tells others' writes by the count.
   std::uint32_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version(std::uint32_t writes = 1) {
-    version_.store(version() + writes, std::memory_order_relaxed);
+    if (claims.load(std::memory_order_relaxed) > 0) [[unlikely]] {
+      version_.fetch_add(writes, std::memory_order_relaxed);
+    } else {
+      version_.store(version() + writes, std::memory_order_relaxed);
+    }
   }
 
   /// What a pointer from outside the library may do to these bytes at any time.
@@ -71,7 +75,8 @@ class Storage final : public Counted {
   /// How many functionalization scopes have writes to these bytes yet to make.
   std::atomic<std::uint32_t> claims{0};
   /// The low byte has the dispatch keys of every tensor on this storage. Above it, so that they
-  /// change together, is how many records of `compile` write the storage, and how many refer to it.
+  /// change together: how many records of `compile` write the storage, its number in the first of
+  /// them, and how many refer to it.
   std::atomic<std::uint64_t> keys{0};
   static constexpr std::uint64_t kOneWriter = 1ULL << 8, kOneRecord = 1ULL << 36;
   /// For borrowed memory, literals and stand-ins: the functionalization scope they were made in, or

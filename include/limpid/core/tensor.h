@@ -120,7 +120,7 @@ class Tensor {
   template <class T>
   std::vector<T> to_vector() const {
     using Held = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
-    auto elements = blaming("to_vector", [&] { return std::vector<Held>(numel()); });
+    auto elements = with_op_name("to_vector", [&] { return std::vector<Held>(numel()); });
     copy_out(elements.data(), dtype_of<T>);
     if constexpr (std::is_same_v<T, bool>) {
       return {elements.begin(), elements.end()};

@@ -43,14 +43,14 @@ Explanation explain(const RunnableProgram& compiled);
 class ProgramCache {
  public:
   /// What goes with a program to make the function's result of its tensors.
-  using AnyMould = std::shared_ptr<const MouldBase>;
-  using Capture = FunctionRef<std::vector<Tensor>(Operands, AnyMould&)>;
+  using AnyResultForm = std::shared_ptr<const ResultFormBase>;
+  using Capture = FunctionRef<std::vector<Tensor>(Operands, AnyResultForm&)>;
 
   explicit ProgramCache(CompileOptions options);
   ~ProgramCache();
 
-  AnyMould call(const std::type_info& types, const Leaves& arguments, Capture capture,
-                Results& results);
+  AnyResultForm call(const std::type_info& types, const Leaves& arguments, Capture capture,
+                     Results& results);
   Explanation explain() const;
   std::size_t captures() const;
 
@@ -108,16 +108,16 @@ class CompiledFunction {
   template <class... Args>
   auto call_frozen(const Args&... arguments) const -> detail::ResultOf<Function, const Args...> {
     using Copies = std::tuple<std::decay_t<const Args>...>;
-    using Mould = detail::Mould<detail::ResultOf<Function, const Args...>>;
-    const auto capture = [&](Operands tensors, detail::ProgramCache::AnyMould& kept) {
-      const auto mould = std::make_shared<Mould>();
-      kept = mould;
-      return mould->take(*function_, tensors, Copies(arguments...));
+    using ResultForm = detail::ResultForm<detail::ResultOf<Function, const Args...>>;
+    const auto capture = [&](Operands tensors, detail::ProgramCache::AnyResultForm& kept) {
+      const auto form = std::make_shared<ResultForm>();
+      kept = form;
+      return form->take(*function_, tensors, Copies(arguments...));
     };
     Results results;
-    const auto mould =
+    const auto form =
         frozen_->call(typeid(Copies), detail::leaves_of(arguments...), capture, results);
-    return static_cast<const Mould*>(mould.get())->fill(results);
+    return static_cast<const ResultForm*>(form.get())->fill(results);
   }
 
   std::shared_ptr<Function> function_;

@@ -96,8 +96,8 @@ class ExportedProgram {
 template <class Result, class... Args>
 class ExportedFunction : public ExportedProgram {
  public:
-  ExportedFunction(const ExportedProgram& program, detail::Mould<Result> mould)
-      : ExportedProgram(program), mould_(std::move(mould)) {}
+  ExportedFunction(const ExportedProgram& program, detail::ResultForm<Result> form)
+      : ExportedProgram(program), form_(std::move(form)) {}
 
   Result operator()(const Args&... arguments) const {
     return call_on(detail::leaves_of(arguments...));
@@ -114,10 +114,10 @@ class ExportedFunction : public ExportedProgram {
   Result call_on(const detail::Leaves& arguments) const {
     Results results;
     call(arguments.structure(), arguments.tensors, results);
-    return mould_.fill(results);
+    return form_.fill(results);
   }
 
-  detail::Mould<Result> mould_;
+  detail::ResultForm<Result> form_;
 };
 
 namespace detail {
@@ -141,12 +141,12 @@ auto export_program(Function&& function, const std::tuple<Args...>& examples,
                     const ExportOptions& options = {}) {
   using Result = detail::ResultOf<Function, Args...>;
   const std::tuple<std::decay_t<Args>...> arguments = examples;
-  detail::Mould<Result> mould;
+  detail::ResultForm<Result> form;
   const ExportedProgram program = detail::export_flat(
-      [&](Operands tensors) { return mould.take(function, tensors, arguments); },
+      [&](Operands tensors) { return form.take(function, tensors, arguments); },
       std::apply([](const auto&... each) { return detail::leaves_of(each...); }, arguments),
       options);
-  return ExportedFunction<Result, std::decay_t<Args>...>(program, std::move(mould));
+  return ExportedFunction<Result, std::decay_t<Args>...>(program, std::move(form));
 }
 
 /// For a function of one vector of tensors, or of as many separate tensors as there are examples.

@@ -169,14 +169,14 @@ using FlatFunction = std::function<std::vector<Tensor>(Operands)>;
 /// Throws if a function has changed its arguments other than through their tensors.
 void require_same_leaves(const Leaves& before, const Leaves& after);
 
-struct MouldBase {
+struct ResultFormBase {
   /// The result's, as in Leaves.
   std::string structure;
 };
 
 /// What a function returns, but for its tensors.
 template <class Result>
-struct Mould : MouldBase {
+struct ResultForm : ResultFormBase {
   std::optional<Result> result;
 
   /// Calls the function on copies of the arguments that hold `tensors`, and takes its result's
@@ -204,11 +204,11 @@ struct Mould : MouldBase {
 };
 
 template <>
-struct Mould<void> : MouldBase {
+struct ResultForm<void> : ResultFormBase {
   template <class Function, class... Args>
   std::vector<Tensor> take(Function& function, Operands tensors, std::tuple<Args...> arguments) {
     const auto returning = [&](Args&... each) { return function(each...), 0; };
-    return Mould<int>().take(returning, tensors, std::move(arguments));
+    return ResultForm<int>().take(returning, tensors, std::move(arguments));
   }
   void fill(Results& /*tensors*/) const {}
 };

@@ -30,7 +30,7 @@ template <class Dense>
 Tensor tensor_on(Dense& dense, std::function<void(void*)> deleter) {
   constexpr DType dtype = dtype_of<typename Dense::Scalar>;
   constexpr bool is_vector = Dense::IsVectorAtCompileTime;
-  return blaming("from_eigen", [&] {
+  return with_op_name("from_eigen", [&] {
     return from_blob(
         dense.data(), is_vector ? Dims{dense.size()} : Dims{dense.rows(), dense.cols()},
         is_vector ? Dims{dense.innerStride()} : Dims{dense.rowStride(), dense.colStride()},
@@ -58,7 +58,7 @@ class EigenMap : public detail::StridedMap<T> {
 
  private:
   static Base map(const Tensor& tensor) {
-    return blaming("to_eigen", [&] {
+    return with_op_name("to_eigen", [&] {
       if (tensor.dim() != 1 && tensor.dim() != 2) {
         throw Error("expected 1 or 2 dimensions, got " + std::to_string(tensor.dim()) +
                     "; select a matrix, or view the tensor as one");

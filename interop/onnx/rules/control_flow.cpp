@@ -32,7 +32,7 @@ Values cond(S s) {
                         {{"then_branch", if_true}, {"else_branch", if_false}});
 }
 
-struct Step {
+struct Iteration {
   /// Absent if the loop goes on until its count.
   Value go;
   /// The new state, and then any rows to be stacked.
@@ -41,10 +41,10 @@ struct Step {
 
 // Runs `count` times or while `go` holds, whichever is present. Gives the state, then the stacks.
 Values loop(S s, const Value& count, const Value& go, const Values& state,
-            detail::FunctionRef<Step(const Value& iteration, List state)> body) {
+            detail::FunctionRef<Iteration(const Value& iteration, List state)> body) {
   const Values counters{like(kInt64, {}), like(kBool, {})}, limits{count, go};
   const auto block = s.builder.block(joined({counters, state}), [&](const Values& in) {
-    const Step step = body(in[0], List(in).subspan(2));
+    const Iteration step = body(in[0], List(in).subspan(2));
     return joined({Values{step.go ? predicate(step.go) : in[1]}, step.results});
   });
   Values results(block->outputs.begin() + 1, block->outputs.end());
@@ -53,7 +53,7 @@ Values loop(S s, const Value& count, const Value& go, const Values& state,
   return s.builder.node("Loop", joined({limits, state}), results, {{"body", block}});
 }
 
-Step tested(S s, const Subgraph& test, List state, List rest) {
+Iteration tested(S s, const Subgraph& test, List state, List rest) {
   const Values results = run(s, test, {state, rest});
   return {predicate(results[0]), joined({List(results).subspan(1)})};
 }
@@ -62,7 +62,7 @@ Step tested(S s, const Subgraph& test, List state, List rest) {
 Values while_loop(S s) {
   const auto& op = s.op<ops::WhileLoop>();
   const List rest = List(s.in).subspan(op.carried);
-  const Step first = tested(s, op.test, List(s.in).first(op.carried), rest);
+  const Iteration first = tested(s, op.test, List(s.in).first(op.carried), rest);
   return loop(s, {}, first.go, first.results, [&](const Value&, List state) {
     return tested(s, op.test, run(s, op.body, {state, rest}), rest);
   });
@@ -82,7 +82,7 @@ Values scan(S s) {
     results = loop(s, s.builder.number(rows, kInt64), {}, results, [&](const Value& i, List state) {
       Values taken;
       for (const Value& x : xs) taken.push_back(row_of(x, op.reverse ? rows - 1 - i : i));
-      return Step{{}, run(s, op.body, {state, taken, in.subspan(op.carried + op.scanned)})};
+      return Iteration{{}, run(s, op.body, {state, taken, in.subspan(op.carried + op.scanned)})};
     });
   }
   for (std::size_t i = op.carried; i < results.size(); ++i) {
@@ -99,19 +99,19 @@ Values while_loop_backward(S s) {
   const auto& op = s.op<ops::WhileLoopBackward>();
   const std::size_t n = op.carried, summed = s.node.results().size();
   const List in = s.in, rest = in.subspan(n, in.size() - n - summed);
-  const Step first = tested(s, op.test, in.first(n), rest);
+  const Iteration first = tested(s, op.test, in.first(n), rest);
   const Values start = joined({Values{s.builder.number(0, kInt64)}, in.first(n), first.results});
   const Values ran = loop(s, {}, first.go, start, [&](const Value& i, List state) {
     const Values before = run(s, op.body, {state.last(n), rest});
-    const Step after = tested(s, op.test, before, rest);
-    return Step{after.go, joined({Values{i + 1}, before, after.results, state.subspan(1, n)})};
+    const Iteration after = tested(s, op.test, before, rest);
+    return Iteration{after.go, joined({Values{i + 1}, before, after.results, state.subspan(1, n)})};
   });
   const Value& count = ran[0];
   const Values sums = run(s, op.last_pullback, {List(ran).subspan(1, n), rest, in.last(summed)});
   return loop(s, count, {}, sums, [&](const Value& i, List so_far) {
     Values state;
     for (const Value& stack : List(ran).last(n)) state.push_back(row_of(stack, count - 1 - i));
-    return Step{{}, run(s, op.pullback, {state, rest, so_far})};
+    return Iteration{{}, run(s, op.pullback, {state, rest, so_far})};
   });
 }
 

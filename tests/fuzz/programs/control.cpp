@@ -21,11 +21,9 @@ std::pair<Tensors, Tensors> split_at(const Tensors& tensors, std::size_t count) 
   return {{tensors.begin(), middle}, {middle, tensors.end()}};
 }
 
-Tensors plain_scan(const Function& body, Tensors carried, const Tensor& xs, Record& record) {
-  const bool had_history = xs.requires_grad();
+Tensors plain_scan(const Function& body, Tensors carried, const Tensor& xs) {
   std::vector<Tensors> columns;
   for (int64_t row = 0; row < xs.size(0); ++row) {
-    if (xs.requires_grad() != had_history) record.note_doubt("a row has its history from another");
     const auto [next, ys] = split_at(body(joined(carried, {xs[row]})), carried.size());
     carried = next;
     columns.resize(ys.size());
@@ -55,7 +53,8 @@ Tensors Trial::cond(const Tensor& pred, const Function& if_true, const Function&
                     const Tensors& operands) {
   // A bad call is refused in either branch, though the plain `if` runs only one.
   const auto branch = [&](const Function& body, bool truth) {
-    const bool is_skipped = !pred.is_meta() && pred.item<bool>() != truth;
+    const bool is_skipped =
+        !detail::thread_state.is_active(Key::Capture) && pred.item<bool>() != truth;
     return [this, &body, is_skipped](const Tensors& in) {
       try {
         return body(in);
@@ -73,10 +72,7 @@ Tensors Trial::cond(const Tensor& pred, const Function& if_true, const Function&
 Tensors Trial::map(const Function& body, const Tensor& xs, const Tensor& operand) {
   const auto on_row = [&](const Tensor& row, const Tensor& rest) { return body({row, rest}); };
   return control(
-      [&] {
-        return plain_scan([&](const Tensors& in) { return on_row(in[0], operand); }, {}, xs,
-                          record);
-      },
+      [&] { return plain_scan([&](const Tensors& in) { return on_row(in[0], operand); }, {}, xs); },
       [&] { return limpid::map(on_row, xs, operand); });
 }
 
@@ -84,7 +80,7 @@ Tensors Trial::scan(const Function& body, const Tensors& carried, const Tensor& 
   const auto step = [&](const Tensors& state, const Tensor& row) {
     return split_at(body(joined(state, {row})), state.size());
   };
-  return control([&] { return plain_scan(body, carried, xs, record); },
+  return control([&] { return plain_scan(body, carried, xs); },
                  [&] {
                    const auto [last, ys] = limpid::scan(step, carried, xs);
                    return joined(last, ys);

@@ -12,9 +12,9 @@ namespace {
 /// How far a captured program's floats may be off, as a share of the tensor's largest.
 constexpr double kRounding = 1e-5;
 
-constexpr const char* kLimits[]{"the history that a tensor had before the capture",
-                                "it has no second derivative", "cannot carry",
-                                "whose elements share memory"};
+constexpr const char* kLimits[]{
+    "the history that a tensor had before the capture", "it has no second derivative",
+    "cannot carry", "whose elements share memory", "which the function closes over, in a capture"};
 
 // A captured branch or loop is one node of autograd for every course that it might take. So its
 // results may need a gradient where plain C++'s would not, and a backward pass may meet other
@@ -87,6 +87,11 @@ void Record::observe(const Tensors& tensors) {
   events_.push_back({.looks = std::move(looks)});
 }
 
+void Record::observe_last(const Tensors& tensors) {
+  observe(tensors);
+  events_.back().kind = Event::Last;
+}
+
 void Record::note_call(std::string refusal) {
   events_.push_back({Event::Call, std::move(refusal)});
 }
@@ -103,9 +108,12 @@ void Record::note_doubt(std::string refusal) {
   events_.push_back({Event::Doubt, std::move(refusal)});
 }
 
-std::string Record::Look::difference_from(const Look& eager, Likeness likeness) const {
+std::string Record::Look::difference_from(const Look& eager, Likeness likeness,
+                                          bool by_value) const {
   if (defined != eager.defined) return defined ? "existence: defined" : "existence: undefined";
-  if (spec != eager.spec) return fmt::format("layout: {}, not {}", show(spec), show(eager.spec));
+  if (by_value ? spec.sizes != eager.spec.sizes || spec.dtype != eager.spec.dtype
+               : spec != eager.spec)
+    return fmt::format("layout: {}, not {}", show(spec), show(eager.spec));
   if (storage != eager.storage) {
     return fmt::format("aliasing: on the storage of tensor {}, not {}", storage, eager.storage);
   }
@@ -145,18 +153,24 @@ std::string Record::difference_from(const Record& eager, Likeness likeness) cons
     if (got.ends_comparison(wanted, likeness, has_control_flow)) return "";
     // One result's pass may use what eager mode saves only for another's.
     if (has_several_histories && got.refusal.starts_with("captured program: a ")) return "";
+    // The library's loops and the plain ones refuse in different words.
+    if (likeness == Likeness::Rounded && got.kind == Event::Abandonment && wanted.kind == got.kind)
+      return "";
     if (is_exact ? got.refusal != wanted.refusal : got.refusal.empty() != wanted.refusal.empty()) {
       return fmt::format("{} refusal: {}, not {}", got.refusal.empty() ? "missing" : "other",
                          shown(got.refusal), shown(wanted.refusal));
     }
     if (got.looks.size() != wanted.looks.size()) return fmt::format("course: at event {}", i);
+    const bool is_last = !is_exact && got.kind == Event::Last;
     const std::size_t count = got.looks.size() / 2;
     for (std::size_t j = 0; j < got.looks.size(); ++j) {
-      const std::string difference = got.looks[j].difference_from(wanted.looks[j], likeness);
+      const std::string difference =
+          got.looks[j].difference_from(wanted.looks[j], likeness, is_last);
       if (difference.empty()) continue;
       return fmt::format("{} ({}tensor {} of event {})", difference,
                          j < count ? "" : "the gradient of ", j % count, i);
     }
+    if (is_last) return "";
   }
   return events_.size() == eager.events_.size() ? "" : "course: another number of events";
 }

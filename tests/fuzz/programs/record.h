@@ -25,6 +25,11 @@ class Record {
   /// Notes a refusal that a capture need not share, and after which nothing else is compared.
   void note_doubt(std::string refusal);
 
+  /// As `observe`, after a call whose arguments had other strides than in an earlier one. A
+  /// captured program's results keep their strides, so only their elements are compared, and
+  /// nothing later.
+  void observe_last(const Tensors& tensors);
+
   /// The first way in which this differs from eager mode's record; empty if there is none. It opens
   /// with its kind and a colon.
   std::string difference_from(const Record& eager, Likeness likeness) const;
@@ -44,10 +49,10 @@ class Record {
     int64_t version = 0;
     bool defined = false, requires_grad = false, is_leaf = false;
 
-    std::string difference_from(const Look& eager, Likeness likeness) const;
+    std::string difference_from(const Look& eager, Likeness likeness, bool by_value) const;
   };
   struct Event {
-    enum Kind : std::uint8_t { Statement, Call, Abandonment, Doubt };
+    enum Kind : std::uint8_t { Statement, Call, Abandonment, Doubt, Last };
     Kind kind = Statement;
     std::string refusal;
     std::vector<Look> looks;

@@ -100,6 +100,20 @@ Function Trial::exported(const Function& function) const {
   };
 }
 
+bool Trial::note_layouts(const Tensors& arguments) {
+  bool are_other = false;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (!arguments[i].defined()) continue;
+    const Spec spec = arguments[i].spec();
+    are_other |= std::ranges::any_of(layouts_, [&](const auto& earlier) {
+      return earlier.first == i && earlier.second.sizes == spec.sizes &&
+             earlier.second.strides != spec.strides;
+    });
+    layouts_.emplace_back(i, spec);
+  }
+  return are_other;
+}
+
 Function Trial::wrap(const Function& function) {
   Function wrapped = function;
   if (way_.kind == Way::Functionalized) wrapped = functionalized(function);
@@ -115,10 +129,12 @@ Function Trial::wrap(const Function& function) {
                                  .remove = removed(way_.options)});
   }
   return [this, wrapped](const Tensors& in) {
+    const bool has_other_strides = note_layouts(in);
     const detail::Setting<bool> calling(is_in_call_, true);
     Tensors results;
     record.note_call(refusal_of([&] { results = wrapped(in); }));
     ++calls_;
+    if (has_other_strides) record.observe_last(results);
     record.has_several_histories |= std::ranges::count_if(results, [](const Tensor& each) {
                                       return each.defined() && each.requires_grad();
                                     }) > 1;

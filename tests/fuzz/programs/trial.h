@@ -81,11 +81,14 @@ class Trial {
  private:
   Function functionalized(const Function& function);
   Function exported(const Function& function) const;
+  /// Whether an argument had the same sizes and other strides in an earlier call.
+  bool note_layouts(const Tensors& arguments);
   Tensors control(const std::function<Tensors()>& plain, const std::function<Tensors()>& own);
 
   Way way_;
   int calls_ = 0;
   Tensor kept_;
+  std::vector<std::pair<std::size_t, Spec>> layouts_;
   bool is_in_call_ = false, is_in_body_ = false, is_suspended_ = false;
 };
 
