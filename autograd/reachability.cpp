@@ -36,18 +36,30 @@ bool leads_to(const Tensor& from, const Tensor& to) {
 std::vector<std::vector<std::int32_t>> marks_behind(
     std::span<const Edge> starts, std::size_t count,
     FunctionRef<std::vector<std::int32_t>(const Node&)> marks) {
-  std::unordered_map<const Node*, boost::dynamic_bitset<>> behind;
+  using Bits = boost::dynamic_bitset<>;
+  // For each output of a sparse node, and else for all at once.
+  std::unordered_map<const Node*, std::vector<Bits>> behind;
+  const auto bits_of = [&](const Edge& edge) -> const Bits& {
+    const std::vector<Bits>& all = behind.at(edge.node.get());
+    return all[all.size() > 1 ? edge.output : 0];
+  };
   for (const Node* node : nodes_behind(starts)) {
-    boost::dynamic_bitset<> bits(count);
-    for (const std::int32_t mark : marks(*node)) bits.set(mark);
-    for (const Edge& edge : node->inputs()) {
-      if (edge) bits |= behind.at(edge.node.get());
+    Bits own(count);
+    for (const std::int32_t mark : marks(*node)) own.set(mark);
+    const auto* sparse = dynamic_cast<const SparseNode*>(node);
+    std::vector<Bits> outputs(sparse != nullptr ? node->outputs.size() : 1, own);
+    for (std::size_t i = 0; i < node->inputs().size(); ++i) {
+      if (!node->inputs()[i]) continue;
+      const auto follows = sparse != nullptr ? sparse->outputs_from(i) : std::vector{true};
+      for (std::size_t output = 0; output < outputs.size(); ++output) {
+        if (follows[output]) outputs[output] |= bits_of(node->inputs()[i]);
+      }
     }
-    behind.emplace(node, std::move(bits));
+    behind.emplace(node, std::move(outputs));
   }
   std::vector<std::vector<std::int32_t>> lists;
   for (const Edge& start : starts) {
-    const boost::dynamic_bitset<>& bits = behind.at(start.node.get());
+    const Bits& bits = bits_of(start);
     std::vector<std::int32_t>& list = lists.emplace_back();
     for (auto at = bits.find_first(); at < count; at = bits.find_next(at)) {
       list.push_back(static_cast<std::int32_t>(at));

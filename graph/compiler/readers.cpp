@@ -32,7 +32,7 @@ std::optional<Spec> scattered_region(const Node& node) {
 }
 
 void Readers::add(Values values) {
-  for (Value* value : values) live_[storage_of(value)].push_back(value);
+  for (Value* value : values) live_[storage_of(value)].push_back({value});
 }
 
 std::vector<Readers::Read> Readers::needing(const Node& writer, const Value* target,
@@ -40,22 +40,24 @@ std::vector<Readers::Read> Readers::needing(const Node& writer, const Value* tar
   const auto is_later = [&](const Use& use) {
     return use.node == nullptr || writer.precedes(*use.node);
   };
-  std::vector<Value*>& live = live_[storage_of(target)];
-  std::erase_if(live, [&](const Value* value) {
-    return std::ranges::none_of(
-        value->uses(), [&](const Use& use) { return use.node == &writer || is_later(use); });
-  });
+  const auto is_passed = [&](const Use& use) { return use.node != &writer && !is_later(use); };
+  std::vector<Live>& live = live_[storage_of(target)];
+  for (Live& each : live) {
+    while (!each.uses().empty() && is_passed(each.uses().front())) ++each.passed;
+  }
+  std::erase_if(live, [](const Live& each) { return each.uses().empty(); });
   std::vector<Read> reads;
-  for (std::vector<Value*> waiting = live; !waiting.empty();) {
-    Value* value = waiting.back();
+  for (std::vector<Live> waiting = live; !waiting.empty();) {
+    Value* value = waiting.back().value;
+    const std::span<const Use> uses = waiting.back().uses();
     waiting.pop_back();
     if (!overlap(value->spec(), region)) continue;
-    for (const Use& use : value->uses()) {
+    for (const Use& use : uses) {
       if (!is_later(use)) continue;
       const Node* node = use.node;
       if (node != nullptr && node->form() == Form::View &&
           storage_of(node->result()) == storage_of(value)) {
-        waiting.push_back(node->result());
+        waiting.push_back({node->result()});
         continue;
       }
       // In select_scatter(x, add(select(x), 1)), the scatter needs all of x but that row.

@@ -30,8 +30,17 @@ class Readers {
   std::vector<Read> needing(const Node& writer, const Value* target, const Spec& region);
 
  private:
+  struct Live {
+    Value* value;
+    /// How many of its first uses the walk has passed. A tensor that is written again and again
+    /// gathers one each time.
+    std::size_t passed = 0;
+
+    std::span<const Use> uses() const { return value->uses().subspan(passed); }
+  };
+
   /// Values that nothing reads any more are dropped as they are met.
-  std::unordered_map<StorageId, std::vector<Value*>> live_;
+  std::unordered_map<StorageId, std::vector<Live>> live_;
 };
 
 }  // namespace limpid::ir

@@ -1,16 +1,15 @@
 #include "graph/control_flow/body_tracer.h"
 
-#include <limpid/ops/functions.h>
 #include <limpid/graph/passes.h>
+#include <limpid/ops/copies.h>
+#include <limpid/ops/functions.h>
 #include "autograd/history.h"
 #include "autograd/reachability.h"
 #include "core/check.h"
 #include "graph/passes/effects.h"
 #include "graph/passes/extract.h"
 #include "graph/passes/optional_gradients.h"
-#include <limpid/ops/copies.h>
 
-#include <set>
 
 namespace limpid::detail {
 namespace {
@@ -20,24 +19,15 @@ using Kind = Port::Kind;
 
 // The positions of the targets that the history leads to.
 std::vector<std::size_t> sources_of(
-    const Edge& edge, const std::unordered_map<const autograd::Node*, std::size_t>& targets) {
-  std::vector<std::size_t> sources;
-  std::set<std::pair<const autograd::Node*, std::uint32_t>> seen;
-  for (std::vector<const Edge*> waiting{&edge}; !waiting.empty();) {
-    const auto& [node, output] = *waiting.back();
-    waiting.pop_back();
-    if (!node || !seen.emplace(node.get(), output).second) continue;
-    if (const auto found = targets.find(node.get()); found != targets.end()) {
-      sources.push_back(found->second);
-    }
-    const auto* sparse = dynamic_cast<const SparseNode*>(node.get());
-    for (std::size_t i = 0; i < node->inputs().size(); ++i) {
-      const Edge& input = node->inputs()[i];
-      if (input && (sparse == nullptr || sparse->outputs_from(i)[output]))
-        waiting.push_back(&input);
-    }
-  }
-  return sources;
+    const Edge& edge, const std::unordered_map<const autograd::Node*, std::size_t>& targets,
+    std::size_t count) {
+  if (!edge) return {};
+  const auto positions = marks_behind({&edge, 1}, count, [&](const autograd::Node& node) {
+    const auto found = targets.find(&node);
+    return found != targets.end() ? std::vector{static_cast<std::int32_t>(found->second)}
+                                  : std::vector<std::int32_t>();
+  });
+  return {positions[0].begin(), positions[0].end()};
 }
 
 // What a subgraph gives is copied anyway.
@@ -248,7 +238,7 @@ void BodyTracer::add_pullback(BodyGraphs& graphs, const std::vector<Tensor>& out
     end_positions.push_back(i);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    graphs.sources[i] = sources_of(autograd::history(outputs[i]), targets);
+    graphs.sources[i] = sources_of(autograd::history(outputs[i]), targets, ports_.size());
     if (graphs.sources[i].empty()) continue;
     starts.push_back(autograd::history(outputs[i]));
     start_positions.push_back(i);

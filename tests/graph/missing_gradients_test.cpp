@@ -106,6 +106,19 @@ TEST(MissingGradientsInside, ProgramInAnotherPassesThemOn) {
   EXPECT_FALSE(b.grad().defined());
 }
 
+TEST(MissingGradientsInside, OneCarriedValueGivesNoneToAnother) {
+  const Tensor a = leaf(1), b = leaf(1);
+  const auto both = [&](const Tensor& xs) {
+    const auto cell = [](const Tensors& state, const Tensor& x) {
+      return std::pair(Tensors{state[0] * x, state[1] * x}, x);
+    };
+    return scan(cell, Tensors{a, b}, xs).first;
+  };
+  export_program(both, ones(3))(ones(3))[0].backward();
+  EXPECT_THAT(a.grad(), HasValues({1}));
+  EXPECT_FALSE(b.grad().defined());
+}
+
 TEST(MissingGradientsInside, RecurrenceNeedsNoCheck) {
   const Tensor w = leaf(2);
   const auto slope = [&](const Tensor& xs) {

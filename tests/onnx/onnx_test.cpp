@@ -1,5 +1,6 @@
 // What an exported model holds, and that ONNX's own checker and shape inference accept it.
 // `./dev onnx-check` compares the values, in ONNX Runtime.
+#include <limpid/graph/control_flow.h>
 #include <limpid/interop/onnx.h>
 #include "interop/onnx/translate.h"
 
@@ -134,6 +135,16 @@ TEST_F(Onnx, RefusesAProgramThatWouldLoseAHook) {
       export_program([&](const Tensor& x) { (x * weight).sum().backward(); }, ones({2}));
   weight.register_hook([](const Tensor& gradient) { return gradient * 2; });
   EXPECT_THAT(refusal_of(step), HasSubstr("hook"));
+}
+
+TEST_F(Onnx, RefusesAStepThatWouldGiveAnUntakenBranchAGradient) {
+  const Tensor weight = ones({}).requires_grad_();
+  const auto step = [&](const Tensor& x) {
+    cond(
+        x > 0, [&] { return x * weight; }, [&] { return x * 2; })
+        .backward();
+  };
+  EXPECT_THAT(refusal_of(export_program(step, ones({}))), HasSubstr("zero_grad(false)"));
 }
 
 TEST_F(Onnx, DataFileLiesBesideTheTargetOfALink) {

@@ -132,7 +132,8 @@ std::optional<Steps> view_steps(const Spec& whole, const Spec& part) {
 }
 
 Spec element_set(const Spec& spec) {
-  Spec set({{}, {}, spec.offset}, spec.dtype);
+  Spec set(Dims(), spec.dtype);
+  set.offset = spec.offset;
   for (const int64_t d : moving_dimensions(spec)) {
     if (set.rank() > 0 && set.strides.back() == spec.sizes[d] * spec.strides[d]) {
       set.sizes.back() *= spec.sizes[d];

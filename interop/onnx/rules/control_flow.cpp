@@ -1,5 +1,6 @@
 // The rules of the operators that call graphs. A call is inlined, `cond` becomes If, and each loop
 // becomes Loop. What stays the same in every iteration is read from the block around.
+#include "core/check.h"
 #include "graph/ir/control_ops.h"
 #include "interop/onnx/translate.h"
 
@@ -115,9 +116,14 @@ Values while_loop_backward(S s) {
   });
 }
 
-// ONNX has no assertion, but a runtime refuses an index that is out of range.
+// ONNX has no assertion. For the rare loop that runs no iteration, an index that is out of range
+// stands in for one. A branch is there to be skipped, so its refusal must come with the cause.
 Values optional_gradient(S s) {
   if (!s.op<ops::OptionalGradient>().required) return {s.in[0]};
+  const ir::Node* source = s.node.operand(1)->producer();
+  require(source == nullptr || source->as<ops::Cond>() == nullptr,
+          "a model cannot leave the gradient of an untaken branch's parameter undefined; give the "
+          "parameters gradients of zero first, and use zero_grad(false)");
   Dims sizes = s.in[0].sizes;
   sizes.insert_at(0, 1);
   return {take(reshape(s.in[0], sizes), 0, cast(~s.in[1], kInt64))};

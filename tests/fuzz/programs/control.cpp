@@ -12,7 +12,7 @@ Tensors joined(Tensors first, const Tensors& second) {
 }
 
 Tensors copies(Tensors tensors) {
-  for (Tensor& each : tensors) each = alias_copy(each);
+  for (Tensor& each : tensors) each = each.defined() ? alias_copy(each) : each;
   return tensors;
 }
 

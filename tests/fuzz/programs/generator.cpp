@@ -247,6 +247,7 @@ Variables Generator::other_arguments(const Variables& arguments) {
 Program Generator::write() {
   Program program;
   steps_ = &program.steps;
+  program.has_state = weights_[kState] > 0;
   add_inputs();
   const Variables arguments = some_variables(between(1, 3));
   add_function(arguments);
@@ -255,7 +256,7 @@ Program Generator::write() {
     add_call(other_arguments(arguments));
     add_aftermath();
   }
-  for (int64_t calls = weights_[kState] > 0 ? between(2, 5) : 0; calls > 0; --calls) {
+  for (int64_t calls = program.has_state ? between(2, 5) : 0; calls > 0; --calls) {
     add_call(one_in(4) ? other_arguments(arguments) : arguments);
     if (calls == 1 || one_in(3)) add({&kObserve, in_sight_});
   }

@@ -9,12 +9,12 @@ namespace {
 
 /// A program is run under one of the guards, compiled, and if it can be as one kind of graph, with
 /// options that its seed picks. Half of the compiled and frozen ones have the default options.
-std::vector<Way> ways_for(std::uint64_t seed, const Record& eager) {
+std::vector<Way> ways_for(std::uint64_t seed, const Program& program, const Record& eager) {
   const auto bits = static_cast<unsigned>(seed * 0x9E3779B97F4A7C15 >> 48);
   const unsigned options = bits >> 4 & 31, compile_options = (bits & 8) != 0 ? options : 0;
   std::vector<Way> ways{{Way::Functionalized, bits & 3}, {Way::Compiled, compile_options}};
   if (eager.has_control_flow) ways.push_back({Way::Eager});
-  if (eager.has_state) return ways;
+  if (program.has_state) return ways;
   ways.push_back((bits & 4) != 0 ? Way{Way::Exported, options & 7}
                                  : Way{Way::Frozen, compile_options});
   return ways;
@@ -49,7 +49,7 @@ void report(const Program& program, std::uint64_t seed, Way way, std::string_vie
 bool check(std::uint64_t seed) {
   const Program program = generate(seed);
   const Record eager = run(program.script(), {});
-  for (const Way way : ways_for(seed, eager)) {
+  for (const Way way : ways_for(seed, program, eager)) {
     const std::string difference =
         way.kind == Way::Eager
             ? eager.difference_from(run(program.script(), way.model()), way.likeness())

@@ -39,6 +39,8 @@ struct Step {
 struct Program {
   std::vector<Step> steps;
   Variable variable_count = 0;
+  /// Whether it may depend on C++ state or read elements, which no capture follows.
+  bool has_state = false;
 
   /// Refers to this program.
   Script script() const;

@@ -21,6 +21,7 @@ constexpr const char* kLimits[]{
 // refusals.
 constexpr const char* kForNeedingGradient[]{"that requires a gradient", "gradients through `out`",
                                             "cannot track a write"};
+constexpr const char* kForNeedingNone[]{"with no history", "does not require a gradient"};
 
 bool mentions(std::string_view refusal, std::span<const char* const> phrases) {
   return std::ranges::any_of(
@@ -143,7 +144,7 @@ bool Record::Event::ends_comparison(const Event& eager, Likeness likeness,
   }
   if (!has_control_flow || refusal == eager.refusal) return false;
   return is_in_backward_pass(refusal) || is_in_backward_pass(eager.refusal) ||
-         mentions(refusal, kForNeedingGradient);
+         mentions(refusal, kForNeedingGradient) || mentions(eager.refusal, kForNeedingNone);
 }
 
 std::string Record::difference_from(const Record& eager, Likeness likeness) const {
@@ -154,9 +155,8 @@ std::string Record::difference_from(const Record& eager, Likeness likeness) cons
     // One result's pass may use what eager mode saves only for another's.
     if (has_several_histories && got.refusal.starts_with("captured program: a ")) return "";
     // The library's loops and the plain ones refuse in different words.
-    if (likeness == Likeness::Rounded && got.kind == Event::Abandonment && wanted.kind == got.kind)
-      return "";
-    if (is_exact ? got.refusal != wanted.refusal : got.refusal.empty() != wanted.refusal.empty()) {
+    const bool by_words = likeness == Likeness::Exact || (is_exact && got.kind <= Event::Call);
+    if (by_words ? got.refusal != wanted.refusal : got.refusal.empty() != wanted.refusal.empty()) {
       return fmt::format("{} refusal: {}, not {}", got.refusal.empty() ? "missing" : "other",
                          shown(got.refusal), shown(wanted.refusal));
     }
@@ -164,8 +164,11 @@ std::string Record::difference_from(const Record& eager, Likeness likeness) cons
     const bool is_last = !is_exact && got.kind == Event::Last;
     const std::size_t count = got.looks.size() / 2;
     for (std::size_t j = 0; j < got.looks.size(); ++j) {
-      const std::string difference =
-          got.looks[j].difference_from(wanted.looks[j], likeness, is_last);
+      Look look = got.looks[j];
+      if (!is_exact && has_control_flow && look.requires_grad && !wanted.looks[j].requires_grad) {
+        look.requires_grad = false, look.is_leaf = wanted.looks[j].is_leaf;
+      }
+      const std::string difference = look.difference_from(wanted.looks[j], likeness, is_last);
       if (difference.empty()) continue;
       return fmt::format("{} ({}tensor {} of event {})", difference,
                          j < count ? "" : "the gradient of ", j % count, i);

@@ -35,8 +35,6 @@ class Record {
   std::string difference_from(const Record& eager, Likeness likeness) const;
 
   bool has_control_flow = false;
-  /// Whether it depends on C++ state or reads elements, which no capture follows.
-  bool has_state = false;
   /// Whether a call gave more than one result that requires a gradient.
   bool has_several_histories = false;
 

@@ -142,30 +142,20 @@ Function Trial::wrap(const Function& function) {
   };
 }
 
-int64_t Trial::count() {
-  record.has_state = true;
-  return calls_;
-}
-
 Tensor Trial::swap_kept(const Tensor& tensor) {
-  record.has_state = true;
   const Tensor old = std::exchange(kept_, tensor);
   return old.defined() && tensor.defined() && old.sizes() == tensor.sizes() ? old : tensor;
 }
 
-void Trial::alternately(const Block& block) {
+void Trial::alternately(const Block& block) const {
   if (count() % 2 == 0) block();
 }
 
 void Trial::if_positive(const Tensor& tensor, const Block& block) {
-  record.has_state = true;
   if (tensor.sum().item<double>() > 0) block();
 }
 
-Tensor Trial::positives(const Tensor& tensor) {
-  record.has_state = true;
-  return tensor.masked_select(tensor > 0);
-}
+Tensor Trial::positives(const Tensor& tensor) { return tensor.masked_select(tensor > 0); }
 
 Tensor Trial::attempt(const Block& block) {
   const std::string refusal = refusal_of(block);

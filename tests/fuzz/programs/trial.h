@@ -45,17 +45,17 @@ class Trial {
   // C++ state, which an exported or frozen function would not follow.
 
   /// How many calls of the function under test have ended.
-  int64_t count();
+  int64_t count() const { return calls_; }
   /// A place in a dimension, which moves with `count`.
-  int64_t position(int64_t size) { return count() % std::max<int64_t>(size, 1); }
+  int64_t position(int64_t size) const { return count() % std::max<int64_t>(size, 1); }
   /// Puts the tensor in a variable that outlives the call, and gives what was there if it has the
   /// same sizes.
   Tensor swap_kept(const Tensor& tensor);
   /// Runs the block on every other call, or if the tensor's sum is positive.
-  void alternately(const Block& block);
-  void if_positive(const Tensor& tensor, const Block& block);
+  void alternately(const Block& block) const;
+  static void if_positive(const Tensor& tensor, const Block& block);
   /// The elements above 0, whose number depends on the data.
-  Tensor positives(const Tensor& tensor);
+  static Tensor positives(const Tensor& tensor);
 
   /// Runs a block that may be refused. The result says whether, as a graph can return it.
   Tensor attempt(const Block& block);
