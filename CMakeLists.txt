@@ -12,6 +12,7 @@ option(LIMPID_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
 set(LIMPID_ONNX AUTO CACHE STRING "Build limpid::onnx: ON, OFF, or AUTO if ONNX and protobuf are found")
 option(LIMPID_WARNINGS_AS_ERRORS "Fail the library's build on a warning" OFF)
+option(LIMPID_DEMO_ONLY "Build nothing but the demo" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -22,6 +23,11 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 
 # So that a precompiled header from a compiler's cache is as good as a new one.
 add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+
+if(LIMPID_DEMO_ONLY)
+  include(cmake/demo.cmake)
+  return()
+endif()
 
 include(GNUInstallDirs)
 include(cmake/library.cmake)

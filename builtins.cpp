@@ -38,10 +38,10 @@ namespace limpid {
   void declare_##family();                        \
   namespace kernels { void install_##family(); }  \
   namespace autograd { void install_##family(); }
-#define LIMPID_DECLARE(family, ...) declare_##family();
-#define LIMPID_INSTALL(family, has_kernels, has_derivatives)   \
-  if constexpr (has_kernels) kernels::install_##family();      \
-  if constexpr (has_derivatives) autograd::install_##family();
+#define LIMPID_DECLARE(family, ...) if constexpr (is_built(#family)) declare_##family();
+#define LIMPID_INSTALL(family, has_kernels, has_derivatives)                    \
+  if constexpr ((has_kernels) && is_built(#family)) kernels::install_##family(); \
+  if constexpr ((has_derivatives) && is_built("autograd")) autograd::install_##family();
 // clang-format on
 
 LIMPID_FAMILIES(LIMPID_PROTOTYPES)
@@ -65,14 +65,23 @@ void install_handler();
 
 namespace {
 
+// Only cmake/demo.cmake leaves any family or key out.
+constexpr bool is_built([[maybe_unused]] std::string_view part) {
+#ifdef LIMPID_DEMO_PARTS
+  return std::string_view(LIMPID_DEMO_PARTS).find(part) != std::string_view::npos;
+#else
+  return true;
+#endif
+}
+
 void install_all() {
   if (const char* topics = std::getenv("LIMPID_LOGS")) logs::configure(topics);
   detail::set_handler(Key::Meta, {detail::run_on_meta});
   detail::set_handler(Key::Mode, {detail::run_in_mode});
   detail::functional::install_handler();
-  detail::install_capture();
+  if constexpr (is_built("capture")) detail::install_capture();
   kernels::install_backend();
-  autograd::install_handler();
+  if constexpr (is_built("autograd")) autograd::install_handler();
 
   // All are declared first, since one family's file may hold a kernel or a derivative of another's.
   LIMPID_FAMILIES(LIMPID_DECLARE)

@@ -39,7 +39,7 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
 Tensor stand_in(const Tensor& tensor);
 
 /// Tells the capture that `copy` stands for what eager mode would give as a view of `source`.
-inline constinit void (*note_copied_view)(const Tensor& copy, const Tensor& source) = nullptr;
+inline void (*note_copied_view)(const Tensor& copy, const Tensor& source) = nullptr;
 
 /// A tensor in ordinary memory with the same values, for reading only. Throws on Meta.
 Tensor readable(const Tensor& tensor);

@@ -41,7 +41,7 @@ inline Level level() {
 
 template <class Table>
 const Table& table() {
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(LIMPID_DEMO_PARTS)
   const Level chosen = level();
   if (chosen == Level::Avx512) return Table::template at<Level::Avx512>();
   if (chosen == Level::Avx2) return Table::template at<Level::Avx2>();

@@ -32,6 +32,20 @@ TEST_P(OutsideMemory, IsReadAnewAtAnySize) {
   }
 }
 
+TEST_P(OutsideMemory, ACopyOfItKeepsTheOldElements) {
+  std::vector<float> memory(100, 1);
+  const Tensor x = from_blob(memory.data(), 100), outer = zeros({2, 100});
+  const FunctionalizeGuard guard(GetParam());
+  const Tensor copies[]{x.clone(),
+                        zeros(100).copy_(x),
+                        outer[0].copy_(x),
+                        alias_copy(x),
+                        x.to(kFloat32, false, /*copy=*/true),
+                        select_copy(x.view({1, 100}), 0, 0)};
+  memory.assign(100, 0);
+  for (const Tensor& copy : copies) EXPECT_THAT(copy.sum(), HasValues({100}));
+}
+
 TEST_P(OutsideMemory, KeepsWhatAPointerWroteBesideAndOverTheGuardsWrites) {
   const Tensor x = zeros(4);
   auto* elements = x.data_ptr<float>();

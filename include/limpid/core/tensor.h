@@ -110,7 +110,7 @@ class Tensor {
   /// Null if the tensor is undefined.
   detail::TensorImpl* impl() const { return impl_.get(); }
 
-  // Elements. Inside a FunctionalizeGuard they can be read, but a mutable pointer is refused.
+  // Elements. A pointer or an accessor sees each write at once, under a guard or `compile` too.
   Scalar item() const;
   template <class T>
   T item() const {

@@ -18,7 +18,6 @@ struct DLPackOptions {
 };
 
 /// The struct of DLPack 1. The memory lasts until the receiver calls the result's deleter, once.
-/// Unless it is read-only, this is refused inside a FunctionalizeGuard.
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor,
                                                             const DLPackOptions& options = {});
 

@@ -80,8 +80,7 @@ class EigenMap : public detail::StridedMap<T> {
 };
 
 /// A 2-D tensor as a matrix, or a 1-D one as a column. T is the tensor's element type. Unless it is
-/// const the map can write, and so is refused inside a FunctionalizeGuard. An expanded tensor is
-/// refused.
+/// const the map can write. An expanded tensor is refused.
 template <class T>
 EigenMap<T> to_eigen(const Tensor& tensor) {
   return EigenMap<T>(tensor);
