@@ -57,11 +57,12 @@ target_link_libraries(limpid PRIVATE
   TBB::tbb fmt::fmt hwy::hwy PkgConfig::libzip ZLIB::ZLIB ${CMAKE_DL_LIBS}
   $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# Reading these is much of the time of a typical source. More of them gain nothing with GCC.
+# Reading these is much of the time of a typical source. limpid's own are left out, because GCC
+# forgets the warnings that a precompiled header switches off.
 target_precompile_headers(limpid PRIVATE
   <algorithm> <array> <atomic> <cmath> <deque> <functional> <map> <memory> <mutex> <numeric>
   <optional> <ranges> <set> <span> <string> <tuple> <unordered_map> <unordered_set> <variant>
-  <vector> <fmt/core.h> <limpid/core/tensor.h> <limpid/dispatch/call.h>)
+  <vector> <fmt/core.h>)
 
 # At -O2, GCC vectorises a loop of unknown length or stride only when asked to.
 limpid_gcc_options(SOURCES kernels/loops/indexed_loop.cpp kernels/creation/random.cpp

@@ -22,7 +22,7 @@ add_library(limpid::onnx ALIAS limpid_onnx)
 limpid_library_options(limpid_onnx)
 # An export spends its time writing the weights, so this code is better small than fast.
 target_compile_options(limpid_onnx PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
-target_precompile_headers(limpid_onnx PRIVATE <limpid/graph/graph.h> <algorithm> <map> <fmt/core.h>)
+target_precompile_headers(limpid_onnx PRIVATE <algorithm> <functional> <map> <memory> <variant> <fmt/core.h>)
 set_target_properties(limpid_onnx PROPERTIES EXPORT_NAME onnx DEFINE_SYMBOL "" INSTALL_RPATH $ORIGIN
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_link_libraries(limpid_onnx PUBLIC limpid PRIVATE fmt::fmt onnx_proto)
