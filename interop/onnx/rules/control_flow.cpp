@@ -1,5 +1,6 @@
 // The rules of the operators that call graphs. A call is inlined, `cond` becomes If, and each loop
 // becomes Loop. What stays the same in every iteration is read from the block around.
+#include "core/check.h"
 #include "graph/ir/control_ops.h"
 #include "interop/onnx/translate.h"
 
@@ -32,7 +33,7 @@ Values cond(S s) {
                         {{"then_branch", if_true}, {"else_branch", if_false}});
 }
 
-struct Step {
+struct Iteration {
   /// Absent if the loop goes on until its count.
   Value go;
   /// The new state, and then any rows to be stacked.
@@ -41,10 +42,10 @@ struct Step {
 
 // Runs `count` times or while `go` holds, whichever is present. Gives the state, then the stacks.
 Values loop(S s, const Value& count, const Value& go, const Values& state,
-            detail::FunctionRef<Step(const Value& iteration, List state)> body) {
+            detail::FunctionRef<Iteration(const Value& iteration, List state)> body) {
   const Values counters{like(kInt64, {}), like(kBool, {})}, limits{count, go};
   const auto block = s.builder.block(joined({counters, state}), [&](const Values& in) {
-    const Step step = body(in[0], List(in).subspan(2));
+    const Iteration step = body(in[0], List(in).subspan(2));
     return joined({Values{step.go ? predicate(step.go) : in[1]}, step.results});
   });
   Values results(block->outputs.begin() + 1, block->outputs.end());
@@ -53,7 +54,7 @@ Values loop(S s, const Value& count, const Value& go, const Values& state,
   return s.builder.node("Loop", joined({limits, state}), results, {{"body", block}});
 }
 
-Step tested(S s, const Subgraph& test, List state, List rest) {
+Iteration tested(S s, const Subgraph& test, List state, List rest) {
   const Values results = run(s, test, {state, rest});
   return {predicate(results[0]), joined({List(results).subspan(1)})};
 }
@@ -62,7 +63,7 @@ Step tested(S s, const Subgraph& test, List state, List rest) {
 Values while_loop(S s) {
   const auto& op = s.op<ops::WhileLoop>();
   const List rest = List(s.in).subspan(op.carried);
-  const Step first = tested(s, op.test, List(s.in).first(op.carried), rest);
+  const Iteration first = tested(s, op.test, List(s.in).first(op.carried), rest);
   return loop(s, {}, first.go, first.results, [&](const Value&, List state) {
     return tested(s, op.test, run(s, op.body, {state, rest}), rest);
   });
@@ -82,7 +83,7 @@ Values scan(S s) {
     results = loop(s, s.builder.number(rows, kInt64), {}, results, [&](const Value& i, List state) {
       Values taken;
       for (const Value& x : xs) taken.push_back(row_of(x, op.reverse ? rows - 1 - i : i));
-      return Step{{}, run(s, op.body, {state, taken, in.subspan(op.carried + op.scanned)})};
+      return Iteration{{}, run(s, op.body, {state, taken, in.subspan(op.carried + op.scanned)})};
     });
   }
   for (std::size_t i = op.carried; i < results.size(); ++i) {
@@ -99,25 +100,30 @@ Values while_loop_backward(S s) {
   const auto& op = s.op<ops::WhileLoopBackward>();
   const std::size_t n = op.carried, summed = s.node.results().size();
   const List in = s.in, rest = in.subspan(n, in.size() - n - summed);
-  const Step first = tested(s, op.test, in.first(n), rest);
+  const Iteration first = tested(s, op.test, in.first(n), rest);
   const Values start = joined({Values{s.builder.number(0, kInt64)}, in.first(n), first.results});
   const Values ran = loop(s, {}, first.go, start, [&](const Value& i, List state) {
     const Values before = run(s, op.body, {state.last(n), rest});
-    const Step after = tested(s, op.test, before, rest);
-    return Step{after.go, joined({Values{i + 1}, before, after.results, state.subspan(1, n)})};
+    const Iteration after = tested(s, op.test, before, rest);
+    return Iteration{after.go, joined({Values{i + 1}, before, after.results, state.subspan(1, n)})};
   });
   const Value& count = ran[0];
   const Values sums = run(s, op.last_pullback, {List(ran).subspan(1, n), rest, in.last(summed)});
   return loop(s, count, {}, sums, [&](const Value& i, List so_far) {
     Values state;
     for (const Value& stack : List(ran).last(n)) state.push_back(row_of(stack, count - 1 - i));
-    return Step{{}, run(s, op.pullback, {state, rest, so_far})};
+    return Iteration{{}, run(s, op.pullback, {state, rest, so_far})};
   });
 }
 
-// ONNX has no assertion, but a runtime refuses an index that is out of range.
+// ONNX has no assertion. For the rare loop that runs no iteration, an index that is out of range
+// stands in for one. A branch is there to be skipped, so its refusal must come with the cause.
 Values optional_gradient(S s) {
   if (!s.op<ops::OptionalGradient>().required) return {s.in[0]};
+  const ir::Node* source = s.node.operand(1)->producer();
+  require(source == nullptr || source->as<ops::Cond>() == nullptr,
+          "a model cannot leave the gradient of an untaken branch's parameter undefined; give the "
+          "parameters gradients of zero first, and use zero_grad(false)");
   Dims sizes = s.in[0].sizes;
   sizes.insert_at(0, 1);
   return {take(reshape(s.in[0], sizes), 0, cast(~s.in[1], kInt64))};

@@ -9,8 +9,8 @@ using Tensors = std::vector<Tensor>;
 
 enum class Likeness : std::uint8_t {
   Exact,
-  Captured,  ///< Floats agree to rounding, and a refused call has unspecified effects.
-  OfLoops,   ///< As that, and what any branch or iteration would give a gradient, has one.
+  Rounded,   ///< Floats agree to rounding, and all else exactly.
+  Captured,  ///< Also, a refused call ends the comparison, and results have versions of their own.
 };
 
 class Record {
@@ -22,8 +22,13 @@ class Record {
   /// Notes the same of any other statement.
   void note_statement(std::string refusal);
   void note_abandonment(std::string refusal);
-  /// Notes a refusal that only a guard need share, and after which nothing else is compared.
+  /// Notes a refusal that a capture need not share, and after which nothing else is compared.
   void note_doubt(std::string refusal);
+
+  /// As `observe`, after a call whose arguments had other strides than in an earlier one. A
+  /// captured program's results keep their strides, so only their elements are compared, and
+  /// nothing later.
+  void observe_last(const Tensors& tensors);
 
   /// The first way in which this differs from eager mode's record; empty if there is none. It opens
   /// with its kind and a colon.
@@ -42,10 +47,10 @@ class Record {
     int64_t version = 0;
     bool defined = false, requires_grad = false, is_leaf = false;
 
-    std::string difference_from(const Look& eager, Likeness likeness) const;
+    std::string difference_from(const Look& eager, Likeness likeness, bool by_value) const;
   };
   struct Event {
-    enum Kind : std::uint8_t { Statement, Call, Abandonment, Doubt };
+    enum Kind : std::uint8_t { Statement, Call, Abandonment, Doubt, Last };
     Kind kind = Statement;
     std::string refusal;
     std::vector<Look> looks;
