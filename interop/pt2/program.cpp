@@ -34,7 +34,7 @@ void write_back(const pt2::Model& model, const Arguments& inputs, Arguments& out
 }  // namespace
 
 Arguments Pt2Program::call(const Arguments& inputs) const {
-  const Arguments given = blaming("pt2", [&] { return model_->user_inputs.checked(inputs); });
+  const Arguments given = with_op_name("pt2", [&] { return model_->user_inputs.checked(inputs); });
   Arguments all;
   all.reserve(model_->inputs.size());
   auto next = given.begin();
