@@ -31,6 +31,21 @@ namespace limpid {
   FAMILY(reduction_composites, false,   false)            \
   FAMILY(norms,                true,    true)             \
   FAMILY(losses,               true,    true)             \
+  FAMILY(convolution,          false,   false)            \
+  FAMILY(pooling,              false,   false)            \
+  FAMILY(padding,              false,   false)            \
+  FAMILY(upsampling,           true,    true)             \
+  FAMILY(grid_sampling,        false,   false)            \
+  FAMILY(group_norms,          false,   false)            \
+  FAMILY(dropout,              false,   false)            \
+  FAMILY(embeddings,           false,   false)            \
+  FAMILY(recurrent,            false,   false)            \
+  FAMILY(attention_variants,   false,   false)            \
+  FAMILY(pointwise_losses,     false,   false)            \
+  FAMILY(ctc_loss,             false,   false)            \
+  FAMILY(contractions,         false,   false)            \
+  FAMILY(distances,            false,   true)             \
+  FAMILY(linalg,               true,    true)             \
   FAMILY(graph_calls,          false,   false)            \
   FAMILY(branches_and_loops,   false,   false)
 

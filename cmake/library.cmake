@@ -41,8 +41,8 @@ endfunction()
 set(layers core dispatch ops kernels functionalize autograd graph interop optim)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${patterns})
-# These folders make targets of their own.
-list(FILTER sources EXCLUDE REGEX "^(kernels/simd|interop/onnx)/")
+# These make targets of their own.
+list(FILTER sources EXCLUDE REGEX "^(kernels/simd/|kernels/linalg/factorizations|interop/onnx/)")
 
 add_library(limpid builtins.cpp ${sources})
 add_library(limpid::limpid ALIAS limpid)
@@ -67,6 +67,14 @@ target_precompile_headers(limpid PRIVATE
 # At -O2, GCC vectorises a loop of unknown length or stride only when asked to.
 limpid_gcc_options(SOURCES kernels/loops/indexed_loop.cpp kernels/creation/random.cpp
   OPTIONS -fvect-cost-model=dynamic -fversion-loops-for-strides -fno-trapping-math)
+
+# Eigen gets a namespace of its own, so that the linker never mixes it with a program's copy.
+add_library(limpid_factorizations OBJECT kernels/linalg/factorizations.cpp)
+limpid_library_options(limpid_factorizations)
+target_compile_definitions(limpid_factorizations PRIVATE
+  Eigen=Eigen_limpid EIGEN_DONT_PARALLELIZE EIGEN_NO_DEBUG)
+target_link_libraries(limpid_factorizations PRIVATE Eigen3::Eigen)
+target_sources(limpid PRIVATE $<TARGET_OBJECTS:limpid_factorizations>)
 
 include(${PROJECT_SOURCE_DIR}/cmake/levels.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/onnx.cmake)

@@ -16,6 +16,12 @@ std::string spell(const std::vector<Tensor>& tensors) {
   for (const Tensor& tensor : tensors) list += (list.empty() ? "" : ", ") + spell(tensor);
   return "[" + list + "]";
 }
+std::string spell(const std::vector<double>& numbers) {
+  std::string list;
+  for (const double number : numbers)
+    list += (list.empty() ? "" : ", ") + to_string(Scalar(number));
+  return "[" + list + "]";
+}
 std::string spell(const std::string& word) { return "'" + word + "'"; }
 std::string spell(const Subgraph&) { return "graph"; }
 template <class T>
@@ -39,6 +45,7 @@ Argument::Argument(const Tensor& tensor) : value_(tensor.defined() ? Value(tenso
 Argument::Argument(const std::vector<Tensor>& tensors) : value_(tensors) {}
 Argument::Argument(const Scalar& scalar) : value_(scalar) {}
 Argument::Argument(const Dims& dims) : value_(dims) {}
+Argument::Argument(const std::vector<double>& numbers) : value_(numbers) {}
 Argument::Argument(DType dtype) : value_(dtype) {}
 Argument::Argument(std::string_view text) : value_(std::string(text)) {}
 Argument::Argument(const Subgraph& graph) : value_(graph) {}
@@ -96,6 +103,10 @@ void Argument::read(Dims& result) const {
   } else {
     result = held<Dims>("a list of integers");
   }
+}
+
+void Argument::read(std::vector<double>& result) const {
+  result = held<std::vector<double>>("a list of floats");
 }
 
 void Argument::read(Scalar& result) const { result = held<Scalar>("a number"); }

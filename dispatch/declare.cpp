@@ -24,6 +24,11 @@ std::unique_ptr<Operator> make_operator(std::string_view schema, Traits traits,
   require(attributes == wanted,
           "\"{}\" has {} arguments besides tensors, but its struct has {} fields", schema, wanted,
           attributes);
+  const auto is_tensor_list = [](const Schema::Parameter& each) {
+    return each.is_tensor && each.is_list;
+  };
+  require(std::ranges::count_if(op->schema.parameters, is_tensor_list) <= 1,
+          "expected at most one list of tensors in \"{}\"", schema);
   if (op->has(kView)) op->fast_path = view_fast_path;
   return op;
 }

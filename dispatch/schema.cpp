@@ -85,8 +85,6 @@ Schema::Schema(std::string_view line) : line(line) {
   for (const auto item : items_of(line.substr(open + 1, close - open - 1))) {
     parameters.push_back(parameter(item));
   }
-  require(std::ranges::count_if(parameters, is_tensor_list) <= 1,
-          "expected at most one list of tensors in \"{}\"", line);
   const std::string_view forms = line.substr(std::min(line.find('|'), line.size()));
   has_in_place = forms.find("inplace") != kNone;
   has_out = forms.find("out") != kNone;

@@ -34,9 +34,5 @@ Results as_results(const std::vector<Tensor>& results) {
   return all;
 }
 
-Results as_results(const std::tuple<Tensor, Tensor>& results) {
-  return {std::get<0>(results), std::get<1>(results)};
-}
-
 }  // namespace detail
 }  // namespace limpid

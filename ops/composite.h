@@ -11,7 +11,10 @@ void add_composite(std::string_view schema, std::size_t parameters,
 
 Results as_results(const Tensor& result);
 Results as_results(const std::vector<Tensor>& results);
-Results as_results(const std::tuple<Tensor, Tensor>& results);
+template <class... Tensors>
+Results as_results(const std::tuple<Tensors...>& results) {
+  return std::apply([](const auto&... each) { return Results{each...}; }, results);
+}
 
 }  // namespace detail
 

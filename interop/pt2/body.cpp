@@ -24,6 +24,7 @@ Argument value_of(const Operand& operand, const Arguments& frame) {
   switch (operand.kind) {
     case Operand::Value: return frame[operand.slot];
     case Operand::Integers: return gather(Dims());
+    case Operand::Floats: return gather(std::vector<double>());
     case Operand::Tensors: return gather(std::vector<Tensor>());
     default: return operand.constant;
   }

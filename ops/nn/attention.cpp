@@ -16,6 +16,8 @@ using namespace ops;
 
 namespace {
 
+constexpr double kNothing = -std::numeric_limits<double>::infinity();
+
 int64_t heads(const Tensor& tensor) { return tensor.dim() > 2 ? tensor.size(-3) : 1; }
 
 void require_matrices(const Tensor& query, const Tensor& key, const Tensor& value) {
@@ -104,21 +106,24 @@ Specs AttentionBackward::shape(Operands in) const {
       {in[0].sizes(), result.dtype}, {in[1].sizes(), result.dtype}, {in[2].sizes(), result.dtype}};
 }
 
-Tensor Attention::weights(const Tensor& query, const Tensor& key, const Tensor& mask) const {
-  constexpr double kNothing = -std::numeric_limits<double>::infinity();
+Tensor Attention::scores(const Tensor& query, const Tensor& key, const Tensor& mask) const {
   const DType dtype = promote_types(query.dtype(), kFloat32);
-  Tensor scores =
+  Tensor all =
       matmul(query.to(dtype) * scale, repeat_heads(key.to(dtype), query).transpose(-2, -1));
   if (is_causal) {
-    const Tensor later =
-        ones({scores.size(-2), scores.size(-1)}, query.options().dtype(kBool)).triu(1);
-    scores = scores.masked_fill(later, kNothing);
+    const Tensor later = ones({all.size(-2), all.size(-1)}, query.options().dtype(kBool)).triu(1);
+    all = all.masked_fill(later, kNothing);
   }
-  if (!mask.defined()) return scores.softmax(-1);
-  scores = mask.dtype() == kBool ? scores.masked_fill(mask.logical_not(), kNothing) : scores + mask;
+  if (!mask.defined()) return all;
+  return mask.dtype() == kBool ? all.masked_fill(mask.logical_not(), kNothing) : all + mask;
+}
+
+Tensor Attention::weights(const Tensor& query, const Tensor& key, const Tensor& mask) const {
+  const Tensor all = scores(query, key, mask);
+  if (!mask.defined()) return all.softmax(-1);
   // A row that is masked entirely is kept from softmax, where its gradient too would become NaN.
-  const Tensor blind = scores.eq(kNothing).all(-1, true);
-  return scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0);
+  const Tensor blind = all.eq(kNothing).all(-1, true);
+  return all.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0);
 }
 
 Tensor ops::repeat_heads(const Tensor& shared, const Tensor& query) {

@@ -16,12 +16,6 @@ void check_reduction(int64_t reduction) {
           "expected a reduction of 0 (None), 1 (Mean) or 2 (Sum), got {}", reduction);
 }
 
-Tensor reduce(const Tensor& losses, int64_t reduction) {
-  check_reduction(reduction);
-  if (reduction == Reduction::None) return losses;
-  return reduction == Reduction::Mean ? losses.mean() : losses.sum();
-}
-
 void check_scores(const Spec& scores, const Tensor& weight) {
   require(is_floating(scores.dtype) && scores.rank() > 0,
           "expected floating-point scores of sizes [classes] or [batch, classes, ...], got {}",
@@ -64,6 +58,12 @@ Tensor total_surprise(const Tensor& terms, const Tensor& weight) {
 
 }  // namespace
 
+Tensor ops::reduced(const Tensor& losses, int64_t reduction) {
+  check_reduction(reduction);
+  if (reduction == Reduction::None) return losses;
+  return reduction == Reduction::Mean ? losses.mean() : losses.sum();
+}
+
 Specs NllLoss::shape(Operands in) const {
   return {loss_spec(in[0].spec(), in[1], in[2], reduction),
           {Dims(), promote_types(in[0].dtype(), kFloat32)}};
@@ -86,7 +86,7 @@ Tensor mse_loss(const Tensor& self, const Tensor& target, int64_t reduction) {
     require(self.is_floating_point() || target.is_floating_point(),
             "expected floating-point tensors, got {} and {}; use to(kFloat32)", self.dtype(),
             target.dtype());
-    return reduce((self - target).square(), reduction);
+    return reduced((self - target).square(), reduction);
   });
 }
 
@@ -112,7 +112,7 @@ Tensor cross_entropy_loss(const Tensor& self, const Tensor& target, const Tensor
       require(ignore_index < 0, "expected no ignore_index with a target of probabilities, got {}",
               ignore_index);
       const Tensor wanted = label_smoothing > 0 ? target * kept + spread : target;
-      return reduce(total_surprise(logs * wanted, weight), reduction);
+      return reduced(total_surprise(logs * wanted, weight), reduction);
     }
 
     const Tensor classes = class_indexes(target, self);
@@ -128,10 +128,12 @@ Tensor cross_entropy_loss(const Tensor& self, const Tensor& target, const Tensor
 void declare_losses() {
   declare<NllLoss, NllLossBackward>();
   declare_composite("mse_loss(Tensor self, Tensor target, int reduction=1) -> Tensor", mse_loss);
-  declare_composite(
-      "nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1,"
-      " int ignore_index=-100) -> Tensor",
-      nll_loss);
+  for (const char* name : {"nll_loss", "nll_loss2d", "nll_loss_nd"}) {
+    declare_composite(text("{}(Tensor self, Tensor target, Tensor? weight=None, int reduction=1,"
+                           " int ignore_index=-100) -> Tensor",
+                           name),
+                      nll_loss);
+  }
   declare_composite(
       "cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1,"
       " int ignore_index=-100, float label_smoothing=0.0) -> Tensor",

@@ -12,4 +12,7 @@ constexpr int64_t class_dim(int64_t rank) { return rank > 1 ? 1 : 0; }
 constexpr bool reduces(int64_t reduction) { return reduction != 0; }
 constexpr bool averages(int64_t reduction) { return reduction == 1; }
 
+/// The losses as they are, or their mean or sum.
+Tensor reduced(const Tensor& losses, int64_t reduction);
+
 }  // namespace limpid::ops

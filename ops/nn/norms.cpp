@@ -19,16 +19,6 @@ DType statistics_dtype(const Tensor& input) {
   return promote_types(input.dtype(), kFloat32);
 }
 
-void check_parameter(const char* name, const Tensor& given, const Dims& sizes,
-                     const Tensor& input) {
-  const DType wide = statistics_dtype(input);
-  if (!given.defined()) return;
-  require(given.sizes() == sizes, "expected a {} of sizes {} for an input of sizes {}, got {}",
-          name, sizes, input.sizes(), given.sizes());
-  require(given.dtype() == input.dtype() || given.dtype() == wide,
-          "expected a {} of the input's {}, got {}", name, input.dtype(), given.dtype());
-}
-
 Dims trailing_sizes(const Tensor& input, int64_t dims) {
   require(dims >= 1 && dims <= input.dim(), "expected to normalise 1 to {} dimensions, got {}",
           input.dim(), dims);
@@ -49,14 +39,6 @@ Specs gradient_specs(Operands in, const Dims& parameter_sizes) {
           "expected a gradient of {}, got {}", input.spec(), grad.spec());
   const Spec parameter(parameter_sizes, statistics_dtype(input));
   return {{input.sizes(), input.dtype()}, parameter, parameter};
-}
-
-int64_t normalized_dims(const Tensor& input, const Dims& shape) {
-  const int64_t dims = std::ssize(shape);
-  require(dims > 0, "expected a normalized_shape of at least one dimension, got []");
-  require(dims <= input.dim() && trailing_sizes(input, dims) == shape,
-          "expected an input whose sizes end in {}, got {}", shape, input.sizes());
-  return dims;
 }
 
 // Checks the five operands of a batch norm, and gives the spec of a statistic.
@@ -87,6 +69,24 @@ Tensor batch_norm_inference(const Tensor& input, const Tensor& weight, const Ten
 }
 
 }  // namespace
+
+void ops::check_parameter(const char* name, const Tensor& given, const Dims& sizes,
+                          const Tensor& input) {
+  const DType wide = statistics_dtype(input);
+  if (!given.defined()) return;
+  require(given.sizes() == sizes, "expected a {} of sizes {} for an input of sizes {}, got {}",
+          name, sizes, input.sizes(), given.sizes());
+  require(given.dtype() == input.dtype() || given.dtype() == wide,
+          "expected a {} of the input's {}, got {}", name, input.dtype(), given.dtype());
+}
+
+int64_t ops::normalized_dims(const Tensor& input, const Dims& shape) {
+  const int64_t dims = std::ssize(shape);
+  require(dims > 0, "expected a normalized_shape of at least one dimension, got []");
+  require(dims <= input.dim() && trailing_sizes(input, dims) == shape,
+          "expected an input whose sizes end in {}, got {}", shape, input.sizes());
+  return dims;
+}
 
 Tensor ops::per_channel(const Tensor& numbers, const Tensor& input) {
   Dims sizes = Dims::filled(input.dim() - 1, 1);
@@ -143,6 +143,7 @@ Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
                   const Tensor& running_mean, const Tensor& running_var, bool training,
                   double momentum, double eps, bool /*cudnn_enabled*/) {
   return with_op_name("batch_norm", [&] {
+    if (input.sizes() == 0) return input.clone();  // PyTorch lets this have no channels.
     const BatchNormTraining op{momentum, eps};
     if (training) return call(op, input, weight, bias, running_mean, running_var);
     check_batch_norm(detail::Borrowed(input, weight, bias, running_mean, running_var));

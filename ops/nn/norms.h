@@ -5,6 +5,12 @@
 
 namespace limpid::ops {
 
+/// Throws unless a parameter is absent, or has these sizes and a dtype that suits the input.
+void check_parameter(const char* name, const Tensor& given, const Dims& sizes, const Tensor& input);
+
+/// The length of a `normalized_shape`. Throws unless the input's sizes end in it.
+int64_t normalized_dims(const Tensor& input, const Dims& shape);
+
 /// Views one number for each channel so that it broadcasts against `input`.
 Tensor per_channel(const Tensor& numbers, const Tensor& input);
 

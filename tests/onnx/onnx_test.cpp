@@ -68,9 +68,11 @@ TEST_F(Onnx, EveryOperatorIsTranslatedOrRefusedByName) {
     if (rule->refusal != nullptr) refused.insert(op->schema.name);
   }
   EXPECT_THAT(refused,
-              ElementsAre("as_strided", "bernoulli.generator", "multinomial.generator", "nonzero",
-                          "rand.generator", "randint.generator", "randn.generator",
-                          "randperm.generator", "resize_", "set_.source_Tensor"));
+              ElementsAre("as_strided", "bernoulli.generator", "eigh_lower", "linalg_cholesky_ex",
+                          "linalg_det", "linalg_matrix_exp", "linalg_slogdet",
+                          "multinomial.generator", "nonzero", "qr_factors", "rand.generator",
+                          "randint.generator", "randn.generator", "randperm.generator", "resize_",
+                          "set_.source_Tensor", "solve", "solve_triangular", "svd_factors"));
 }
 
 TEST_F(Onnx, CheckerAcceptsEveryRowOfTheTable) {
@@ -80,8 +82,8 @@ TEST_F(Onnx, CheckerAcceptsEveryRowOfTheTable) {
       try {
         EXPECT_EQ(saved(trial.exported()).opset_import(0).version(), 17);
       } catch (const Error& error) {
-        EXPECT_THAT(error.what(),
-                    AnyOf(HasSubstr("cannot draw"), HasSubstr("cannot read the bits")));
+        EXPECT_THAT(error.what(), AnyOf(HasSubstr("cannot draw"), HasSubstr("cannot read the bits"),
+                                        HasSubstr("cannot factorise")));
       } catch (const std::exception& fault) {
         ADD_FAILURE() << fault.what();
       }

@@ -25,7 +25,7 @@ inline constexpr bool is_optional<std::optional<T>> = true;
 class Argument {
  public:
   using Value = std::variant<std::monostate, Tensor, std::vector<Tensor>, Scalar, Dims, DType,
-                             std::string, Subgraph>;
+                             std::string, Subgraph, std::vector<double>>;
 
   /// None.
   Argument();
@@ -35,6 +35,7 @@ class Argument {
   Argument(const std::vector<Tensor>& tensors);
   Argument(const Scalar& scalar);
   Argument(const Dims& dims);
+  Argument(const std::vector<double>& numbers);
   Argument(DType dtype);
   Argument(std::string_view text);
   Argument(const char* text) : Argument(std::string_view(text)) {}
@@ -79,6 +80,7 @@ class Argument {
   void read(int64_t& result) const;
   void read(double& result) const;
   void read(Dims& result) const;
+  void read(std::vector<double>& result) const;
   void read(DType& result) const;
   void read(std::string& result) const;
   void read(std::string_view& result) const;

@@ -19,7 +19,8 @@ struct Attention {
   double scale;
   Spec shape(Operands in) const;
 
-  /// The softmax of the whole matrix of scores, by simpler operators, in at least float32.
+  /// The whole matrix of masked scores, and its softmax, by simpler operators in at least float32.
+  Tensor scores(const Tensor& query, const Tensor& key, const Tensor& mask) const;
   Tensor weights(const Tensor& query, const Tensor& key, const Tensor& mask) const;
 };
 

@@ -1,4 +1,4 @@
-// What `nll_loss` and `cross_entropy_loss` come down to.
+// What `nll_loss`, `cross_entropy_loss` and `binary_cross_entropy` come down to.
 //
 // Scores are [classes] or [batch, classes, ...], and the target has their sizes without the
 // classes. The kernels refuse a target that is neither a class nor `ignore_index`.
@@ -26,6 +26,15 @@ struct NllLossBackward {
   static constexpr Traits traits = kChecksValues;
   int64_t classes, reduction, ignore_index;
   Spec shape(Operands in) const;
+};
+
+/// The loss of each probability, with logarithms of at least -100. Its gradient is finite at 0
+/// and 1.
+struct BinaryCrossEntropy {
+  static constexpr auto schema =
+      "binary_cross_entropy_forward(Tensor self, Tensor target) -> Tensor";
+  Spec shape(Operands in) const;
+  Tensor decompose(Operands in) const;
 };
 
 }  // namespace limpid::ops

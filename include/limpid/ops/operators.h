@@ -12,6 +12,7 @@
 #include <limpid/ops/factories.h>
 #include <limpid/ops/gathers.h>
 #include <limpid/ops/indexing.h>
+#include <limpid/ops/linalg.h>
 #include <limpid/ops/losses.h>
 #include <limpid/ops/manipulation.h>
 #include <limpid/ops/matmul.h>
@@ -19,5 +20,6 @@
 #include <limpid/ops/pointwise.h>
 #include <limpid/ops/random.h>
 #include <limpid/ops/reductions.h>
+#include <limpid/ops/resampling.h>
 #include <limpid/ops/scatters.h>
 #include <limpid/ops/views.h>

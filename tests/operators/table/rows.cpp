@@ -1,71 +1,10 @@
 // Every operator has a row here, and one more for each path through its kernel or derivative.
 #include <array>
 
-#include "sample.h"
+#include "table.h"
 
 namespace limpid::test {
-namespace {
-
-using List = std::vector<std::optional<Recipe>>;
-constexpr auto None = std::nullopt;
-
-Recipe any(const Dims& sizes) { return {sizes}; }
-Recipe positive(const Dims& sizes) { return {sizes, 1, 4}; }
-Recipe mask(const Dims& sizes) { return {sizes, 0, 3, kBool}; }
-Recipe below(int64_t limit, const Dims& sizes) {
-  return {sizes, 0, static_cast<double>(limit), kInt64};
-}
-
-Recipe constant(Recipe recipe) {
-  recipe.is_constant = true;
-  return recipe;
-}
-
-class Table {
- public:
-  explicit Table(int64_t side) : n(side) {
-    for (const auto family :
-         {&Table::views, &Table::copies, &Table::factories, &Table::pointwise, &Table::reductions,
-          &Table::indexing, &Table::joining, &Table::random, &Table::norms, &Table::losses,
-          &Table::products, &Table::images, &Table::attention}) {
-      (this->*family)();
-    }
-  }
-
-  std::vector<Sample> rows;
-
- private:
-  // Arguments that are left off take their defaults.
-  void row(const char* name, std::vector<Term> terms, unsigned quirks = kNoQuirk) {
-    Sample sample{name, std::move(terms), quirks};
-    const std::vector<Schema::Parameter>& parameters = sample.op().schema.parameters;
-    while (sample.terms.size() < parameters.size()) {
-      sample.terms.emplace_back(parameters[sample.terms.size()].default_value.value());
-    }
-    rows.push_back(std::move(sample));
-  }
-  void each(std::initializer_list<const char*> names, const std::vector<Term>& terms) {
-    for (const char* name : names) row(name, terms);
-  }
-
-  void views();
-  void copies();
-  void factories();
-  void pointwise();
-  void reductions();
-  void indexing();
-  void joining();
-  void random();
-  void norms();
-  void losses();
-  void products();
-  void images();
-  void attention();
-
-  const int64_t n, m = n + 2;
-  const Recipe x = any({n, m}), cube = any({2, n, m}), line = any({m}), column = any({n, 1}),
-               number = any({}), nothing = any({0, m}), above_zero = positive({n, m});
-};
+namespace rows {
 
 void Table::views() {
   each({"alias", "t", "contiguous", "diagonal", "unbind.int", "unbind_copy.int"}, {x});
@@ -341,8 +280,8 @@ void Table::attention() {
   row("scaled_dot_product_attention", {query, key, value, mask({n, m}), 0.25, false, scale, true});
 }
 
-}  // namespace
+}  // namespace rows
 
-std::vector<Sample> samples(int64_t n) { return Table(n).rows; }
+std::vector<Sample> samples(int64_t n) { return rows::Table(n).rows; }
 
 }  // namespace limpid::test

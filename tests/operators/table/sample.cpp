@@ -16,7 +16,7 @@ Tensor draw(const Recipe& recipe, DType tried, unsigned seed) {
     number = recipe.low + (recipe.high - recipe.low) * static_cast<double>(bits() >> 11) * 0x1p-53;
     if (!is_floating(dtype)) number = std::floor(dtype == kUInt8 ? std::abs(number) : number);
   }
-  return numbers.to(dtype);
+  return (recipe.adjust != nullptr ? recipe.adjust(numbers).contiguous() : numbers).to(dtype);
 }
 
 double mean_size(const std::vector<double>& numbers) {

@@ -25,6 +25,8 @@ struct Recipe {
   std::optional<DType> dtype;
   /// Whether the operator gives it no gradient, although it is floating point.
   bool is_constant = false;
+  /// Turns the drawn float64 numbers into ones that the operator takes, such as a symmetric matrix.
+  Tensor (*adjust)(const Tensor&) = nullptr;
 };
 
 /// One argument of a sample: a constant, an operand, or a list of operands.

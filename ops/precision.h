@@ -1,0 +1,35 @@
+// A composite of several steps takes them in at least float32, and rounds once at the end.
+#pragma once
+
+#include <limpid/core/tensor.h>
+#include "core/check.h"
+
+namespace limpid::ops {
+
+/// A float16 or bfloat16 tensor as float32. Any other, or an absent one, is left as it is.
+inline Tensor precise(const Tensor& tensor) {
+  return tensor.defined() && detail::is_half(tensor.dtype()) ? tensor.to(kFloat32) : tensor;
+}
+
+/// The same for an operand that has to be floating point.
+inline Tensor precise_floats(const Tensor& tensor) {
+  require(tensor.is_floating_point(), "expected floating point, got {}; convert with to",
+          tensor.dtype());
+  return precise(tensor);
+}
+
+/// Throws unless those of `others` that are present have the dtype of `first`.
+inline void require_one_dtype(const Tensor& first, std::span<const Tensor> others) {
+  for (const Tensor& other : others) {
+    if (!other.defined()) continue;
+    require(other.dtype() == first.dtype(),
+            "expected operands of one dtype, got {} and {}; convert one with to", first.dtype(),
+            other.dtype());
+  }
+}
+
+inline void require_one_dtype(const Tensor& first, std::initializer_list<Tensor> others) {
+  require_one_dtype(first, std::span(others.begin(), others.size()));
+}
+
+}  // namespace limpid::ops
