@@ -1,4 +1,5 @@
 // The forms of attention that PyTorch uses inside, and leaves in some exported programs.
+#include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include "ops/composite.h"
 #include "ops/nn/attention.h"

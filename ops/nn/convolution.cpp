@@ -4,6 +4,7 @@
 // window along the depth, whose channels are the volume's at each of the window's taps.
 #include <limpid/ops/conv_pool.h>
 
+#include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include "ops/composite.h"
 #include "ops/nn/norms.h"

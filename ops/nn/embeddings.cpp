@@ -1,4 +1,5 @@
 // Bags of embeddings, and the other kin of `embedding`.
+#include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include "ops/composite.h"
 #include "ops/precision.h"

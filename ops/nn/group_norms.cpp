@@ -1,5 +1,6 @@
 // Group, instance and weight normalisation, and ATen's `native_` forms of all the normalisations.
 // A group is a row for layer_norm's kernel.
+#include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include "ops/composite.h"
 #include "ops/nn/norms.h"

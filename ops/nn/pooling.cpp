@@ -4,6 +4,7 @@
 // then along the depth, as an image with a row for each slice.
 #include <limpid/ops/conv_pool.h>
 
+#include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include "ops/composite.h"
 #include "ops/nn/spatial.h"
