@@ -5,9 +5,9 @@ add_library(program_mutator OBJECT program_mutator.cpp)
 target_link_libraries(program_mutator PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(write_seeds write_seeds.cpp)
-target_link_libraries(write_seeds PRIVATE operator_table sample_programs)
+target_link_libraries(write_seeds PRIVATE operator_table pt2_writer sample_programs)
 
-foreach(reader npy npz program safetensors)
+foreach(reader npy npz program pt2 safetensors)
   if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
     add_executable(fuzz_${reader} fuzz_${reader}.cpp)
     target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)

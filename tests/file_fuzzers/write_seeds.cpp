@@ -1,11 +1,13 @@
-// write_seeds FOLDER: fills its folders npy, npz, program and safetensors with sound files.
+// write_seeds FOLDER: fills its folders npy, npz, program, pt2 and safetensors with sound files.
 #include <limpid/interop/npy.h>
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
 
+#include <interop/pt2/writer.h>
 #include <interop/sample_programs.h>
 #include <operators/table/sample.h>
 
+#include <fstream>
 #include <iostream>
 
 namespace {
@@ -67,6 +69,16 @@ void write_operators(Seeds& seeds) {
   }
 }
 
+// Each as an archive, and as the bare entries that fuzz_pt2 also takes.
+void write_pt2(Seeds seeds) {
+  for (const auto& [name, program] : test::sample_pt2_programs()) {
+    program.save(seeds.next());
+    std::ofstream bare(seeds.next(), std::ios::binary);
+    for (const auto& [entry, contents] : program.entries())
+      bare << entry << '=' << contents << "\n@";
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -77,6 +89,7 @@ int main(int argc, char** argv) try {
   for (const auto& [name, program] : test::sample_programs())
     save_program(programs.next(), program);
   write_operators(programs);
+  write_pt2(Seeds(folder / "pt2"));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return EXIT_FAILURE;

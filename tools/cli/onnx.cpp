@@ -1,6 +1,6 @@
 #include <limpid/interop/onnx.h>
-#include <limpid/interop/program_file.h>
 #include "interop/onnx/model.h"
+#include "tools/cli/invocation.h"
 #include "tools/cli/subcommands.h"
 
 namespace limpid::command {
@@ -8,11 +8,12 @@ namespace {
 
 struct Options {
   std::string file, out;
+  Paths inputs;
   OnnxOptions onnx;
 };
 
 void convert(const Options& options) {
-  const ExportedProgram program = load_program(options.file);
+  const ExportedProgram program = load_snapshot(options.file, options.inputs);
   const std::string data = to_onnx::external_data_path(options.out);
   for (const std::string& written : {options.out, data}) {
     std::error_code absent;
@@ -28,8 +29,12 @@ void convert(const Options& options) {
 void add_onnx(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand("onnx", "Write the program as an ONNX model");
-  command->add_option("FILE", options->file, "A saved program")->required();
+  command->add_option("FILE", options->file, kProgramFile)->required();
   command->add_option("OUT", options->out, "The model's file")->required();
+  command
+      ->add_option("--inputs", options->inputs,
+                   "For a .pt2 file: inputs of the sizes that the model is to take")
+      ->allow_extra_args(false);
   command->add_option("--output-name", options->onnx.output_names, "A name for the next result")
       ->allow_extra_args(false);
   command

@@ -1,11 +1,8 @@
-#include <limpid/graph/compile.h>
-#include <limpid/interop/program_file.h>
+#include <limpid/dispatch/keys.h>
+#include <limpid/dispatch/ops/generator.h>
 #include <limpid/interop/safetensors.h>
-#include <limpid/limpid.h>
-#include "interop/program/named_call.h"
+#include "tools/cli/invocation.h"
 #include "tools/cli/subcommands.h"
-
-#include <iostream>
 
 namespace limpid::command {
 namespace {
@@ -16,32 +13,16 @@ struct Options {
   std::optional<std::uint64_t> seed;
 };
 
-void fill(const detail::NamedCall& call, const std::vector<std::string>& paths) {
-  NamedTensors values;
-  for (const std::string& path : paths) {
-    const Safetensors file = load_safetensors(path, {.skip_unsupported = true});
-    for (const auto& [name, tensor] : file.tensors) {
-      if (std::ranges::count(call.inputs(), name, &detail::NamedCall::Input::name) > 0) continue;
-      std::cerr << "limpid: the program has no input `" << name << "`; passing over it\n";
-    }
-    for (const detail::NamedCall::Input& input : call.inputs()) {
-      if (file.tensors.contains(input.name) || file.unsupported.contains(input.name)) {
-        values[input.name] = file.at(input.name);
-      }
-    }
-  }
-  with_op_name("--inputs", [&] { call.fill(values); });
-}
-
 void run(const Options& options) {
   if (std::error_code absent; std::filesystem::equivalent(options.file, options.outputs, absent)) {
     throw Error("--outputs", "expected a file other than the program's own");
   }
-  const detail::NamedCall call(load_program(options.file));
-  fill(call, options.inputs);
+  const Invocation call(options.file, options.inputs, IfAbsent::Refuse);
   if (options.seed) manual_seed(*options.seed);
-  const AutoGradMode as_exported(call.program().grad_enabled());
-  save_safetensors(options.outputs, call.outputs(compile(call.program())(call.arguments())));
+  const AutoGradMode mode(call.grad_enabled);
+  // Recording a .pt2 program would not pay for one call.
+  save_safetensors(options.outputs,
+                   call.outputs(is_pt2(options.file) ? call.eager() : call.compiled()));
 }
 
 }  // namespace
@@ -49,7 +30,7 @@ void run(const Options& options) {
 void add_run(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand("run", "Call the program once, on safetensors files");
-  command->add_option("FILE", options->file, "A saved program")->required();
+  command->add_option("FILE", options->file, kProgramFile)->required();
   command
       ->add_option("--inputs", options->inputs,
                    "The user inputs, and any new values for parameters and buffers, by the names "

@@ -1,4 +1,4 @@
-#include <limpid/interop/program_file.h>
+#include "tools/cli/invocation.h"
 #include "tools/cli/subcommands.h"
 
 #include <iostream>
@@ -12,7 +12,11 @@ struct Options {
 };
 
 void show(const Options& options) {
-  const ExportedProgram program = load_program(options.file);
+  if (is_pt2(options.file) && !options.dot) {
+    std::cout << load_pt2(options.file);
+    return;
+  }
+  const ExportedProgram program = load_snapshot(options.file, {});
   if (options.dot) {
     std::cout << program.graph().dot();
     if (program.has_backward()) std::cout << program.backward_graph().dot();
@@ -29,7 +33,7 @@ void show(const Options& options) {
 void add_show(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand("show", "Print the signature and the graph");
-  command->add_option("FILE", options->file, "A saved program")->required();
+  command->add_option("FILE", options->file, kProgramFile)->required();
   command->add_flag("--dot", options->dot, "Print just the graph, for Graphviz");
   command->callback([options] { show(*options); });
 }

@@ -7,6 +7,9 @@
 
 namespace limpid::command {
 
+inline constexpr const char* kProgramFile = "A saved program, or a .pt2 file from PyTorch";
+
+void add_bench(CLI::App& app);
 void add_onnx(CLI::App& app);
 void add_run(CLI::App& app);
 void add_show(CLI::App& app);

@@ -104,6 +104,13 @@ TEST_F(Command, RunDrawsTheNumbersOfItsSeed) {
   EXPECT_TRUE(equal(run({}, {"--seed", "7"}).at("output0"), rand({4})));
 }
 
+TEST_F(Command, BenchNeedsNoInputs) {
+  save("training_step");
+  const Outcome outcome = command({"bench", file, "--seconds", "0"});
+  EXPECT_EQ(outcome.err, "");
+  EXPECT_THAT(outcome.out, ::testing::ContainsRegex("\neager [ .0-9]+\ncompiled [ .0-9]+\n"));
+}
+
 TEST_F(Command, BadInputGetsAMessageAndNoOutput) {
   save("training_step");
   EXPECT_EQ(complaint(attempt({{"X", ones({2, 2})}})),
