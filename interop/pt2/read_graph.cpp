@@ -162,11 +162,12 @@ class GraphReader {
     } catch (const Unsupported& unsupported) {
       lack = text("{} with {}", node.name, unsupported.what);
     }
-    for (const Json& output : json["outputs"].items()) {
+    const std::vector<Json>& outputs = json["outputs"].items();
+    for (const Json& output : outputs) {
       const Json& result = output.only();
       if (result.key() == "as_tensors") {
         for (const Json& item : result.items()) node.results.push_back(define("as_tensor", item));
-      } else if (result.key() != "as_none" || json["outputs"].items().size() > 1) {
+      } else if (result.key() != "as_none" || outputs.size() > 1) {
         node.results.push_back(define(result.key(), result));
       }
     }

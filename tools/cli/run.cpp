@@ -1,6 +1,5 @@
-#include <limpid/dispatch/keys.h>
-#include <limpid/dispatch/ops/generator.h>
 #include <limpid/interop/safetensors.h>
+#include <limpid/limpid.h>
 #include "tools/cli/invocation.h"
 #include "tools/cli/subcommands.h"
 

@@ -83,14 +83,14 @@ TEST_P(Pt2InMode, ViewOfPyTorchsStridesAliasesTheResult) {
 TEST_F(Pt2, StridesThatNoViewNeedsCostNoCopy) {
   const Pt2Program model =
       load(Pt2Writer().input("x", {"2", "2"}).was("y", zeros({2, 2}).t()).graph(R"(
-      y = aten.mm self=x mat2=x
-      z = aten.mm self=y mat2=x
+      y = aten.matmul self=x other=x
+      z = aten.matmul self=y other=x
       flat = aten.view self=z size=[4]
       return flat)"));
   const Tensor x = ones({2, 2});
   const OpLog log;
   model(x);
-  EXPECT_THAT(log.names(), ElementsAre("mm", "mm", "view"));
+  EXPECT_THAT(log.names(), ElementsAre("matmul", "matmul", "view"));
 }
 
 TEST_F(Pt2, TiedWeightsAreOneTensorAndOthersShareTheirStorage) {
