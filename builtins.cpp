@@ -15,20 +15,32 @@ namespace limpid {
   /*     family                kernels  derivatives */    \
   FAMILY(views,                false,   true)             \
   FAMILY(reshapes,             false,   false)            \
+  FAMILY(shapes,               false,   false)            \
   FAMILY(scatters,             false,   false)            \
   FAMILY(copies,               true,    false)            \
   FAMILY(factories,            true,    false)            \
+  FAMILY(factory_composites,   false,   false)            \
   FAMILY(pointwise,            true,    true)             \
   FAMILY(pointwise_composites, false,   false)            \
+  FAMILY(pointwise_math,       false,   false)            \
+  FAMILY(special,              true,    true)             \
+  FAMILY(bitwise,              true,    false)            \
+  FAMILY(activations,          false,   false)            \
   FAMILY(indexing,             true,    true)             \
   FAMILY(gathers,              true,    false)            \
+  FAMILY(scatter_reduce,       true,    true)             \
+  FAMILY(searching,            false,   false)            \
   FAMILY(arrangements,         true,    true)             \
+  FAMILY(joins,                false,   false)            \
   FAMILY(random,               true,    false)            \
+  FAMILY(distributions,        false,   false)            \
   FAMILY(products,             true,    true)             \
   FAMILY(images,               true,    true)             \
   FAMILY(attention,            true,    true)             \
   FAMILY(reductions,           true,    true)             \
   FAMILY(reduction_composites, false,   false)            \
+  FAMILY(statistics,           false,   false)            \
+  FAMILY(scans,                false,   false)            \
   FAMILY(norms,                true,    true)             \
   FAMILY(losses,               true,    true)             \
   FAMILY(convolution,          false,   false)            \
@@ -60,6 +72,7 @@ namespace limpid {
 // clang-format on
 
 LIMPID_FAMILIES(LIMPID_PROTOTYPES)
+void declare_synonyms();
 
 // The handlers of the keys above dispatch/.
 namespace kernels {
@@ -101,6 +114,7 @@ void install_all() {
   // All are declared first, since one family's file may hold a kernel or a derivative of another's.
   LIMPID_FAMILIES(LIMPID_DECLARE)
   LIMPID_FAMILIES(LIMPID_INSTALL)
+  declare_synonyms();
 }
 
 }  // namespace

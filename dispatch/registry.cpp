@@ -13,6 +13,7 @@ struct Registry {
   detail::Mutex mutex;
   std::vector<std::unique_ptr<Operator>> operators;
   std::unordered_map<std::string_view, NamedOperator> by_name;
+  std::unordered_map<std::string_view, std::string_view> synonyms;
 };
 
 // Never destroyed, so that operators outlive every tensor with static lifetime.
@@ -24,6 +25,20 @@ Registry& registry() {
 // The suffix goes before the overload: "add.Tensor" becomes "add_.Tensor".
 std::string suffixed(std::string name, std::string_view suffix) {
   return name.insert(std::min(name.find('.'), name.size()), suffix);
+}
+
+// The operator's own name, for one that may be a synonym.
+std::string canonical(std::string_view name) {
+  const auto& synonyms = registry().synonyms;
+  const std::string_view stem = name.substr(0, name.find('.'));
+  for (const std::string_view head : {name, stem}) {
+    const bool in_place = head.ends_with('_') && !synonyms.contains(head);
+    const auto found = synonyms.find(head.substr(0, head.size() - in_place));
+    if (found == synonyms.end()) continue;
+    return suffixed(std::string(found->second), in_place ? "_" : "")
+        .append(name.substr(head.size()));
+  }
+  return std::string(name);
 }
 
 std::vector<Form> public_forms(const Operator& op) {
@@ -60,7 +75,7 @@ Arguments with_defaults(const Schema& schema, Arguments arguments) {
 }
 
 Results call_with(const Operator& op, Form form, const Arguments& arguments, const Tensor& out) {
-  if (op.composite) return op.composite(arguments, form == Form::Out ? &out : nullptr);
+  if (op.composite) return op.composite(arguments, form, out);
   std::vector<Tensor> operands;
   Arguments attributes;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -122,11 +137,17 @@ Operator& detail::add_operator(std::unique_ptr<Operator> op) {
   return *all.operators.emplace_back(std::move(op));
 }
 
+void detail::add_synonym(std::string_view synonym, std::string_view name) {
+  const std::lock_guard lock(registry().mutex);
+  registry().synonyms.emplace(synonym, name);
+}
+
 std::optional<NamedOperator> find_operator(std::string_view name) {
   detail::ensure_builtins();
   Registry& all = registry();
   const std::lock_guard lock(all.mutex);
-  const auto found = all.by_name.find(name);
+  auto found = all.by_name.find(name);
+  if (found == all.by_name.end()) found = all.by_name.find(canonical(name));
   return found == all.by_name.end() ? std::nullopt : std::optional(found->second);
 }
 

@@ -112,7 +112,7 @@ endif()
 
 # Sample calls of every operator, for any program that is to cover them all.
 limpid_test_library(operator_table operators/table/rows.cpp operators/table/sample.cpp
-  operators/table/layer_rows.cpp operators/table/linalg_rows.cpp)
+  operators/table/composite_rows.cpp operators/table/layer_rows.cpp operators/table/linalg_rows.cpp)
 set_source_files_properties(operators/table/sample.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(operators_tests PRIVATE operator_table)
 

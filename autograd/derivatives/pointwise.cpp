@@ -1,8 +1,8 @@
 // The derivatives of the pointwise operators. At a kink each takes the value that PyTorch does.
-#include <limpid/ops/pointwise.h>
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
+#include <limpid/ops/pointwise.h>
 #include "autograd/derivatives/scaled.h"
 
 #include <numbers>
@@ -53,6 +53,11 @@ Tensor clamp_gradient(const Backward<Clamp>& b) {
   return where(inside, b.grad(), 0);
 }
 
+Tensor hardswish_gradient(const Backward<Hardswish>& b) {
+  const Tensor x = b.in(0);
+  return where(x <= -3, 0, where(x < 3, b.grad() * (x / 3 + 0.5), b.grad()));
+}
+
 Tensor power_gradient(const Backward<PowScalar>& b) {
   const double exponent = b.op.exponent.toDouble();
   if (exponent == 0) return b.zeros(0);
@@ -101,6 +106,8 @@ void install_unary() {
   derive<Sigmoid>({{out(0), [](auto& b) { return call(SigmoidBackward{}, b.grad(), b.out()); }}});
   derive<Relu>({{out(0), [](auto& b) { return call(ThresholdBackward{0}, b.grad(), b.out()); }}});
   derive<Silu>({{in(0), [](auto& b) { return call(SiluBackward{}, b.grad(), b.in(0)); }}});
+  derive<Hardsigmoid>({{in(0), [](auto& b) { return where(b.in(0).abs() < 3, b.grad() / 6, 0); }}});
+  derive<Hardswish>({{in(0), hardswish_gradient}});
   derive<Gelu>({{in(0), [](auto& b) { return call(GeluBackward{b.op.approximate}, b.grad(), b.in(0)); }}});
   derive<LeakyRelu>({{in(0), [](auto& b) { return call(LeakyReluBackward{b.op.negative_slope}, b.grad(), b.in(0)); }}});
   derive<Clamp>({{in(0), clamp_gradient}});

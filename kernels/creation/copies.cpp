@@ -1,9 +1,10 @@
 // Kernels of the operators that only move elements.
-#include <limpid/ops/copies.h>
 #include <limpid/kernels/kernel.h>
+#include <limpid/ops/copies.h>
+#include <limpid/ops/scatters.h>
+#include "core/check.h"
 #include "core/layouts.h"
 #include "kernels/loops/copy.h"
-#include <limpid/ops/scatters.h>
 
 namespace limpid::kernels {
 namespace {
@@ -43,6 +44,10 @@ void install_copies() {
   copy_last_operand<Clone, ToCopy, Copy>();
   detail::declared<Copy>->fast_path = copy_between_storages;
   copy_to_region<SelectScatter, SliceScatter, DiagonalScatter, UnfoldScatter, WindowScatter>();
+  set_kernel<AssertAll>([](const AssertAll& op, Operands in, Operands out) {
+    require(in[1].all().item<bool>(), "{}", op.message);
+    copy(out[0], in[0]);
+  });
   set_kernel<Fill>([](const Fill& op, Operands, Operands out) { fill(out[0], op.value); });
 }
 

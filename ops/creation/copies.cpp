@@ -73,7 +73,7 @@ Tensor Tensor::to(Device device) const {
 }
 
 void declare_copies() {
-  declare<Clone, ToCopy, Copy, Fill>();
+  declare<Clone, ToCopy, Copy, Fill, AssertAll>();
   declare_composite(
       "to.dtype(Tensor self, dtype dtype, bool copy=False) -> Tensor",
       +[](const Tensor& self, DType dtype, bool copy) { return self.to(dtype, false, copy); });

@@ -120,7 +120,7 @@ Tensor without_leading_ones(const Tensor& values, const Subscript& at) {
   return ones == 0 ? values : values.view(values.sizes().slice(ones));
 }
 
-void put(const Subscript& at, const Tensor& values, bool accumulate) {
+void write_at(const Subscript& at, const Tensor& values, bool accumulate) {
   const bool may_exceed = values.dim() > 0 && values.sizes()[0] == 1;
   const Tensor fitted = may_exceed ? without_leading_ones(values, at) : values;
   if (!at.indices.empty()) {
@@ -158,7 +158,7 @@ Tensor Tensor::index(const Items& indices) const {
 
 const Tensor& Tensor::index_put_(const Items& indices, const Tensor& values,
                                  bool accumulate) const {
-  with_op_name("index_put_", [&] { put(Subscript(*this, indices), values, accumulate); });
+  with_op_name("index_put_", [&] { write_at(Subscript(*this, indices), values, accumulate); });
   return *this;
 }
 
@@ -168,7 +168,7 @@ const Tensor& Tensor::index_put_(const Items& indices, const Scalar& value) cons
     if (at.indices.empty()) {
       at.view.fill_(value);
     } else {
-      put(at, scalar_tensor(value, options()), false);
+      write_at(at, scalar_tensor(value, options()), false);
     }
   });
   return *this;

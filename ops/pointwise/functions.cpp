@@ -5,6 +5,8 @@
 #include "dispatch/declare.h"
 #include "ops/composite.h"
 #include "ops/creation/factories.h"
+#include "ops/pointwise/forms.h"
+#include "ops/pointwise/promotion.h"
 
 #include <cmath>
 
@@ -12,26 +14,8 @@ namespace limpid {
 
 using namespace ops;
 
-// No template can define a function of a given name. `parameters` follow `self`, and `arguments`
-// are the operator and its operands; both come in parentheses.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 // clang-format off
-#define LIMPID_THEN(...) __VA_OPT__(,) __VA_ARGS__
-#define LIMPID_FRESH(name, parameters, arguments)                                              \
-  Tensor name(const Tensor& self LIMPID_THEN parameters) { return call arguments; }            \
-  Tensor Tensor::name parameters const { const Tensor& self = *this; return call arguments; }
-#define LIMPID_IN_PLACE(name, parameters, arguments)                                           \
-  const Tensor& Tensor::name##_ parameters const {                                             \
-    const Tensor& self = *this;                                                                \
-    return call_in_place arguments;                                                            \
-  }
-#define LIMPID_OUT(name, parameters, arguments)                                                \
-  const Tensor& name##_out(const Tensor& out, const Tensor& self LIMPID_THEN parameters) {     \
-    return call_out(out LIMPID_THEN arguments);                                                \
-  }
-#define LIMPID_FORMS(...)                                                                      \
-  LIMPID_FRESH(__VA_ARGS__) LIMPID_IN_PLACE(__VA_ARGS__) LIMPID_OUT(__VA_ARGS__)
-#define LIMPID_UNARY(name, Op) LIMPID_FORMS(name, (), (Op{}, self))
 #define LIMPID_BINARY(name, Op)                                                                \
   LIMPID_FORMS(name, (const Tensor& other), (Op{}, self, other))                               \
   LIMPID_FORMS(name, (const Scalar& other), (Op##Scalar{other}, self))
@@ -129,23 +113,6 @@ const Tensor& where_out(const Tensor& out, const Tensor& condition, const Tensor
   return call_out(out, Where{}, condition, self, other);
 }
 
-namespace {
-
-// The scalar as an operand that meets `tensor` in the same dtype.
-Tensor beside(const Tensor& tensor, const Scalar& scalar) {
-  return scalar_tensor(scalar, result_type(tensor, scalar));
-}
-
-// Unlike libtorch's, these C++ operators do not work on the bits of integers.
-const Tensor& bools(const char* op, const Tensor& tensor) {
-  with_op_name(op, [&] {
-    require(tensor.dtype() == kBool, "expected a bool tensor, got {}", tensor.dtype());
-  });
-  return tensor;
-}
-
-}  // namespace
-
 Tensor where(const Tensor& condition, const Tensor& self, const Scalar& other) {
   return with_op_name("where", [&] { return where(condition, self, beside(self, other)); });
 }
@@ -203,21 +170,18 @@ Tensor operator*(const Scalar& a, const Tensor& b) { return mul(b, a); }
 Tensor operator/(const Scalar& a, const Tensor& b) {
   return with_op_name("div", [&] { return div(beside(b, a.to<double>()), b); });
 }
-Tensor operator~(const Tensor& self) { return logical_not(bools("operator~", self)); }
-Tensor operator&(const Tensor& a, const Tensor& b) {
-  return logical_and(bools("operator&", a), bools("operator&", b));
-}
-Tensor operator|(const Tensor& a, const Tensor& b) {
-  return logical_or(bools("operator|", a), bools("operator|", b));
-}
 
 void declare_pointwise_composites() {
-  declare_composite("square(Tensor self) -> Tensor", square);
+  using namespace signature;
+  declare_composite("square(Tensor self) -> Tensor | inplace", square);
   declare_composite("isinf(Tensor self) -> Tensor", isinf);
   declare_composite("isfinite(Tensor self) -> Tensor", isfinite);
-  declare_composite("clamp_min(Tensor self, Scalar min) -> Tensor", clamp_min);
-  declare_composite("clamp_max(Tensor self, Scalar max) -> Tensor", clamp_max);
-  declare_composite("rsub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", rsub);
+  declare_composite<Tensor, In, Number>("clamp_min(Tensor self, Scalar min) -> Tensor | inplace",
+                                        clamp_min);
+  declare_composite<Tensor, In, Number>("clamp_max(Tensor self, Scalar max) -> Tensor | inplace",
+                                        clamp_max);
+  declare_composite<Tensor, In, Number, Number>(
+      "rsub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", rsub);
 }
 
 }  // namespace limpid

@@ -129,19 +129,8 @@ bool equal(const Tensor& self, const Tensor& other) {
 }
 
 bool allclose(const Tensor& self, const Tensor& other, double rtol, double atol, bool equal_nan) {
-  return with_op_name("allclose", [&] {
-    require(self.dtype() == other.dtype(), "expected tensors of one dtype, got {} and {}",
-            self.dtype(), other.dtype());
-    require(rtol >= 0 && atol >= 0, "expected tolerances of at least 0, got rtol {} and atol {}",
-            rtol, atol);
-    const NoGradGuard no_grad;
-    const DType dtype = self.is_floating_point() ? promote_types(self.dtype(), kFloat32) : kFloat64;
-    const Tensor a = self.to(dtype), b = other.to(dtype), error = (a - b).abs();
-    const Tensor within = error.isfinite().logical_and(error <= b.abs() * rtol + atol);
-    Tensor close = within.logical_or(self == other);
-    if (equal_nan) close = close.logical_or(a.isnan().logical_and(b.isnan()));
-    return close.all().item<bool>();
-  });
+  return with_op_name(
+      "allclose", [&] { return isclose(self, other, rtol, atol, equal_nan).all().item<bool>(); });
 }
 
 Tensor Tensor::std() const { return call(Std{}, *this); }

@@ -180,7 +180,8 @@ void declare_reshapes() {
                     flatten);
   declare_composite("contiguous(Tensor self) -> Tensor", contiguous);
   declare_composite("narrow(Tensor self, int dim, int start, int length) -> Tensor", narrow);
-  declare_composite("movedim.int(Tensor self, int source, int destination) -> Tensor", movedim);
+  declare_composite<Tensor, const Tensor&, int64_t, int64_t>(
+      "movedim.int(Tensor self, int source, int destination) -> Tensor", movedim);
 }
 
 }  // namespace limpid

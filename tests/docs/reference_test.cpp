@@ -44,7 +44,7 @@ void append_words(std::string& text, const std::string& words) {
   }
 }
 
-// The header's opening comment, and a row for each function with the `///` comment above it.
+// The header's opening comment, and a row for each `///` comment with the functions under it.
 std::string section_for(const std::filesystem::path& header) {
   std::ifstream file(header);
   std::string line, introduction, rows, comment, declaration;
@@ -64,7 +64,11 @@ std::string section_for(const std::filesystem::path& header) {
       const std::size_t end = std::min(declaration.find(';'), declaration.find(") {"));
       if (end == std::string::npos) continue;
       declaration.resize(declaration[end] == ';' ? end : end + 1);
-      if (!declaration.ends_with("delete")) rows += "| `" + declaration + "` | " + comment + " |\n";
+      if (rows.empty() || !comment.empty()) {
+        rows += "| `" + declaration + "` | " + comment + " |\n";
+      } else if (!declaration.ends_with("delete")) {
+        rows.insert(rows.rfind("` | ") + 1, "<br>`" + declaration + "`");
+      }
       declaration.clear();
       comment.clear();
     }

@@ -194,11 +194,12 @@ TEST(Forms, GiveTheValuesOfThePlainForm) {
       for_each_form(plain, dtype, [&](const Sample& sample, const Tensors& operands) {
         const Outcome got = attempt(sample, laid_out(operands, packed));
         const bool in_place = !writes(plain) && sample.name == plain.op().name(Form::InPlace);
-        const bool fits = !in_place || plain.op().has(kView) ||
-                          (result.sizes() == own[0].sizes() && can_cast(result.dtype(), dtype));
+        const bool fits =
+            !in_place || plain.op().has(kView) ||
+            (result.sizes() == own[0].sizes() && can_cast(result.dtype(), own[0].dtype()));
         ASSERT_EQ(got.refusal.empty(), fits) << sample << dtype << got.refusal;
         if (!fits) return;
-        EXPECT_EQ(difference({got.tensors[0]}, {in_place ? result.to(dtype) : result}), "")
+        EXPECT_EQ(difference({got.tensors[0]}, {in_place ? result.to(own[0].dtype()) : result}), "")
             << sample << dtype;
       });
     }

@@ -23,6 +23,10 @@ inline constexpr Device kCPU(Device::Type::CPU), kMeta(Device::Type::Meta);
 /// "cpu" or "meta".
 std::ostream& operator<<(std::ostream& stream, Device device);
 
+/// The order in which dimensions lie in memory. Channels-last has dimension 1 innermost, and is for
+/// tensors of 4 dimensions, or with `3d` of 5. `Preserve` keeps an operand's order.
+enum class MemoryFormat : std::uint8_t { Contiguous, Preserve, ChannelsLast, ChannelsLast3d };
+
 /// Made from a dtype or a device, or built up: `dtype(kFloat64).requires_grad(true)`.
 class TensorOptions {
  public:

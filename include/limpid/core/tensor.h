@@ -227,6 +227,42 @@ class Tensor {
   Tensor to(detail::EmptyBraces, bool = false, bool = false) const = delete;
   Tensor operator[](int64_t index) const;
 
+  // Memory formats
+  bool is_contiguous(MemoryFormat format) const;
+  Tensor contiguous(MemoryFormat format) const;
+  Tensor clone(std::optional<MemoryFormat> memory_format) const;
+  Tensor to(MemoryFormat format) const;
+  Tensor to(DType dtype, bool non_blocking, bool copy, std::optional<MemoryFormat> format) const;
+
+  // Further views, and repeats, turns and diagonals
+  Tensor broadcast_to(const Dims& size) const;
+  Tensor ravel() const;
+  Tensor narrow_copy(int64_t dim, int64_t start, int64_t length) const;
+  Tensor movedim(const Dims& source, const Dims& destination) const;
+  Tensor swapaxes(int64_t axis0, int64_t axis1) const;
+  Tensor adjoint() const;
+  Tensor numpy_T() const;
+  std::vector<Tensor> tensor_split(int64_t sections, int64_t dim = 0) const;
+  std::vector<Tensor> tensor_split(const Dims& indices, int64_t dim = 0) const;
+  std::vector<Tensor> tensor_split(const Tensor& tensor_indices_or_sections, int64_t dim = 0) const;
+  std::vector<Tensor> hsplit(int64_t sections) const;
+  std::vector<Tensor> hsplit(const Dims& indices) const;
+  std::vector<Tensor> vsplit(int64_t sections) const;
+  std::vector<Tensor> vsplit(const Dims& indices) const;
+  std::vector<Tensor> dsplit(int64_t sections) const;
+  std::vector<Tensor> dsplit(const Dims& indices) const;
+  Tensor tile(const Dims& dims) const;
+  Tensor repeat_interleave(const Tensor& repeats, std::optional<int64_t> dim = {},
+                           std::optional<int64_t> output_size = {}) const;
+  Tensor repeat_interleave(int64_t repeats, std::optional<int64_t> dim = {},
+                           std::optional<int64_t> output_size = {}) const;
+  Tensor fliplr() const;
+  Tensor flipud() const;
+  Tensor rot90(int64_t k = 1, const Dims& dims = {0, 1}) const;
+  Tensor diag_embed(int64_t offset = 0, int64_t dim1 = -2, int64_t dim2 = -1) const;
+  Tensor diag(int64_t diagonal = 0) const;
+  Tensor diagflat(int64_t offset = 0) const;
+
   // Copies, fills and the inverses of views
   Tensor clone() const;
   const Tensor& copy_(const Tensor& src, bool non_blocking = false) const;
@@ -242,137 +278,7 @@ class Tensor {
                             std::optional<int64_t> storage_offset = {}) const;
 
   // Pointwise
-  Tensor neg() const;
-  const Tensor& neg_() const;
-  Tensor abs() const;
-  const Tensor& abs_() const;
-  Tensor sign() const;
-  const Tensor& sign_() const;
-  Tensor floor() const;
-  const Tensor& floor_() const;
-  Tensor ceil() const;
-  const Tensor& ceil_() const;
-  Tensor round() const;
-  const Tensor& round_() const;
-  Tensor reciprocal() const;
-  const Tensor& reciprocal_() const;
-  Tensor sqrt() const;
-  const Tensor& sqrt_() const;
-  Tensor rsqrt() const;
-  const Tensor& rsqrt_() const;
-  Tensor exp() const;
-  const Tensor& exp_() const;
-  Tensor expm1() const;
-  const Tensor& expm1_() const;
-  Tensor log() const;
-  const Tensor& log_() const;
-  Tensor log1p() const;
-  const Tensor& log1p_() const;
-  Tensor sin() const;
-  const Tensor& sin_() const;
-  Tensor cos() const;
-  const Tensor& cos_() const;
-  Tensor tanh() const;
-  const Tensor& tanh_() const;
-  Tensor sigmoid() const;
-  const Tensor& sigmoid_() const;
-  Tensor erf() const;
-  const Tensor& erf_() const;
-  Tensor relu() const;
-  const Tensor& relu_() const;
-  Tensor silu() const;
-  const Tensor& silu_() const;
-  Tensor logical_not() const;
-  const Tensor& logical_not_() const;
-  Tensor square() const;
-  Tensor isnan() const;
-  Tensor isinf() const;
-  Tensor isfinite() const;
-  Tensor leaky_relu(const Scalar& negative_slope = 0.01) const;
-  const Tensor& leaky_relu_(const Scalar& negative_slope = 0.01) const;
-  Tensor gelu(std::string_view approximate = "none") const;
-  const Tensor& gelu_(std::string_view approximate = "none") const;
-  Tensor add(const Tensor& other, const Scalar& alpha = 1) const;
-  const Tensor& add_(const Tensor& other, const Scalar& alpha = 1) const;
-  Tensor add(const Scalar& other, const Scalar& alpha = 1) const;
-  const Tensor& add_(const Scalar& other, const Scalar& alpha = 1) const;
-  Tensor sub(const Tensor& other, const Scalar& alpha = 1) const;
-  const Tensor& sub_(const Tensor& other, const Scalar& alpha = 1) const;
-  Tensor sub(const Scalar& other, const Scalar& alpha = 1) const;
-  const Tensor& sub_(const Scalar& other, const Scalar& alpha = 1) const;
-  Tensor mul(const Tensor& other) const;
-  const Tensor& mul_(const Tensor& other) const;
-  Tensor mul(const Scalar& other) const;
-  const Tensor& mul_(const Scalar& other) const;
-  Tensor div(const Tensor& other) const;
-  const Tensor& div_(const Tensor& other) const;
-  Tensor div(const Scalar& other) const;
-  const Tensor& div_(const Scalar& other) const;
-  Tensor remainder(const Tensor& other) const;
-  const Tensor& remainder_(const Tensor& other) const;
-  Tensor remainder(const Scalar& other) const;
-  const Tensor& remainder_(const Scalar& other) const;
-  Tensor eq(const Tensor& other) const;
-  const Tensor& eq_(const Tensor& other) const;
-  Tensor eq(const Scalar& other) const;
-  const Tensor& eq_(const Scalar& other) const;
-  Tensor ne(const Tensor& other) const;
-  const Tensor& ne_(const Tensor& other) const;
-  Tensor ne(const Scalar& other) const;
-  const Tensor& ne_(const Scalar& other) const;
-  Tensor lt(const Tensor& other) const;
-  const Tensor& lt_(const Tensor& other) const;
-  Tensor lt(const Scalar& other) const;
-  const Tensor& lt_(const Scalar& other) const;
-  Tensor le(const Tensor& other) const;
-  const Tensor& le_(const Tensor& other) const;
-  Tensor le(const Scalar& other) const;
-  const Tensor& le_(const Scalar& other) const;
-  Tensor gt(const Tensor& other) const;
-  const Tensor& gt_(const Tensor& other) const;
-  Tensor gt(const Scalar& other) const;
-  const Tensor& gt_(const Scalar& other) const;
-  Tensor ge(const Tensor& other) const;
-  const Tensor& ge_(const Tensor& other) const;
-  Tensor ge(const Scalar& other) const;
-  const Tensor& ge_(const Scalar& other) const;
-  Tensor div(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
-  const Tensor& div_(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
-  Tensor pow(const Tensor& exponent) const;
-  const Tensor& pow_(const Tensor& exponent) const;
-  Tensor pow(const Scalar& exponent) const;
-  const Tensor& pow_(const Scalar& exponent) const;
-  Tensor maximum(const Tensor& other) const;
-  Tensor minimum(const Tensor& other) const;
-  Tensor clamp(const std::optional<Scalar>& min, const std::optional<Scalar>& max = {}) const;
-  const Tensor& clamp_(const std::optional<Scalar>& min,
-                       const std::optional<Scalar>& max = {}) const;
-  Tensor clamp_min(const Scalar& min) const;
-  const Tensor& clamp_min_(const Scalar& min) const;
-  Tensor clamp_max(const Scalar& max) const;
-  const Tensor& clamp_max_(const Scalar& max) const;
-  Tensor addcmul(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1) const;
-  const Tensor& addcmul_(const Tensor& tensor1, const Tensor& tensor2,
-                         const Scalar& value = 1) const;
-  Tensor addcdiv(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1) const;
-  const Tensor& addcdiv_(const Tensor& tensor1, const Tensor& tensor2,
-                         const Scalar& value = 1) const;
-  Tensor lerp(const Tensor& end, const Scalar& weight) const;
-  const Tensor& lerp_(const Tensor& end, const Scalar& weight) const;
-  Tensor masked_fill(const Tensor& mask, const Scalar& value) const;
-  const Tensor& masked_fill_(const Tensor& mask, const Scalar& value) const;
-  Tensor logical_and(const Tensor& other) const;
-  const Tensor& logical_and_(const Tensor& other) const;
-  Tensor logical_or(const Tensor& other) const;
-  const Tensor& logical_or_(const Tensor& other) const;
-  const Tensor& operator+=(const Tensor& other) const;
-  const Tensor& operator+=(const Scalar& other) const;
-  const Tensor& operator-=(const Tensor& other) const;
-  const Tensor& operator-=(const Scalar& other) const;
-  const Tensor& operator*=(const Tensor& other) const;
-  const Tensor& operator*=(const Scalar& other) const;
-  const Tensor& operator/=(const Tensor& other) const;
-  const Tensor& operator/=(const Scalar& other) const;
+#include <limpid/core/tensor_pointwise.inc>
 
   // Reductions and scans
   Tensor sum(std::optional<DType> dtype = {}) const;
@@ -424,6 +330,36 @@ class Tensor {
   bool equal(const Tensor& other) const;
   bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
                 bool equal_nan = false) const;
+  Tensor any(const Dims& dim, bool keepdim = false) const;
+  Tensor all(const Dims& dim, bool keepdim = false) const;
+  Tensor count_nonzero(const Dims& dim = {}) const;
+  Tensor nansum(const Dims& dim = {}, bool keepdim = false, std::optional<DType> dtype = {}) const;
+  Tensor nanmean(const Dims& dim = {}, bool keepdim = false, std::optional<DType> dtype = {}) const;
+  Tensor sum_to_size(const Dims& size) const;
+  Tensor trace() const;
+  std::tuple<Tensor, Tensor> aminmax(std::optional<int64_t> dim = {}, bool keepdim = false) const;
+  Tensor median() const;
+  std::tuple<Tensor, Tensor> median(int64_t dim, bool keepdim = false) const;
+  Tensor nanmedian() const;
+  std::tuple<Tensor, Tensor> nanmedian(int64_t dim, bool keepdim = false) const;
+  std::tuple<Tensor, Tensor> kthvalue(int64_t k, int64_t dim = -1, bool keepdim = false) const;
+  Tensor quantile(const Tensor& q, std::optional<int64_t> dim = {}, bool keepdim = false,
+                  std::string_view interpolation = "linear") const;
+  Tensor quantile(double q, std::optional<int64_t> dim = {}, bool keepdim = false,
+                  std::string_view interpolation = "linear") const;
+  Tensor nanquantile(const Tensor& q, std::optional<int64_t> dim = {}, bool keepdim = false,
+                     std::string_view interpolation = "linear") const;
+  Tensor nanquantile(double q, std::optional<int64_t> dim = {}, bool keepdim = false,
+                     std::string_view interpolation = "linear") const;
+  Tensor prod(std::optional<DType> dtype = {}) const;
+  Tensor prod(int64_t dim, bool keepdim = false, std::optional<DType> dtype = {}) const;
+  Tensor cumprod(int64_t dim, std::optional<DType> dtype = {}) const;
+  const Tensor& cumprod_(int64_t dim, std::optional<DType> dtype = {}) const;
+  std::tuple<Tensor, Tensor> cummax(int64_t dim) const;
+  std::tuple<Tensor, Tensor> cummin(int64_t dim) const;
+  Tensor logcumsumexp(int64_t dim) const;
+  Tensor diff(int64_t n = 1, int64_t dim = -1, const Tensor& prepend = {},
+              const Tensor& append = {}) const;
 
   // Indexing and joining
   Tensor index_select(int64_t dim, const Tensor& index) const;
@@ -442,6 +378,25 @@ class Tensor {
   const Tensor& scatter_(int64_t dim, const Tensor& index, const Scalar& value) const;
   Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& src) const;
   const Tensor& scatter_add_(int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor take(const Tensor& index) const;
+  Tensor put(const Tensor& index, const Tensor& source, bool accumulate = false) const;
+  const Tensor& put_(const Tensor& index, const Tensor& source, bool accumulate = false) const;
+  Tensor take_along_dim(const Tensor& indices, std::optional<int64_t> dim = {}) const;
+  Tensor masked_scatter(const Tensor& mask, const Tensor& source) const;
+  const Tensor& masked_scatter_(const Tensor& mask, const Tensor& source) const;
+  Tensor index_fill(int64_t dim, const Tensor& index, const Tensor& value) const;
+  const Tensor& index_fill_(int64_t dim, const Tensor& index, const Tensor& value) const;
+  Tensor scatter_reduce(int64_t dim, const Tensor& index, const Tensor& src,
+                        std::string_view reduce, bool include_self = true) const;
+  const Tensor& scatter_reduce_(int64_t dim, const Tensor& index, const Tensor& src,
+                                std::string_view reduce, bool include_self = true) const;
+  Tensor index_reduce(int64_t dim, const Tensor& index, const Tensor& source,
+                      std::string_view reduce, bool include_self = true) const;
+  const Tensor& index_reduce_(int64_t dim, const Tensor& index, const Tensor& source,
+                              std::string_view reduce, bool include_self = true) const;
+  Tensor bincount(const Tensor& weights = {}, int64_t minlength = 0) const;
+  Tensor argwhere() const;
+  Tensor nonzero_static(int64_t size, int64_t fill_value = -1) const;
   Tensor nonzero() const;
   Tensor masked_select(const Tensor& mask) const;
   Tensor repeat(const Dims& repeats) const;
@@ -538,6 +493,9 @@ class Tensor {
   const Tensor& uniform_(double from = 0, double to = 1) const;
   const Tensor& normal_(double mean = 0, double std = 1) const;
   const Tensor& bernoulli_(double p = 0.5) const;
+  const Tensor& exponential_(double lambd = 1) const;
+  Tensor bernoulli() const;
+  Tensor bernoulli(double p) const;
   Tensor multinomial(int64_t num_samples, bool replacement = false) const;
 
  private:

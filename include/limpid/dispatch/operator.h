@@ -198,8 +198,9 @@ class Operator : public detail::OperatorRules {
   /// Whether the schema marks operands as written. The fresh form then returns their new values
   /// after the operator's own results.
   bool writes_operands = false;
-  /// Only for a composite, which is a function that calls other operators. `out` may be null.
-  std::function<Results(std::span<const Argument> arguments, const Tensor* out)> composite;
+  /// Only for a composite, which is a function that calls other operators. `out` is for Form::Out.
+  std::function<Results(std::span<const Argument> arguments, Form form, const Tensor& out)>
+      composite;
   /// Optional CPU fast path, tried when no other key wants the call; returns false to fall back. It
   /// calls no operator.
   bool (*fast_path)(const Call& call, Tensor& result) = nullptr;

@@ -25,5 +25,10 @@ namespace detail {
 /// Takes the operator for good. Throws if one of its names is taken.
 Operator& add_operator(std::unique_ptr<Operator> op);
 
+/// Lets `synonym` stand for `name`, which is either a whole name or the part before an overload's.
+/// In-place forms follow: "clip" for "clamp" makes "clip_.Tensor" mean "clamp_.Tensor". Both must
+/// be literals.
+void add_synonym(std::string_view synonym, std::string_view name);
+
 }  // namespace detail
 }  // namespace limpid

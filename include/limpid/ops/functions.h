@@ -4,6 +4,8 @@
 // out by passing `{}`.
 #pragma once
 
+#include <limpid/ops/functions/activations.h>
+#include <limpid/ops/functions/bitwise.h>
 #include <limpid/ops/functions/contractions.h>
 #include <limpid/ops/functions/convolution.h>
 #include <limpid/ops/functions/creation.h>
@@ -24,4 +26,8 @@
 #include <limpid/ops/functions/recurrent.h>
 #include <limpid/ops/functions/reductions.h>
 #include <limpid/ops/functions/resampling.h>
+#include <limpid/ops/functions/searching.h>
+#include <limpid/ops/functions/shapes.h>
+#include <limpid/ops/functions/special.h>
+#include <limpid/ops/functions/statistics.h>
 #include <limpid/ops/functions/views.h>

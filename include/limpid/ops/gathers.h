@@ -75,6 +75,18 @@ struct ScatterAdd {
   Spec shape(Operands in) const { return Scatter{dim}.shape(in); }
 };
 
+/// `scatter_add` with the "prod", "amax" or "amin" for the sum: what `scatter_reduce` comes to. The
+/// source has the sizes of the index.
+struct ScatterCombine {
+  static constexpr auto schema =
+      "scatter_combine(Tensor self, int dim, Tensor index, Tensor src, str reduce) -> Tensor";
+  static constexpr Traits traits = kChecksValues;
+  int64_t dim;
+  std::string reduce;
+  Spec shape(Operands in) const;
+  Tensor decompose(Operands in) const;
+};
+
 /// Rows of `weight`. The row `padding_idx` is read like any other, but gets no gradient.
 struct Embedding {
   static constexpr auto schema =

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <limpid/ops/attention.h>
+#include <limpid/ops/bitwise.h>
 #include <limpid/ops/conv_pool.h>
 #include <limpid/ops/copies.h>
 #include <limpid/ops/factories.h>
@@ -22,4 +23,5 @@
 #include <limpid/ops/reductions.h>
 #include <limpid/ops/resampling.h>
 #include <limpid/ops/scatters.h>
+#include <limpid/ops/special.h>
 #include <limpid/ops/views.h>

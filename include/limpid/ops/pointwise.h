@@ -250,6 +250,14 @@ struct Silu : Unary<"silu", kFloatOnly | kTranscendental> {
   static auto formula(auto x) { return x * Sigmoid::formula(x); }
 };
 
+struct Hardsigmoid : Unary<"hardsigmoid", kFloatOnly> {
+  static auto formula(auto x) { return minimum(relu(x + 3), 6) / 6; }
+};
+
+struct Hardswish : Unary<"hardswish", kFloatOnly> {
+  static auto formula(auto x) { return x * Hardsigmoid::formula(x); }
+};
+
 struct LeakyRelu {
   static constexpr auto schema = "leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise;
@@ -334,7 +342,7 @@ struct GeluBackward {
 // ---- All of them -------------------------------------------------------------------------------
 
 /// Each is declared, and gets its CPU kernel, its fused step and its ONNX rule, from this list.
-using PointwiseOperators = TypeList<Neg, Abs, Sign, Floor, Ceil, Round, Relu, Reciprocal, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf, LogicalNot, Mul, Div, Eq, Ne, Lt, Le, Gt, Ge, LogicalAnd, LogicalOr, MulScalar, DivScalar, EqScalar, NeScalar, LtScalar, LeScalar, GtScalar, GeScalar, Add, AddScalar, Sub, SubScalar, Addcmul, Addcdiv, Lerp, DivMode, Remainder, RemainderScalar, Pow, PowScalar, IsNan, Maximum, Minimum, Clamp, Where, MaskedFill, Sigmoid, Silu, LeakyRelu, Gelu, TanhBackward, SigmoidBackward, SiluBackward, ThresholdBackward, LeakyReluBackward, GeluBackward>;
+using PointwiseOperators = TypeList<Neg, Abs, Sign, Floor, Ceil, Round, Relu, Reciprocal, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf, LogicalNot, Mul, Div, Eq, Ne, Lt, Le, Gt, Ge, LogicalAnd, LogicalOr, MulScalar, DivScalar, EqScalar, NeScalar, LtScalar, LeScalar, GtScalar, GeScalar, Add, AddScalar, Sub, SubScalar, Addcmul, Addcdiv, Lerp, DivMode, Remainder, RemainderScalar, Pow, PowScalar, IsNan, Maximum, Minimum, Clamp, Where, MaskedFill, Sigmoid, Silu, Hardsigmoid, Hardswish, LeakyRelu, Gelu, TanhBackward, SigmoidBackward, SiluBackward, ThresholdBackward, LeakyReluBackward, GeluBackward>;
 
 /// Formulas that an operator's `choose` may pick. They are not operators, and cannot be called.
 using PointwiseVariants = TypeList<LerpFromEnd, DivTrunc, DivFloor, Square, Cube, ClampMin, ClampMax, GeluTanh, GeluTanhBackward>;

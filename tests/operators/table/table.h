@@ -36,6 +36,14 @@ class Table {
                               &Table::products,
                               &Table::images,
                               &Table::attention,
+                              &Table::special_functions,
+                              &Table::bits,
+                              &Table::activations,
+                              &Table::shapes,
+                              &Table::statistics,
+                              &Table::searching,
+                              &Table::combining_writes,
+                              &Table::further_factories,
                               &Table::attention_variants,
                               &Table::convolutions,
                               &Table::pooling,
@@ -82,6 +90,16 @@ class Table {
   void products();
   void images();
   void attention();
+
+  // composite_rows.cpp
+  void special_functions();
+  void bits();
+  void activations();
+  void shapes();
+  void statistics();
+  void searching();
+  void combining_writes();
+  void further_factories();
 
   // layer_rows.cpp
   void attention_variants();

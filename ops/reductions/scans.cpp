@@ -1,0 +1,131 @@
+// Products and scans, as a logarithmic number of pointwise steps. Autograd follows those steps, so
+// a zero among the factors needs no special case.
+#include <limpid/ops/functions.h>
+#include <limpid/ops/reductions.h>
+#include "core/check.h"
+#include "ops/composite.h"
+#include "ops/pointwise/promotion.h"
+
+namespace limpid {
+namespace {
+
+using X = const Tensor&;
+using Combine = Tensor (*)(X earlier, X later);
+using TensorPair = std::tuple<Tensor, Tensor>;
+
+int64_t length_along(X self, int64_t dim) {
+  const int64_t along = wrap_dim(dim, self.dim());
+  return self.dim() > 0 ? self.size(along) : 1;
+}
+
+// After each round, an element has combined twice as many as before: [a, ab, bc, cd], then
+// [a, ab, abc, abcd].
+Tensor scanned(X self, int64_t dim, Combine combine) {
+  const int64_t length = length_along(self, dim);
+  Tensor x = length > 1 ? self : alias_copy(self);
+  for (int64_t reach = 1; reach < length; reach *= 2) {
+    x = cat({x.slice(dim, 0, reach), combine(x.slice(dim, 0, -reach), x.slice(dim, reach))}, dim);
+  }
+  return x;
+}
+
+// Each element is the extreme so far. Of equal ones, and of NaNs, the last counts.
+TensorPair running_extremes(X self, int64_t dim, Combine better) {
+  const int64_t length = length_along(self, dim);
+  Dims sizes = Dims::filled(self.dim(), 1);
+  if (self.dim() > 0) sizes[wrap_dim(dim, self.dim())] = length;
+  const Tensor leads = (self == scanned(self.detach(), dim, better)) | self.isnan();
+  const Tensor indices = scanned(leads * arange(length).view(sizes), dim, maximum);
+  return {self.gather(dim, indices), indices};
+}
+
+DType product_type(X self, std::optional<DType> wanted) {
+  return wanted.value_or(self.is_floating_point() ? self.dtype() : kInt64);
+}
+
+// Floats are multiplied in float64, where a partial product seldom overflows.
+Tensor factors(X self, DType dtype) {
+  return self.to(dtype).to(is_floating(dtype) ? kFloat64 : dtype);
+}
+
+}  // namespace
+
+Tensor prod(const Tensor& self, std::optional<DType> dtype) {
+  return with_op_name("prod", [&] { return prod(self.flatten(), 0, false, dtype); });
+}
+
+Tensor prod(const Tensor& self, int64_t dim, bool keepdim, std::optional<DType> dtype) {
+  return with_op_name("prod", [&] {
+    const DType result = product_type(self, dtype);
+    Tensor x = factors(self, result);
+    if (length_along(x, dim) == 0) return (x.sum(dim, keepdim) + 1).to(result);
+    for (int64_t length = length_along(x, dim); length > 1; length = x.size(dim)) {
+      const int64_t half = length / 2;
+      const Tensor pairs = x.narrow(dim, 0, half) * x.narrow(dim, half, half);
+      x = length % 2 == 0 ? pairs : cat({pairs, x.narrow(dim, -1, 1)}, dim);
+    }
+    return view_copy(x, ops::Reduced(Dims(dim), self.dim()).result_sizes(self.sizes(), keepdim))
+        .to(result);
+  });
+}
+
+Tensor cumprod(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+  return with_op_name("cumprod", [&] {
+    const DType result = product_type(self, dtype);
+    return scanned(factors(self, result), dim, mul).to(result);
+  });
+}
+
+std::tuple<Tensor, Tensor> cummax(const Tensor& self, int64_t dim) {
+  return with_op_name("cummax", [&]() -> std::tuple<Tensor, Tensor> {
+    return running_extremes(self, dim, maximum);
+  });
+}
+
+std::tuple<Tensor, Tensor> cummin(const Tensor& self, int64_t dim) {
+  return with_op_name("cummin", [&]() -> std::tuple<Tensor, Tensor> {
+    return running_extremes(self, dim, minimum);
+  });
+}
+
+Tensor logcumsumexp(const Tensor& self, int64_t dim) {
+  return with_op_name("logcumsumexp", [&] {
+    return ops::floats_only([&](X x) { return scanned(x, dim, logaddexp); }, self);
+  });
+}
+
+Tensor diff(const Tensor& self, int64_t n, int64_t dim, const Tensor& prepend,
+            const Tensor& append) {
+  return with_op_name("diff", [&] {
+    require(n >= 0, "expected an order that is not negative, got {}", n);
+    require(self.dim() > 0, "expected at least 1 dimension, got a 0-dim tensor");
+    const int64_t along = wrap_dim(dim, self.dim());
+    if (n == 0) return self.clone();
+    std::vector<Tensor> parts{prepend, self, append};
+    std::erase_if(parts, [](X part) { return !part.defined(); });
+    Tensor x = parts.size() > 1 ? cat(parts, along) : self;
+    for (int64_t left = std::min(n, x.size(along) + 1); left > 0; --left) {
+      const Tensor later = x.slice(along, 1), earlier = x.slice(along, 0, -1);
+      x = x.dtype() == kBool ? later != earlier : later - earlier;
+    }
+    return x;
+  });
+}
+
+void declare_scans() {
+  using namespace signature;
+  declare_composite<Tensor, In, std::optional<DType>>(
+      "prod(Tensor self, dtype? dtype=None) -> Tensor", prod);
+  declare_composite<Tensor, In, int64_t, bool, std::optional<DType>>(
+      "prod.dim_int(Tensor self, int dim, bool keepdim=False, dtype? dtype=None) -> Tensor", prod);
+  declare_composite("cumprod(Tensor self, int dim, dtype? dtype=None) -> Tensor | inplace",
+                    cumprod);
+  declare_composite("cummax(Tensor self, int dim) -> (Tensor, Tensor)", cummax);
+  declare_composite("cummin(Tensor self, int dim) -> (Tensor, Tensor)", cummin);
+  declare_composite("logcumsumexp(Tensor self, int dim) -> Tensor", logcumsumexp);
+  declare_composite(
+      "diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor",
+      diff);
+}
+
+}  // namespace limpid
