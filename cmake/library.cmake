@@ -73,6 +73,8 @@ add_library(limpid_factorizations OBJECT kernels/linalg/factorizations.cpp)
 limpid_library_options(limpid_factorizations)
 target_compile_definitions(limpid_factorizations PRIVATE
   Eigen=Eigen_limpid EIGEN_DONT_PARALLELIZE EIGEN_NO_DEBUG)
+# GCC sees uninitialised reads in Eigen's own code once that is inlined here.
+target_compile_options(limpid_factorizations PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_link_libraries(limpid_factorizations PRIVATE Eigen3::Eigen)
 target_sources(limpid PRIVATE $<TARGET_OBJECTS:limpid_factorizations>)
 

@@ -52,6 +52,17 @@ Arguments convert(In in) {
                       in[2].to<bool>())};
 }
 
+Arguments embed(In in) {
+  return {embedding(self(in), in[1].to<Tensor>(), in[2].to<int64_t>(), in[3].to<bool>())};
+}
+
+// limpid's operator of this name takes the sizes of the input, where ATen's takes the input.
+Arguments unpool_means(In in) {
+  return {avg_pool2d_backward(self(in), in[1].to<Tensor>(), in[2].to<Dims>(), in[3].to<Dims>(),
+                              in[4].to<Dims>(), in[5].to<bool>(), in[6].to<bool>(),
+                              in[7].to<std::optional<int64_t>>())};
+}
+
 struct Primitive {
   std::string_view schema;
   Arguments (*function)(In);
@@ -81,6 +92,9 @@ const Primitive kPrimitives[]{
   {"to.device(Tensor self, dtype dtype, bool copy=False)", convert, Node::PassesOn},
   {"to.dtype_layout(Tensor self, dtype? dtype, bool copy=False)", convert, Node::PassesOn},
   {"_to_copy(Tensor self, dtype? dtype, bool copy=True)", convert},
+  {"embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False)", embed},
+  {"avg_pool2d_backward(Tensor grad_output, Tensor self, int[] kernel_size, int[] stride, int[] padding,"
+   " bool ceil_mode, bool count_include_pad, int? divisor_override)", unpool_means},
   // A write to the result must not change the program's constant.
   {"lift_fresh_copy(Tensor self)",          [](In in) -> Arguments { return {self(in).clone()}; }},
   {"lift_fresh(Tensor self)",               [](In in) -> Arguments { return {self(in).clone()}; }},

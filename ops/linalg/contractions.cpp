@@ -4,6 +4,8 @@
 #include "ops/composite.h"
 #include "ops/precision.h"
 
+#include <algorithm>
+
 namespace limpid {
 
 using namespace ops;
@@ -31,17 +33,6 @@ void require_batches(const Tensor& batch1, const Tensor& batch2) {
               batch1.size(2) == batch2.size(1),
           "expected sizes [batch, n, k] and [batch, k, m], got {} and {}", batch1.sizes(),
           batch2.sizes());
-}
-
-// `compute` gives the new value of `self`.
-template <class Compute>
-const Tensor& overwrite(const char* name, const Tensor& self, const Compute& compute) {
-  return with_op_name(name, [&]() -> const Tensor& {
-    const Tensor result = compute();
-    require(result.sizes() == self.sizes() && can_cast(result.dtype(), self.dtype()),
-            "cannot write a result of {} to {}", result.spec(), self.spec());
-    return self.copy_(result);
-  });
 }
 
 // The dimensions that `summed` leaves, and then those; or the other way round.
@@ -92,16 +83,6 @@ class Chain {
   std::vector<std::vector<Cut>> best_;
 };
 
-template <auto kFunction, auto kInPlace>
-void declare_added(const char* name, const char* operands) {
-  const std::string rest = text("self, {}, Scalar beta=1, Scalar alpha=1) -> Tensor", operands);
-  declare_composite(text("{}(Tensor {} | out", name, rest), kFunction);
-  declare_composite(
-      text("{}_(Tensor! {}", name, rest),
-      +[](const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta,
-          const Scalar& alpha) { return (self.*kInPlace)(a, b, beta, alpha); });
-}
-
 }  // namespace
 
 Tensor addmv(const Tensor& self, const Tensor& mat, const Tensor& vec, const Scalar& beta,
@@ -136,23 +117,26 @@ Tensor addbmm(const Tensor& self, const Tensor& batch1, const Tensor& batch2, co
   });
 }
 
+// No gradient needs the old `self`, so it is not copied.
 const Tensor& Tensor::addmv_(const Tensor& mat, const Tensor& vec, const Scalar& beta,
                              const Scalar& alpha) const {
-  return overwrite("addmv_", *this, [&] { return limpid::addmv(*this, mat, vec, beta, alpha); });
+  return update("addmv_", *this, false,
+                [&](const Tensor& old) { return old.addmv(mat, vec, beta, alpha); });
 }
 const Tensor& Tensor::addr_(const Tensor& vec1, const Tensor& vec2, const Scalar& beta,
                             const Scalar& alpha) const {
-  return overwrite("addr_", *this, [&] { return limpid::addr(*this, vec1, vec2, beta, alpha); });
+  return update("addr_", *this, false,
+                [&](const Tensor& old) { return old.addr(vec1, vec2, beta, alpha); });
 }
 const Tensor& Tensor::baddbmm_(const Tensor& batch1, const Tensor& batch2, const Scalar& beta,
                                const Scalar& alpha) const {
-  return overwrite("baddbmm_", *this,
-                   [&] { return limpid::baddbmm(*this, batch1, batch2, beta, alpha); });
+  return update("baddbmm_", *this, false,
+                [&](const Tensor& old) { return old.baddbmm(batch1, batch2, beta, alpha); });
 }
 const Tensor& Tensor::addbmm_(const Tensor& batch1, const Tensor& batch2, const Scalar& beta,
                               const Scalar& alpha) const {
-  return overwrite("addbmm_", *this,
-                   [&] { return limpid::addbmm(*this, batch1, batch2, beta, alpha); });
+  return update("addbmm_", *this, false,
+                [&](const Tensor& old) { return old.addbmm(batch1, batch2, beta, alpha); });
 }
 
 Tensor ger(const Tensor& self, const Tensor& vec2) {
@@ -276,10 +260,11 @@ Tensor linalg_multi_dot(const std::vector<Tensor>& tensors) {
 }
 
 void declare_contractions() {
-  declare_added<addmv, &Tensor::addmv_>("addmv", "Tensor mat, Tensor vec");
-  declare_added<addr, &Tensor::addr_>("addr", "Tensor vec1, Tensor vec2");
-  declare_added<baddbmm, &Tensor::baddbmm_>("baddbmm", "Tensor batch1, Tensor batch2");
-  declare_added<addbmm, &Tensor::addbmm_>("addbmm", "Tensor batch1, Tensor batch2");
+  const std::string factors = ", Scalar beta=1, Scalar alpha=1) -> Tensor | inplace out";
+  declare_composite("addmv(Tensor self, Tensor mat, Tensor vec" + factors, addmv);
+  declare_composite("addr(Tensor self, Tensor vec1, Tensor vec2" + factors, addr);
+  declare_composite("baddbmm(Tensor self, Tensor batch1, Tensor batch2" + factors, baddbmm);
+  declare_composite("addbmm(Tensor self, Tensor batch1, Tensor batch2" + factors, addbmm);
   declare_composite("outer(Tensor self, Tensor vec2) -> Tensor | out", outer);
   declare_composite("ger(Tensor self, Tensor vec2) -> Tensor | out", ger);
   declare_composite("vdot(Tensor self, Tensor other) -> Tensor | out", vdot);

@@ -156,9 +156,8 @@ Tensor renorm(const Tensor& self, const Scalar& p, int64_t dim, const Scalar& ma
 }
 
 const Tensor& Tensor::renorm_(const Scalar& p, int64_t dim, const Scalar& maxnorm) const {
-  return with_op_name("renorm_", [&]() -> const Tensor& {
-    return copy_(limpid::renorm(clone(), p, dim, maxnorm));
-  });
+  return update("renorm_", *this, requires_grad(),
+                [&](const Tensor& old) { return old.renorm(p, dim, maxnorm); });
 }
 
 Tensor dist(const Tensor& self, const Tensor& other, const Scalar& p) {
@@ -242,13 +241,8 @@ void declare_distances() {
       +[](const Tensor& self, Order p, const Dims& dim, bool keepdim, DType dtype) {
         return norm(self, p, dim, keepdim, dtype);
       });
-  declare_composite("renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor | out",
-                    renorm);
   declare_composite(
-      "renorm_(Tensor! self, Scalar p, int dim, Scalar maxnorm) -> Tensor",
-      +[](const Tensor& self, const Scalar& p, int64_t dim, const Scalar& maxnorm) {
-        return self.renorm_(p, dim, maxnorm);
-      });
+      "renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor | inplace out", renorm);
   declare_composite("dist(Tensor self, Tensor other, Scalar p=2) -> Tensor", dist);
   declare_composite(
       "pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, bool keepdim=False) "

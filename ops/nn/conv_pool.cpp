@@ -3,6 +3,7 @@
 #include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
+#include "ops/nn/spatial.h"
 
 namespace limpid {
 
@@ -10,17 +11,8 @@ using namespace ops;
 
 namespace {
 
-// Small enough that no place in a padded image overflows.
-constexpr int64_t kLargestStep = INT32_MAX;
-
 void require_pair(const char* name, const Dims& pair, int64_t least) {
-  require(pair.size() == 1 || pair.size() == 2, "expected 1 or 2 numbers for `{}`, got {}", name,
-          pair);
-  for (const int64_t number : pair) {
-    require(number >= least, "expected `{}` to be at least {}, got {}", name, least, pair);
-    require(number <= kLargestStep, "expected `{}` to be at most {}, got {}", name, kLargestStep,
-            pair);
-  }
+  per_dimension(name, pair, 2, least);
 }
 
 void require_images(const Dims& sizes) {

@@ -8,6 +8,7 @@
 #include "ops/nn/losses.h"
 #include "ops/nn/spatial.h"
 #include "ops/precision.h"
+#include "ops/value_checks.h"
 
 #include <algorithm>
 #include <limits>
@@ -109,7 +110,13 @@ Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& in
                 const Tensor& target_lengths, int64_t blank, int64_t reduction,
                 bool zero_infinity) {
   return with_op_name("ctc_loss", [&] {
-    return ctc(log_probs, targets, input_lengths, target_lengths, targets.size(-1), blank,
+    const auto checked = [](const char* name, const Tensor& lengths, int64_t limit) {
+      return assert_all(lengths, (lengths >= 0) & (lengths <= limit),
+                        text("expected {} from 0 to {}", name, limit));
+    };
+    const Tensor steps = checked("input_lengths", input_lengths, log_probs.size(0));
+    return ctc(log_probs, targets, steps,
+               checked("target_lengths", target_lengths, targets.size(-1)), targets.size(-1), blank,
                reduction, zero_infinity);
   });
 }

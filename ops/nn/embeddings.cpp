@@ -3,6 +3,7 @@
 #include <limpid/ops/functions.h>
 #include "ops/composite.h"
 #include "ops/precision.h"
+#include "ops/value_checks.h"
 
 namespace limpid {
 
@@ -27,6 +28,16 @@ Tensor tally(const Tensor& list, int64_t limit) {
 // How often each index comes in the list, as a column.
 Tensor frequencies(const Tensor& list, int64_t limit) {
   return tally(list, limit).index_select(0, list).unsqueeze(1);
+}
+
+// The bag of each of `count` indexes.
+Tensor bag_of_each(const Tensor& offsets, int64_t count) {
+  const Tensor previous = constant_pad_nd(offsets, {1, 0}).slice(0, 0, offsets.size(0));
+  const Tensor limit =
+      constant_pad_nd(offsets.new_zeros(1), {0, offsets.size(0)}, count).slice(0, 0, -1);
+  const Tensor starts = assert_all(offsets, (offsets >= previous) & (offsets <= limit),
+                                   text("expected offsets that rise from 0 to at most {}", count));
+  return tally(starts, count + 1).narrow(0, 0, count).cumsum(0) - 1;
 }
 
 // For each bag and column, the first row with the maximum; for an empty bag, the number of rows.
@@ -54,6 +65,16 @@ Bags bags_without_padding(const Tensor& weight, const Tensor& indices, const Ten
 
 }  // namespace
 
+Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx,
+                 bool scale_grad_by_freq, bool /*sparse*/) {
+  Tensor rows = embedding(weight, indices, padding_idx);
+  if (!scale_grad_by_freq || !rows.requires_grad()) return rows;
+  const Tensor counts = frequencies(as_list("indices", indices), weight.size(0));
+  // Zeros that have a gradient. An infinity would make them NaN, so it is left out.
+  const Tensor nothing = where(rows.isfinite(), rows - rows.detach(), 0);
+  return rows.detach() + nothing / counts.view(indices.sizes()).unsqueeze(-1);
+}
+
 // The padding, and whatever follows the last offset, goes to a further bag that is left out.
 Bags embedding_bag(const Tensor& weight, const Tensor& indices, const Tensor& offsets,
                    bool scale_grad_by_freq, int64_t mode, bool /*sparse*/,
@@ -66,10 +87,7 @@ Bags embedding_bag(const Tensor& weight, const Tensor& indices, const Tensor& of
             "expected a list of offsets, got sizes {}", offsets.sizes());
     const Tensor list = as_list("indices", indices);
     const int64_t count = list.size(0), bags = offsets.size(0) - (include_last_offset ? 1 : 0);
-    Tensor rows = precise_floats(embedding(weight, list));
-    if (scale_grad_by_freq) {
-      rows = rows.detach() + (rows - rows.detach()) / frequencies(list, weight.size(0));
-    }
+    Tensor rows = precise_floats(embedding(weight, list, -1, scale_grad_by_freq));
     if (per_sample_weights.defined()) {
       require(mode == kSum, "expected mode 0 (sum) with per_sample_weights, got {}", mode);
       require(per_sample_weights.numel() == count, "expected {} per_sample_weights, got sizes {}",
@@ -77,8 +95,7 @@ Bags embedding_bag(const Tensor& weight, const Tensor& indices, const Tensor& of
       require_one_dtype(weight, {per_sample_weights});
       rows = rows * per_sample_weights.reshape({count, 1});
     }
-    const Tensor bag =
-        tally(as_list("offsets", offsets), count + 1).narrow(0, 0, count).cumsum(0) - 1;
+    const Tensor bag = bag_of_each(as_list("offsets", offsets), count);
     Tensor place = bags == 0 ? zeros_like(bag) : bag;
     if (padding_idx) {
       require(*padding_idx >= -weight.size(0) && *padding_idx < weight.size(0),

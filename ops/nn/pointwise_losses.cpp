@@ -38,11 +38,6 @@ Tensor weighted(const Tensor& terms, const Tensor& weight) {
   return terms * weight;
 }
 
-// Smooth at 0, where the two branches meet.
-Tensor log_of_sigmoid(const Tensor& x) {
-  return where(x < 0, x, 0) - where(x < 0, x, -x).exp().log1p();
-}
-
 Tensor huber(const Tensor& difference, double delta) {
   const Tensor size = difference.abs();
   return where(size < delta, difference.square() / 2, (size - delta / 2) * delta);
@@ -101,8 +96,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& self, const Tensor& target
                                         int64_t reduction) {
   const auto terms = [&](const Tensor& x, const Tensor& y) {
     require_same_sizes(x, y);
-    return weighted((y - 1) * log_of_sigmoid(-x) - weighted(y * log_of_sigmoid(x), pos_weight),
-                    weight);
+    return weighted((y - 1) * log_sigmoid(-x) - weighted(y * log_sigmoid(x), pos_weight), weight);
   };
   return loss("binary_cross_entropy_with_logits", self, target, reduction, terms);
 }
@@ -126,7 +120,7 @@ Tensor poisson_nll_loss(const Tensor& input, const Tensor& target, bool log_inpu
 
 Tensor soft_margin_loss(const Tensor& self, const Tensor& target, int64_t reduction) {
   return loss("soft_margin_loss", self, target, reduction,
-              [](const Tensor& x, const Tensor& y) { return -log_of_sigmoid(x * y); });
+              [](const Tensor& x, const Tensor& y) { return -log_sigmoid(x * y); });
 }
 
 Tensor hinge_embedding_loss(const Tensor& self, const Tensor& target, double margin,

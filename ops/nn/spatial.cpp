@@ -18,8 +18,9 @@ Tensor places(const Slide& slide, int64_t positions, const Tensor& like) {
 }  // namespace
 
 Dims per_dimension(const char* name, const Dims& given, int64_t rank, int64_t least) {
-  require(given.size() == 1 || std::ssize(given) == rank, "expected {}{} for `{}`, got {}",
-          rank == 1 ? "" : "1 or ", rank == 1 ? "1 number" : text("{} numbers", rank), name, given);
+  require(given.size() == 1 || rank > 1, "expected 1 number for `{}`, got {}", name, given);
+  require(given.size() == 1 || std::ssize(given) == rank,
+          "expected 1 or {} numbers for `{}`, got {}", rank, name, given);
   for (const int64_t number : given) {
     require(number >= least, "expected `{}` to be at least {}, got {}", name, least, given);
     require(number <= kLargestStep, "expected `{}` to be at most {}, got {}", name, kLargestStep,

@@ -174,6 +174,18 @@ TEST(EmbeddingBag, LeavesOutPaddingAndGivesZeroForAnEmptyBag) {
   EXPECT_THAT(bags(0), HasValues({-6, 0, -4}));
   EXPECT_THAT(bags(1), HasValues({-3, 0, -4}));
   EXPECT_THAT(bags(2), HasValues({-2, 0, -4}));
+  EXPECT_EQ(refusal([&] {
+              embedding_bag(weight, indices, tensor({0, 3, 1}));
+            }),
+            "embedding_bag: expected offsets that rise from 0 to at most 4");
+}
+
+TEST(Embedding, DividesARowsGradientByItsFrequencyIfAskedTo) {
+  const Tensor weight = tensor({{1.}, {2.}}).requires_grad_();
+  const Tensor rows = embedding(weight, tensor({1, 0, 1}), -1, true);
+  rows.backward(tensor({{2.}, {3.}, {8.}}));
+  EXPECT_THAT(rows, HasValues({2, 1, 2}));
+  EXPECT_THAT(weight.grad(), HasValues({3, 5}));
 }
 
 TEST(Losses, GiveWorkedExamples) {

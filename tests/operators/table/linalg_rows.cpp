@@ -21,11 +21,11 @@ Recipe regular(const Dims& sizes) {
 void Table::contractions() {
   const Recipe a = any({3, 4}), left = any({2, 3, 4}), right = any({2, 4, 5}), four = any({4}),
                three = any({3});
-  each({"addmv", "addmv_"}, {three, a, four, 2, 3});
-  each({"addr", "addr_"}, {a, three, four, 2, 3});
-  each({"baddbmm", "baddbmm_"}, {any({2, 3, 5}), left, right, 2, 3});
+  row("addmv", {three, a, four, 2, 3});
+  row("addr", {a, three, four, 2, 3});
+  row("baddbmm", {any({2, 3, 5}), left, right, 2, 3});
   row("baddbmm", {number, left, right, 0});
-  each({"addbmm", "addbmm_"}, {any({3, 5}), left, right, 2, 3});
+  row("addbmm", {any({3, 5}), left, right, 2, 3});
   each({"outer", "ger", "vdot"}, {four, four});
   each({"inner", "kron"}, {left, a});
   row("linalg_matmul", {a, right});
@@ -55,7 +55,7 @@ void Table::distances() {
   row("norm.ScalarOpt_dtype", {a, None, kFloat64});
   row("norm.ScalarOpt_dim", {a, 3, 0});
   row("norm.ScalarOpt_dim_dtype", {a, 2, 1, true, kFloat64});
-  each({"renorm", "renorm_"}, {a, 2, 0, 2});
+  row("renorm", {a, 2, 0, 2});
   each({"dist", "pairwise_distance", "cosine_similarity"}, {a, any({3})});
   row("cdist", {batch, a, 2.0, 1});
   row("_cdist_forward", {batch, a, 1.5});

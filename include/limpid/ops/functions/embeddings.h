@@ -5,6 +5,9 @@
 
 namespace limpid {
 
+/// `embedding`, where a row's gradient may be divided by how often `indices` name that row.
+Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx,
+                 bool scale_grad_by_freq, bool sparse = false);
 /// The sum (mode 0), mean (1) or maximum (2) of the rows in each bag of `indices`, which starts at
 /// its offset. Also gives each index's bag, each bag's size, and in mode 2 each maximum's row.
 std::tuple<Tensor, Tensor, Tensor, Tensor> embedding_bag(
