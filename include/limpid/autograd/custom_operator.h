@@ -8,8 +8,8 @@
 namespace limpid {
 namespace detail {
 
-/// Makes `op` the value of `slot`, lets `complete` finish it, and only then gives it its names.
-/// If that throws, nothing has changed.
+/// Stores `op` in `slot`, calls `complete` to finish it, and only then registers its names. If that
+/// throws, nothing has changed.
 void publish_operator(std::unique_ptr<Operator> op, Operator*& slot,
                       const std::function<void()>& complete);
 
@@ -24,7 +24,7 @@ void register_operator(const std::function<void()>& complete) {
   if (std::is_void_v<decltype(Op{}.shape(Operands()))> && !op->writes_operands) {
     op->traits |= kSideEffect;
   }
-  // Whatever layout the rule gives, as `in[0].spec()` would, the kernel gets contiguous results.
+  // The kernel gets contiguous results even if the rule returns `in[0].spec()`, strides and all.
   op->shape = [](const void* self, Operands in, Specs& results) {
     declared<Op>->schema.require_operands(in.size());
     apply_shape_rule<Op>(self, in, results);
@@ -35,8 +35,9 @@ void register_operator(const std::function<void()>& complete) {
 
 }  // namespace detail
 
-/// Adds the operator that the struct `Op` declares, for `call(Op{...}, tensors...)`. The kernel is
-/// `void(const Op&, Operands in, Operands out)`. Other threads may be running other operators.
+/// Registers the operator that the struct `Op` declares, for `call(Op{...}, tensors...)`. The
+/// kernel is `void(const Op&, Operands in, Operands out)`. Safe while other threads run other
+/// operators.
 template <class Op, class Kernel>
 void register_operator(Kernel kernel) {
   detail::register_operator<Op>([&] { kernels::set_kernel<Op>(std::move(kernel)); });

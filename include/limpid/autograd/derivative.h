@@ -3,9 +3,9 @@
 //   derive<Mul>({{in(1), [](auto& b) { return b.grad() * b.in(1); }},
 //                {in(0), [](auto& b) { return b.grad() * b.in(0); }}});
 //
-// A derivative is that of the operator's fresh form, and serves its other forms too. It only calls
-// operators and never reads elements, so it runs under a guard, on Meta and in a capture, and can
-// be differentiated in its turn.
+// A derivative is written for the operator's functional (fresh) form, and is used for its other
+// forms too. It only calls operators and never reads elements, so it runs under a guard, on Meta
+// and in a capture, and can itself be differentiated.
 #pragma once
 
 #include <limpid/dispatch/operator.h>
@@ -28,16 +28,16 @@ class Slots {
   std::uint64_t bits_ = 0;
 };
 
-/// Operand `i`, a list's tensors counting one each. Those from 47 on are one member.
+/// Operand `i`, counting each tensor of a list. Operands from 47 on share one bit.
 constexpr Slots in(std::size_t i) { return Slots(1ULL << (i < 47 ? i : 47)); }
 /// Operand `i` and all after it.
 constexpr Slots in_from(std::size_t i) { return Slots((1ULL << 48) - (1ULL << (i < 47 ? i : 47))); }
 /// Result `i`. The new values of written operands follow the operator's own results.
 constexpr Slots out(std::size_t i) { return Slots(1ULL << (48 + (i < 14 ? i : 14))); }
-/// In what a joint derivative saves: the tensors of the operator's list, however many they are.
+/// All the tensors of the operator's list operand, for a joint derivative's `saves`.
 constexpr Slots in_list() { return Slots(1ULL << 63); }
 
-/// A gradient for each operand or result. An undefined one stands for none.
+/// A gradient for each operand or result. An undefined tensor means no gradient.
 using Gradients = Results;
 
 class OperatorNode;
@@ -56,14 +56,14 @@ class SavedCall {
   Tensor in(std::size_t i) const;
   Tensor out(std::size_t i = 0) const;
 
-  // Known of every operand, saved or not.
+  // Available for every operand, saved or not.
   std::size_t operand_count() const { return wanted_.size(); }
   bool is_present(std::size_t i) const;
   /// Whether this backward pass needs the gradient of operand `i`.
   bool wants(std::size_t i) const { return i < wanted_.size() && wanted_[i]; }
   const Dims& sizes(std::size_t i) const;
   DType dtype(std::size_t i) const;
-  /// Whether operand `i` is a matrix that lies column by column, as a transposed weight does.
+  /// Whether operand `i` is a column-major matrix, such as a transposed weight.
   bool is_column_major(std::size_t i) const;
   /// Zeros with the sizes and dtype of operand `i`.
   Tensor zeros(std::size_t i) const;
@@ -95,8 +95,7 @@ struct Derivative {
     Erased gradient;
   };
 
-  /// Marks operands that have no gradient and results that have no history. Those that are not
-  /// floating point never do.
+  /// Marks operands and results as non-differentiable, as all that are not floating point are.
   Derivative& constant(Slots slots) {
     constants |= slots;
     return *this;
@@ -109,7 +108,7 @@ struct Derivative {
   std::function<void(const void* attributes, const SavedCall& call, Gradients& gradients)> joint;
 };
 
-/// Gives the operator a blank derivative, in place of any that it had.
+/// Gives the operator an empty derivative, replacing any existing one.
 Derivative& reset_derivative(Operator* op, std::string_view schema);
 
 /// A derivative with one entry for each operand, in order. Operands left off the end have no

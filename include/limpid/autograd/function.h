@@ -1,4 +1,4 @@
-// A function with a backward pass of its own, spelt as in libtorch:
+// A function with a custom backward pass, written as in libtorch:
 //
 //   struct Cube : Function<Cube> {
 //     static Tensor forward(AutogradContext* ctx, const Tensor& x) {
@@ -44,16 +44,16 @@ class AutogradContext {
   /// Keeps tensors for `backward`, which fails if one has been overwritten by then.
   void save_for_backward(variable_list tensors) { to_save_ = std::move(tensors); }
   variable_list get_saved_variables() const;
-  /// Names the inputs that `forward` has written. It must also return them.
+  /// Marks the inputs that `forward` modified in place. It must also return them.
   void mark_dirty(variable_list inputs) { dirty_ = std::move(inputs); }
-  /// Names outputs that are to have no history.
+  /// Marks outputs that get no `grad_fn`.
   void mark_non_differentiable(variable_list outputs) { constant_ = std::move(outputs); }
   /// If off, `backward` is given an undefined tensor, not zeros, for an output with no gradient.
   void set_materialize_grads(bool on) { materialize_ = on; }
   /// Whether the tensor at this position among the tensor arguments requires a gradient.
   bool needs_input_grad(std::size_t position) const;
 
-  /// For what is not a tensor. A tensor kept here is not checked for writes.
+  /// For non-tensor data. A tensor kept here gets no version check.
   std::map<std::string, SavedValue> saved_data;
 
  private:
@@ -69,7 +69,7 @@ class AutogradContext {
 
 namespace limpid::detail {
 
-/// The arguments of a `Function`, a list's tensors inline.
+/// The arguments of a `Function`, with tensor lists flattened.
 struct FunctionArguments {
   template <class T>
   void add(const T& argument) {
@@ -92,7 +92,7 @@ struct FunctionArguments {
 
 using BackwardFunction = std::vector<Tensor> (*)(autograd::AutogradContext*, std::vector<Tensor>);
 
-/// Runs `forward` with gradients off, and gives its outputs a history that calls `backward`.
+/// Runs `forward` with gradients off, and gives its outputs a `grad_fn` that calls `backward`.
 std::vector<Tensor> apply_function(
     const std::type_info& type, FunctionArguments arguments,
     FunctionRef<std::vector<Tensor>(autograd::AutogradContext*)> forward,
@@ -102,8 +102,8 @@ std::vector<Tensor> apply_function(
 
 namespace limpid::autograd {
 
-/// `T::forward` returns a Tensor or a variable_list. `T::backward` is given a gradient for each of
-/// those, and returns one for each argument: an undefined one for what is no tensor.
+/// `T::forward` returns a Tensor or a variable_list. `T::backward` gets a gradient for each output,
+/// and returns one for each argument: an undefined tensor for a non-tensor argument.
 template <class T>
 struct Function {
   template <class... Args>

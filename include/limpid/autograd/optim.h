@@ -1,7 +1,7 @@
 // Optimisers, with PyTorch's update rules.
 //
-// All that changes from step to step, the rate included, is in tensors that exist from the start
-// and are written in place. So a step never reads an element, and can be captured as a graph.
+// Everything that changes between steps, including the learning rate, is in tensors that are
+// created up front and updated in place. So a step never reads an element, and can be captured.
 #pragma once
 
 #include <limpid/core/named_tensors.h>
@@ -25,15 +25,15 @@ class Optimizer {
 
   /// Updates each parameter that has a `grad`.
   void step();
-  /// Drops each parameter's `grad`, or fills it with zeros.
+  /// Resets each parameter's `grad` to undefined, or fills it with zeros.
   void zero_grad(bool set_to_none = true);
 
-  /// The learning rate, a float64 with no dimensions. A schedule writes to it: `lr().fill_(0.01)`.
+  /// The learning rate, a 0-dim float64. A scheduler writes to it: `lr().fill_(0.01)`.
   const Tensor& lr() const { return lr_; }
 
-  /// The live tensors: "lr", and "NAME.exp_avg" and the like for each parameter.
+  /// The state tensors, not copies: "lr", and for each parameter names such as "NAME.exp_avg".
   const NamedTensors& state() const { return state_; }
-  /// Copies in what `state` gave. If the names or sizes differ, it throws and nothing has changed.
+  /// Copies in a saved `state()`. Throws, and changes nothing, if the names or sizes differ.
   void load_state(const NamedTensors& saved);
 
  protected:
@@ -45,7 +45,7 @@ class Optimizer {
 
   /// A tensor that has several names is updated once, under the first.
   Optimizer(const char* name, const Parameters& parameters, double lr);
-  // A copy would share the state's tensors, so there are only moves.
+  // Move-only, since a copy would share the state tensors.
   Optimizer(Optimizer&&) = default;
   Optimizer& operator=(Optimizer&&) = default;
   /// Gives each parameter one more tensor of state.

@@ -1,5 +1,5 @@
-// Where memory comes from. Freed blocks are kept for reuse, up to a bound: small ones on lists of
-// the freeing thread, large ones in a shared cache. Builds under a sanitizer keep nothing.
+// The memory allocator. Freed blocks are cached for reuse, up to a limit: small ones on the freeing
+// thread's free lists, large ones in a shared cache. Sanitizer builds cache nothing.
 #pragma once
 
 #include <cstddef>
@@ -13,19 +13,19 @@ void empty_cache();
 /// The bytes that `empty_cache` would return.
 std::int64_t bytes_cached();
 
-/// The bytes that this thread has asked for to hold tensors' elements, in all. Tensors of at most
-/// 64 bytes are not counted.
+/// The total bytes that this thread has allocated for tensor data. Tensors of at most 64 bytes are
+/// not counted.
 std::int64_t bytes_allocated();
 
 namespace detail {
 
-/// Aligned for any vector. Throws Error when memory has run out.
+/// Aligned for any SIMD width. Throws Error when out of memory.
 void* allocate_block(std::size_t bytes);
 void free_block(void* block, std::size_t bytes) noexcept;
 
 struct FreeList {
   void* head;
-  int room;  // How many more it may take.
+  int room;  // How many more blocks the list may take.
 };
 
 inline constexpr std::size_t kPoolStep = 32, kPoolLimit = 512, kPools = kPoolLimit / kPoolStep + 1;
@@ -33,7 +33,7 @@ extern constinit thread_local FreeList free_lists[kPools];
 
 void* allocate_unpooled(std::size_t bytes);
 
-/// A base for the small objects that calls make and drop all the time.
+/// A base class for small, short-lived objects, which are allocated from the free lists.
 struct Pooled {
   static void* operator new(std::size_t bytes) {  // NOLINT(misc-new-delete-overloads)
     if (bytes <= kPoolLimit) {

@@ -1,4 +1,4 @@
-// A short list of integers: sizes, strides or the numbers of dimensions.
+// A short list of integers: sizes, strides or dimension indexes.
 #pragma once
 
 #include <limpid/core/dtype.h>

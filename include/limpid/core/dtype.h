@@ -1,4 +1,4 @@
-// Element types and the rules for mixing them, which are PyTorch's.
+// Element types and type promotion, which follows PyTorch.
 #pragma once
 
 #include <limpid/core/half.h>
@@ -14,7 +14,7 @@ namespace limpid {
 
 using std::int64_t;
 
-/// The order means nothing. What sets a dtype apart is its row in `detail::info`.
+/// The order is not significant. A dtype's properties are in `detail::info`.
 enum class DType : std::uint8_t {
   Bool,
   UInt8,
@@ -46,7 +46,7 @@ inline constexpr DType kAllDTypes[]{kBool,  kUInt8,   kInt8,     kInt16,   kInt3
 
 namespace detail {
 
-/// A higher category wins a promotion, whatever the sizes: int64 and float16 meet in float16.
+/// The higher category wins a promotion, whatever the sizes: int64 with float16 gives float16.
 enum class Category : std::uint8_t { Bool, Integer, Floating };
 
 struct DTypeInfo {
@@ -126,14 +126,14 @@ constexpr int64_t element_size(DType dtype) { return detail::info(dtype).size; }
 constexpr bool is_floating(DType dtype) {
   return detail::category(dtype) == detail::Category::Floating;
 }
-/// Bool does not count as one.
+/// False for bool.
 constexpr bool is_integer(DType dtype) {
   return detail::category(dtype) == detail::Category::Integer;
 }
 constexpr bool is_signed(DType dtype) { return detail::info(dtype).is_signed; }
 
-/// The dtype of the higher category, or within a category the narrowest that holds both: uint8 and
-/// int8 meet in int16, float16 and bfloat16 in float32.
+/// The dtype of the higher category, or within a category the narrowest that holds both: uint8 with
+/// int8 gives int16, and float16 with bfloat16 gives float32.
 constexpr DType promote_types(DType a, DType b) {
   while (a != b) {
     if (detail::category(a) != detail::category(b))

@@ -8,7 +8,7 @@
 
 namespace limpid {
 
-/// Reads "operator: what was expected, what was got; the way out".
+/// The message is "operator: expected ..., got ...; how to fix it".
 class Error : public std::exception {
  public:
   explicit Error(std::string reason);
@@ -16,10 +16,10 @@ class Error : public std::exception {
 
   const char* what() const noexcept override { return message_.c_str(); }
 
-  /// Names the operator at fault. Each enclosing call does so in turn, so the name that stays is
-  /// the one the user wrote, not that of an operator it was turned into.
+  /// Sets the operator's name in the message. Each enclosing call overwrites it, so the final name
+  /// is the operator that the user called, not one that it decomposed into.
   void set_op_name(std::string_view op);
-  /// Adds a remark on where the error arose, and makes the operator's name final.
+  /// Appends where the error arose. After this, `set_op_name` has no effect.
   void locate(std::string_view place);
   bool is_located() const { return located_; }
 
@@ -30,7 +30,7 @@ class Error : public std::exception {
 };
 
 namespace detail {
-/// Throws the Error that stands for `std::bad_alloc`.
+/// Throws the Error that replaces `std::bad_alloc`.
 [[noreturn]] void throw_out_of_memory(std::string_view op);
 }  // namespace detail
 

@@ -1,5 +1,4 @@
-// Where a tensor's elements lie in its storage. Sizes, strides and the offset count elements, and
-// none of them is negative.
+// A tensor's layout in its storage. Sizes, strides and offset count elements, and are not negative.
 #pragma once
 
 #include <limpid/core/dims.h>
@@ -18,29 +17,29 @@ struct Geometry {
   /// The distance from the first element to just past the last; 0 if there is none.
   int64_t extent() const;
   bool is_contiguous() const;
-  /// Whether two elements lie at one place. The answer is exact.
+  /// Whether two elements share a memory location. The test is exact.
   bool overlaps_itself() const;
 
   bool operator==(const Geometry&) const = default;
 };
 
-/// All that is known of a tensor without its storage. Shape rules give one for each result.
+/// A tensor's metadata, without its storage. Shape rules return one for each result.
 struct Spec : Geometry {
   DType dtype = kFloat32;
 
   Spec() {}
-  /// Contiguous. Refuses a negative size, and sizes whose product overflows.
+  /// Contiguous. Throws on a negative size, or if the product of the sizes overflows.
   Spec(const Dims& sizes, DType dtype);
   Spec(std::initializer_list<int64_t> sizes, DType dtype) : Spec(Dims(sizes), dtype) {}
   Spec(Geometry geometry, DType dtype) : Geometry(std::move(geometry)), dtype(dtype) {}
 
-  /// The size of a storage that just holds it.
+  /// The smallest storage that holds it, in bytes.
   int64_t storage_bytes() const;
 
   bool operator==(const Spec&) const = default;
 };
 
-/// How many elements these sizes hold. Refuses a negative size, and a product that overflows.
+/// The number of elements. Throws on a negative size, or if the product overflows.
 int64_t product(const Dims& sizes);
 
 /// The sizes that both broadcast to.

@@ -1,4 +1,4 @@
-// The two 16-bit floating-point types. They only store: arithmetic happens in float.
+// The two 16-bit floating-point types. They are for storage only: arithmetic is done in float.
 #pragma once
 
 #include <bit>
@@ -16,7 +16,7 @@ struct Half {
   constexpr operator float() const {
     const std::uint32_t sign = (bits & 0x8000U) << 16;
     const std::int32_t magnitude = bits & 0x7FFF;
-    // No step has a subnormal float, which a program built with -ffast-math would read as zero.
+    // Avoids subnormal floats, which a program built with -ffast-math would read as zero.
     const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
     // The exponent's bias moves from 15 to 127, and that of infinity and NaN from 31 to 255.
     const std::uint32_t normal =

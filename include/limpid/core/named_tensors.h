@@ -1,4 +1,4 @@
-// How parameters, buffers and the contents of a file are handed around.
+// Tensors by name: parameters, buffers, or the contents of a file.
 #pragma once
 
 #include <limpid/core/tensor.h>

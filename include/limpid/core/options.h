@@ -1,4 +1,4 @@
-// What a factory needs to know besides sizes.
+// Devices, and the options of the factory functions.
 #pragma once
 
 #include <limpid/core/dtype.h>

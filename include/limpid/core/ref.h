@@ -1,4 +1,4 @@
-// Intrusive reference counting. Counts are atomic, so threads may share what they only read.
+// Intrusive reference counting. Counts are atomic, so threads may share read-only objects.
 #pragma once
 
 #include <limpid/core/allocator.h>
@@ -34,7 +34,7 @@ class Counted : public Pooled {
     if (is_single_threaded()) return count_.store(use_count() + 1, std::memory_order_relaxed);
     count_.fetch_add(1, std::memory_order_relaxed);
   }
-  /// Whether that was the last reference. A sole holder needs no atomic write to know.
+  /// Drops a reference; true if it was the last. A sole owner skips the atomic write.
   bool release() const {
     const std::uint32_t count = use_count();
     if (count == 1) return true;
@@ -94,7 +94,7 @@ template <class T, class... Args>
   return Ref<T>::own(new T(std::forward<Args>(args)...));
 }
 
-/// What a higher layer hangs on a tensor or a storage, which knows nothing of it.
+/// Opaque state that a higher layer attaches to a tensor or a storage.
 struct LayerState : Counted {
   virtual ~LayerState() = default;
 };

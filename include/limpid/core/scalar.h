@@ -1,5 +1,4 @@
-// One number that remembers whether it is a bool, an integer or a float, as promotion needs to
-// know.
+// A number tagged as a bool, an integer or a float, which type promotion depends on.
 #pragma once
 
 #include <limpid/core/dtype.h>
@@ -29,7 +28,7 @@ class Scalar {
   constexpr DType dtype() const { return dtype_; }
   constexpr bool is_floating() const { return dtype_ == kFloat64; }
 
-  /// Integers wrap around. A float that no int64 holds becomes the lowest one.
+  /// Integers wrap around. A float outside the range of int64 converts as INT64_MIN.
   template <class T>
   constexpr T to() const {
     if constexpr (std::is_class_v<T>) {
@@ -42,7 +41,7 @@ class Scalar {
       return is_floating() ? static_cast<T>(real_) : static_cast<T>(integer_);
     }
   }
-  /// As `to`, but throws if T is an integer that cannot hold the number's whole part.
+  /// As `to`, but throws if T is an integer type and the truncated number does not fit in it.
   template <class T>
   T checked() const {
     if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {

@@ -1,4 +1,4 @@
-// A vector that holds its first few elements in place, so that a call allocates only its results.
+// A vector that stores its first N elements inline, so that a call allocates only its results.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +19,7 @@ class SmallVector {
   using iterator = T*;
   using const_iterator = const T*;
 
-  SmallVector() {}  // Leaves the room uninitialised.
+  SmallVector() {}  // Leaves the inline buffer uninitialised.
   SmallVector(std::initializer_list<T> items) { append(items); }
   SmallVector(const SmallVector& other) { copy(other); }
   SmallVector(SmallVector&& other) noexcept { take(other); }
@@ -116,7 +116,7 @@ class SmallVector {
 
   T* room() { return reinterpret_cast<T*>(room_); }
 
-  // Into an empty vector. Plain elements go as one block of fixed size, which needs no loop.
+  // Copies into an empty vector. Trivially copyable elements take one fixed-size memcpy.
   void copy(const SmallVector& other) {
     if constexpr (kPlain) {
       if (other.size_ <= N) [[likely]] {

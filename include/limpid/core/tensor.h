@@ -1,7 +1,7 @@
 // A handle on a strided array. Copying the handle shares the tensor, and `const` applies to the
 // handle, so the in-place methods, which end in an underscore, are const and chain.
 //
-// The methods are spelt as libtorch's. Each is defined by the layer that it belongs to.
+// The methods have libtorch's names. Each is defined in the layer that it belongs to.
 #pragma once
 
 #include <limpid/core/accessor.h>
@@ -26,7 +26,7 @@ namespace indexing {
 class TensorIndex;
 }
 namespace detail {
-/// A deleted overload on this keeps `{}` from meaning a dtype, as it would in `x.view({})`.
+/// A deleted overload takes this, so that the `{}` in `x.view({})` is not read as a dtype.
 enum class EmptyBraces : std::uint8_t {};
 }  // namespace detail
 
@@ -34,12 +34,12 @@ class Tensor;
 
 namespace detail {
 enum class VariableEvent : std::uint8_t { Assigned, MovedFrom, Destroyed };
-/// Set while this thread captures a graph, which must leave each variable with the tensor it had.
-/// It is called before the event.
+/// Called before each event while this thread captures a graph, so that the capture can give each
+/// variable its original tensor back.
 using VariableObserver = void (*)(Tensor& variable, VariableEvent event) noexcept;
 
-/// Holds an observer for each thread. Every Tensor's destructor looks here, and in a shared library
-/// reading a thread-local is a call, so it first asks whether any thread has one.
+/// One observer for each thread. Every Tensor's destructor checks it, and in a shared library a
+/// thread-local read is a function call, so it first checks whether any thread has one.
 class VariableObservers {
  public:
   /// Sets this thread's observer, which may be null.
@@ -98,14 +98,14 @@ class Tensor {
   bool is_meta() const;
   Device device() const;
   TensorOptions options() const { return TensorOptions(dtype()).device(device()); }
-  /// Whether the two handles are on one tensor.
+  /// Whether both handles refer to the same tensor.
   bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
-  /// Whether the two tensors are on one storage.
+  /// Whether the two tensors share a storage.
   bool is_alias_of(const Tensor& other) const {
     return &checked().storage() == &other.checked().storage();
   }
   bool is_view() const { return static_cast<bool>(checked().base); }
-  /// A count that moves with each write to the storage.
+  /// The version counter, which each write to the storage increments.
   int64_t _version() const { return checked().storage().version(); }
   /// Null if the tensor is undefined.
   detail::TensorImpl* impl() const { return impl_.get(); }
@@ -156,14 +156,14 @@ class Tensor {
   /// Undefined until a backward pass reaches this tensor.
   const Tensor& grad() const;
   Tensor& mutable_grad() const;
-  /// The step of the history that made this tensor; null for a leaf.
+  /// The autograd node that produced this tensor; null for a leaf.
   const autograd::GradFn* grad_fn() const;
   void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {},
                 bool create_graph = false) const;
-  /// Keeps the gradient of a tensor that is no leaf.
+  /// Keeps the `grad` of a non-leaf tensor.
   void retain_grad() const;
-  /// Calls `hook` with this tensor's gradient, which a defined result replaces. Returns a number
-  /// for `remove_hook`.
+  /// Calls `hook` with this tensor's gradient. If it returns a defined tensor, that replaces the
+  /// gradient. Returns an id for `remove_hook`.
   template <class Hook>
   unsigned register_hook(Hook hook) const {
     return add_hook([hook = std::move(hook)](const Tensor& gradient) mutable -> Tensor {
@@ -221,7 +221,7 @@ class Tensor {
   Tensor view_as(const Tensor& other) const;
   Tensor reshape_as(const Tensor& other) const;
   Tensor expand_as(const Tensor& other) const;
-  /// The tensor itself if nothing is to change and no copy is asked for.
+  /// Returns the tensor itself if it already matches and `copy` is false.
   Tensor to(DType dtype, bool non_blocking = false, bool copy = false) const;
   Tensor to(Device device) const;
   Tensor to(detail::EmptyBraces, bool = false, bool = false) const = delete;
@@ -488,7 +488,7 @@ class Tensor {
   std::vector<Tensor> split(const Dims& split_sizes, int64_t dim = 0) const;
   Tensor div(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
   const Tensor& square_() const;
-  /// `value` has no dimensions.
+  /// `value` must be 0-dim.
   Tensor masked_fill(const Tensor& mask, const Tensor& value) const;
   const Tensor& masked_fill_(const Tensor& mask, const Tensor& value) const;
   Tensor max(const Tensor& other) const;
@@ -539,7 +539,7 @@ inline Tensor restride(const Tensor& tensor, const Spec& spec) {
   return Tensor(make_ref<TensorImpl>(spec, tensor.impl()->shared_storage()));
 }
 
-/// The first element, with no check: for kernels.
+/// A pointer to the first element, unchecked: for kernels.
 template <class T = std::byte>
 [[gnu::always_inline]] inline T* data(const Tensor& tensor) {
   return reinterpret_cast<T*>(tensor.impl()->data());

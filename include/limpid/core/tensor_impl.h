@@ -12,12 +12,12 @@ class TensorImpl final : public Counted {
   /// On a fresh storage with uninitialised bytes.
   explicit TensorImpl(const Spec& spec);
   TensorImpl(const Spec& spec, Ref<Storage> storage);
-  /// Contiguous and uninitialised, with the sizes and dtype of `model`, which has elements.
+  /// Contiguous and uninitialised, with the sizes and dtype of `model`, which must not be empty.
   struct Like {
     const TensorImpl& model;
   };
   explicit TensorImpl(Like like);
-  /// The view of `source` that `rule` makes of its geometry.
+  /// A view of `source`, with the geometry that `rule` computes.
   TensorImpl(const TensorImpl& source, void (*rule)(const void*, Spec&), const void* attributes);
 
   const Spec& spec() const { return spec_; }
@@ -33,13 +33,13 @@ class TensorImpl final : public Counted {
   /// Whether a functionalization scope made this tensor, and so holds its elements.
   bool is_wrapped() const { return functional || storage_->functional; }
 
-  /// Changes what every handle on this tensor sees.
+  /// Replaces the geometry and the storage, for every handle on this tensor.
   void rebind(const Spec& spec, Ref<Storage> storage);
 
   std::uint8_t own_keys = 0;
   /// Whether this is a view that was made while gradients were off.
   bool viewed_without_grad = false;
-  /// For a view, the tensor that its chain of views began at. `detach` starts a new chain.
+  /// For a view, the root of its chain of views. `detach` starts a new chain.
   Ref<TensorImpl> base;
   Ref<LayerState> autograd;
 
@@ -52,7 +52,7 @@ class TensorImpl final : public Counted {
   Ref<Storage> storage_;
 
  public:
-  Ref<LayerState> functional;  // Last, so that it goes before the storage that it refers to.
+  Ref<LayerState> functional;  // Last, so that it is destroyed before its storage.
 };
 
 }  // namespace limpid::detail

@@ -45,7 +45,7 @@ class Argument {
   template <class T>
   Argument(const std::optional<T>& maybe) : Argument(maybe ? Argument(*maybe) : Argument()) {}
 
-  // Out of line, which spares each operator's declaration the code of a variant.
+  // Out of line, so that each operator's declaration does not instantiate the variant's code.
   Argument(const Argument& other);
   Argument(Argument&& other) noexcept;
   Argument& operator=(Argument other) noexcept;
@@ -54,7 +54,7 @@ class Argument {
   const Value& value() const { return value_; }
   bool is_none() const { return value_.index() == 0; }
 
-  /// Throws if the value is of another type. An integer also serves as a float or a list of one.
+  /// Throws if the value has another type. An integer also converts to a float or a one-item list.
   template <class T>
   T to() const {
     if constexpr (detail::is_optional<T>) {
@@ -66,7 +66,7 @@ class Argument {
     }
   }
 
-  /// As Python would spell it; a tensor shows its dtype and sizes.
+  /// Formatted as in Python; a tensor shows its dtype and sizes.
   std::string str() const;
   /// Tensors and graphs are equal only to themselves.
   bool operator==(const Argument& other) const;

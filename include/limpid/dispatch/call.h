@@ -12,8 +12,8 @@ struct Call {
   const void* attributes;
   Operands operands;
   Form form = Form::Fresh;
-  /// Set beneath Functionalize and in graphs, where an operand is an immutable value whose strides
-  /// mean nothing. `view` then copies where eager mode would refuse the strides.
+  /// Set beneath Functionalize and in graphs, where operands are immutable values and their strides
+  /// are irrelevant. `view` then copies where eager mode would reject the strides.
   bool on_values = false;
   /// The caller donates operand 0's memory: `add(x, 1)` may overwrite x, and `select_copy(x, 0, 1)`
   /// may share it. The dispatcher clears this before a mode that may keep tensors.
@@ -39,8 +39,8 @@ struct Call {
   std::string str() const;
 };
 
-/// Runs the call on its highest key. Inside a handler or a mode, that is the next one down. What a
-/// call writes is not among its results: `add_` has none.
+/// Runs the call on its highest key. Inside a handler or a mode, that is the next one down. Written
+/// tensors are not among the results: `add_` has none.
 Results redispatch(const Call& call);
 
 /// As `redispatch`, and names the call's operator in any Error.
@@ -48,7 +48,7 @@ Results dispatch(const Call& call);
 
 namespace detail {
 
-/// Handles laid out as Operands, without the cost of counting them as references.
+/// Tensors as Operands, without the cost of incrementing their reference counts.
 template <std::size_t N>
 class Borrowed {
  public:
@@ -74,7 +74,7 @@ Tensor dispatch_one(const Operator& op, const void* attributes, Operands operand
 
 }  // namespace detail
 
-/// Calls an operator in its plain form, for all its results.
+/// Calls an operator in its plain form, and returns all its results.
 template <class Op>
 Results call_all(const Op& attributes, Operands operands) {
   const Operator& op = operator_of<Op>();
@@ -86,7 +86,7 @@ Results call_all(const Op& attributes, const Tensors&... operands) {
   return call_all(attributes, Operands(detail::Borrowed(operands...)));
 }
 
-/// Calls an operator in its plain form, for its first result if it has any:
+/// Calls an operator in its plain form, and returns its first result, if any:
 /// `call(Select{0, 1}, x)`.
 template <class Op, std::same_as<Tensor>... Tensors>
 Tensor call(const Op& attributes, const Tensors&... operands) {

@@ -1,11 +1,11 @@
-// The fields of a struct, one by one.
+// Reflection over the fields of an aggregate.
 #pragma once
 
 #include <type_traits>
 
 namespace limpid::detail {
 
-/// Calls `body` with each field of the aggregate. It has as many as it takes initialisers.
+/// Calls `body` with all the fields, which are counted by how many initialisers the struct takes.
 template <class Struct, class Body>
 auto with_fields(Struct& value, const Body& body) {
   using T = std::remove_const_t<Struct>;

@@ -1,7 +1,7 @@
-// The key stack and the thread's say in it.
+// The dispatch keys, and the thread-local state that includes or excludes them.
 //
 // The keys of a call are those of its tensors, plus the thread's included keys, minus its excluded
-// ones. The highest handles the call, and whatever it calls meanwhile goes to the keys beneath it.
+// ones. The highest handles the call, and any call that its handler makes goes to lower keys.
 #pragma once
 
 #include <bit>
@@ -10,16 +10,16 @@
 
 namespace limpid {
 
-/// From the bottom up; a later version may put others in between. Record, Track and Capture are not
-/// for users' guards: without Track, autograd misses writes.
+/// Lowest first; later versions may insert keys. Do not include or exclude Record, Track or Capture
+/// yourself: without Track, autograd misses writes.
 enum class Key : std::uint8_t {
   CPU,            ///< Computes.
-  Record,         ///< Under `compile`, notes each call, to run them together later.
+  Record,         ///< Under `compile`, records calls to run them together later.
   Meta,           ///< Gives results a geometry and a dtype, but no elements.
   Mode,           ///< The thread's stack of interceptors.
-  Functionalize,  ///< Hands the keys beneath a pure program.
+  Functionalize,  ///< Turns writes, and optionally views, into pure operators.
   Track,          ///< Increments version counters, and notes each view's base.
-  Autograd,       ///< Records history.
+  Autograd,       ///< Records the autograd graph.
   Capture,        ///< While a graph is captured, swaps outside tensors for their stand-ins.
 };
 inline constexpr int kKeyCount = 8;
@@ -68,7 +68,7 @@ struct ThreadState {
 
 extern constinit thread_local ThreadState thread_state;
 
-/// Gives a variable a value for as long as it lives.
+/// Sets a variable, and restores it on destruction.
 template <class T>
 class [[nodiscard]] Setting {
  public:
@@ -90,13 +90,13 @@ struct IncludeGuard : detail::Setting<KeySet> {
       : Setting(detail::thread_state.included, detail::thread_state.included | keys) {}
 };
 
-/// Takes keys from each call on this thread, whatever its tensors or an IncludeGuard add.
+/// Removes keys from each call on this thread, even if its tensors or an IncludeGuard add them.
 struct ExcludeGuard : detail::Setting<KeySet> {
   explicit ExcludeGuard(KeySet keys)
       : Setting(detail::thread_state.excluded, detail::thread_state.excluded | keys) {}
 };
 
-/// Switches the recording of history on or off for this thread.
+/// Turns gradient recording on or off for this thread.
 struct AutoGradMode : detail::Setting<bool> {
   explicit AutoGradMode(bool enabled) : Setting(detail::thread_state.grad_enabled, enabled) {}
 };

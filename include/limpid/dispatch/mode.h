@@ -1,13 +1,13 @@
-// Interceptors that users write. They sit beneath Autograd and Functionalize, so they see just the
-// calls that a backend would.
+// User-defined interceptors, like TorchDispatchMode. They sit beneath Autograd and Functionalize,
+// so they see exactly the calls that a backend would.
 #pragma once
 
 #include <limpid/dispatch/call.h>
 
 namespace limpid {
 
-/// Sees each call on its thread from its construction to its destruction, before any older mode.
-/// Modes end in the reverse order of their beginning, as local variables do.
+/// Sees each call on its thread while it lives, before any older mode does. Modes must be destroyed
+/// in reverse order of construction, as local variables are.
 class Mode {
  public:
   Mode();
@@ -15,11 +15,11 @@ class Mode {
   Mode& operator=(const Mode&) = delete;
   virtual ~Mode();
 
-  /// Gives the call's results. `redispatch(call)`, like any operator called here, goes beneath.
+  /// Returns the call's results. `redispatch(call)` and any operator called here skip this mode.
   virtual Results intercept(const Call& call) = 0;
 
-  /// A mode that never looks at elements, nor keeps a tensor, may answer false: kernels can then
-  /// go on reusing buffers beneath it.
+  /// Return false if the mode never reads elements or keeps a tensor: kernels beneath it can then
+  /// still reuse buffers.
   virtual bool holds_tensors() const { return true; }
 
   /// The mode beneath this one, or null.

@@ -1,8 +1,8 @@
 // An operator as the dispatcher sees it, made from the small struct that declares it.
 //
-// In-place, out= and view-copy variants are forms of a call to one operator, not further operators.
-// What a higher layer knows of it, such as a kernel or a derivative, is an entry of a type that the
-// layer defines. Nothing here changes once the operator is in use.
+// In-place, out= and view-copy variants are forms of a call to one operator, not separate
+// operators. A higher layer attaches its data, such as a kernel or a derivative, as an entry of its
+// own type. Nothing here changes once the operator is in use.
 #pragma once
 
 #include <limpid/dispatch/schema.h>
@@ -12,7 +12,7 @@
 
 namespace limpid {
 
-/// The tensor arguments in the schema's order, a list's tensors inline. An absent one is undefined.
+/// The tensor arguments in schema order, with lists flattened. An absent one is undefined.
 using Operands = std::span<const Tensor>;
 using Results = detail::SmallVector<Tensor, 4>;
 using Specs = detail::SmallVector<Spec, 3>;
@@ -24,8 +24,8 @@ enum class Form : std::uint8_t {
   Out,      ///< Writes the result to a given tensor: `add.out`.
 };
 
-/// What the layers may assume of an operator. A pass may ask for any; a user's operator may have
-/// only kExpensive and kSideEffect.
+/// Properties that the layers may rely on. A pass may test any of them; a custom operator may
+/// declare only kExpensive and kSideEffect.
 using Traits = std::uint32_t;
 /// Each element of the result comes from the same element of each broadcast operand.
 inline constexpr Traits kPointwise = 1 << 0;
@@ -33,18 +33,18 @@ inline constexpr Traits kPointwise = 1 << 0;
 inline constexpr Traits kUpdate = 1 << 1;
 /// Only the geometry and dtype of operand 0 matter, as with `fill`.
 inline constexpr Traits kIgnoresSelf = 1 << 2;
-/// What it writes, in place or to `out=`, may have any dtype that the result can be cast to.
+/// The destination, in place or `out=`, may have any dtype that the result can be cast to.
 inline constexpr Traits kCasts = 1 << 3;
 inline constexpr Traits kRandom = 1 << 4;
 /// The result's sizes depend on values. The kernel resizes it, and Meta refuses the operator.
 inline constexpr Traits kDataDependent = 1 << 5;
-/// Not worth running twice to save memory, as with a matrix product.
+/// Too costly to recompute in order to save memory, such as a matrix product.
 inline constexpr Traits kExpensive = 1 << 6;
 /// Calls the graphs among its attributes.
 inline constexpr Traits kHigherOrder = 1 << 7;
 /// Set for a struct with a `view` rule.
 inline constexpr Traits kView = 1 << 8;
-/// A view that may show one element twice, as `expand` does.
+/// A view whose elements may overlap, as with `expand`.
 inline constexpr Traits kRepeats = 1 << 9;
 /// A view of the storage rather than of its operand's elements, as `as_strided` is.
 inline constexpr Traits kAddressesStorage = 1 << 10;
@@ -52,13 +52,13 @@ inline constexpr Traits kAddressesStorage = 1 << 10;
 inline constexpr Traits kGrows = 1 << 11;
 /// A view that no gradient flows through.
 inline constexpr Traits kDetaches = 1 << 12;
-/// A view whose copy form takes any strides.
+/// A view whose copy form accepts any strides.
 inline constexpr Traits kReshapes = 1 << 13;
-/// May be refused for its operands' values, as for a bad index. A pointwise one is so only on
-/// integers. Set for every operator of a user's, whose kernel may throw.
+/// May throw because of its operands' values, as for a bad index; a pointwise operator only on
+/// integers. Set for every custom operator, since its kernel may throw.
 inline constexpr Traits kChecksValues = 1 << 14;
-/// Does more than give results and write operands, so each call is made, and in order. Set for an
-/// operator that does neither.
+/// Has an effect besides returning results and writing operands, so calls are never dropped or
+/// reordered. Set for an operator that has no result and writes nothing.
 inline constexpr Traits kSideEffect = 1 << 15;
 
 /// How the attributes of two calls of one operator compare.
@@ -76,7 +76,7 @@ template <class Op>
 inline Operator* declared = nullptr;
 
 extern std::atomic<bool> builtins_installed;
-/// Fills the tables of every layer. Defined above them all, in builtins.cpp.
+/// Registers the built-in operators with every layer. Defined above them all, in builtins.cpp.
 void install_builtins();
 [[noreturn]] void refuse_unregistered(std::string_view schema);
 
@@ -92,7 +92,7 @@ const Operator& operator_of() {
   return *detail::declared<Op>;
 }
 
-/// An operator with its attributes, which it owns: a call but for the tensors. Cheap to copy.
+/// An operator and its own copy of the attributes: a call without the tensors. Cheap to copy.
 class BoundOp {
  public:
   BoundOp() = default;
@@ -144,12 +144,12 @@ struct OperatorRules {
   BoundOp (*bind)(const void* attributes) = nullptr;
   /// Subgraphs are equal only to themselves.
   Likeness (*compare)(const void* attributes, const void* others) = nullptr;
-  /// The attributes in the schema's order, and back.
+  /// Convert the attributes to and from a list in schema order.
   Arguments (*encode)(const void* attributes) = nullptr;
   BoundOp (*decode)(std::span<const Argument> attributes) = nullptr;
 };
 
-/// Its address stands for the type.
+/// Its address is a unique id for the type.
 template <class Entry>
 inline char entry_tag;
 
@@ -168,7 +168,7 @@ class Operator : public detail::OperatorRules {
   bool equal(const void* attributes, const void* others) const {
     return compare(attributes, others) == Likeness::Equal;
   }
-  /// Whether a call whose first result has this dtype may be refused for its operands' values.
+  /// Whether a call whose first result has this dtype may throw because of its operands' values.
   bool checks_values(DType result) const {
     return has(kChecksValues) && !(has(kPointwise) && is_floating(result));
   }
@@ -193,7 +193,7 @@ class Operator : public detail::OperatorRules {
   Schema schema;
   std::array<std::string, 4> names;
   Traits traits;
-  /// The form that the schema's own name means.
+  /// The form that the name in the schema refers to.
   Form plain_form = Form::Fresh;
   /// Whether the schema marks operands as written. The fresh form then returns their new values
   /// after the operator's own results.

@@ -78,7 +78,7 @@ constexpr Traits traits_of() {
   return 0;
 }
 
-/// With its schema and its attributes, but no rule yet.
+/// An Operator with its schema and attribute functions, but no rules yet.
 template <class Op>
 std::unique_ptr<Operator> read_operator(Traits traits) {
   const Op sample{};

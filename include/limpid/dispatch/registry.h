@@ -16,13 +16,13 @@ std::optional<NamedOperator> find_operator(std::string_view name);
 /// Every operator, composites included, in the order of declaration.
 std::vector<const Operator*> all_operators();
 
-/// `call_by_name("add_.Scalar", {x, 1})`. The arguments are the schema's, then any `out`; those
-/// with defaults may be left off the end. A call with no result of its own returns what it wrote.
+/// `call_by_name("add_.Scalar", {x, 1})`. The arguments are the schema's, then any `out`; trailing
+/// ones with defaults may be omitted. A call with no result returns the tensors that it wrote.
 std::vector<Tensor> call_by_name(std::string_view name, const Arguments& arguments);
 
 namespace detail {
 
-/// Takes the operator for good. Throws if one of its names is taken.
+/// Registers the operator permanently. Throws if one of its names is already in use.
 Operator& add_operator(std::unique_ptr<Operator> op);
 
 }  // namespace detail

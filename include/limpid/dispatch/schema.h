@@ -30,9 +30,9 @@ struct Schema {
   bool has_out = false;
   bool has_copy = false;
 
-  /// The parameter that operand `index` of `count` belongs to, a list's tensors counting one each.
+  /// The parameter that operand `index` of `count` belongs to, counting each tensor of a list.
   const Parameter& parameter_of(std::size_t index, std::size_t count) const;
-  /// Throws unless a call may have so many operands.
+  /// Throws unless `count` is a valid number of operands.
   void require_operands(std::size_t count) const;
 };
 

@@ -1,4 +1,4 @@
-// Takes the mutation, and if asked the aliasing, out of the operators that reach the keys beneath.
+// Removes mutations, and optionally views, from the operators that reach the lower keys.
 //
 //   Tensor x = ones({2, 3}), y;
 //   {
@@ -7,7 +7,7 @@
 //     y = x * 2;               // beneath: select_scatter, mul
 //   }                          // x and y are ordinary tensors
 //
-// The program itself sees the values, strides, aliasing, gradients and refusals of eager mode.
+// The program itself sees the values, strides, aliasing, gradients and errors of eager mode.
 #pragma once
 
 #include <limpid/dispatch/keys.h>
@@ -18,7 +18,7 @@
 namespace limpid {
 
 enum class Remove : std::uint8_t {
-  Mutations,          ///< Views are applied again beneath.
+  Mutations,          ///< Views stay views.
   MutationsAndViews,  ///< Each view becomes its `_copy` form.
 };
 
@@ -26,13 +26,13 @@ namespace detail::functional {
 class Scope;
 }
 
-/// Says whether the views that are replayed on this thread meanwhile stay views or become copies.
+/// Sets whether the views that this thread replays stay views or become copies.
 struct ReapplyViewsGuard : detail::Setting<bool> {
   explicit ReapplyViewsGuard(bool reapply) : Setting(detail::thread_state.reapply_views, reapply) {}
 };
 
-/// Functionalizes this thread's calls until it ends, by when all their writes have reached
-/// memory. Inside another guard it joins that one, and changes only what is removed.
+/// Functionalizes this thread's calls. When it ends, all their writes have reached memory. A nested
+/// guard joins the outer one, and only changes what is removed.
 class [[nodiscard]] FunctionalizeGuard {
  public:
   explicit FunctionalizeGuard(Remove remove = Remove::Mutations);
@@ -51,8 +51,8 @@ class [[nodiscard]] FunctionalizeGuard {
   int exceptions_;
 };
 
-/// Brings all memory up to date and lets this thread's calls run eagerly until it ends. It is
-/// refused while a graph is captured.
+/// Flushes pending writes to memory, and runs this thread's calls eagerly until it ends. Throws
+/// while a graph is being captured.
 class [[nodiscard]] NoFunctionalizeGuard {
  public:
   NoFunctionalizeGuard();

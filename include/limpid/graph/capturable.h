@@ -1,5 +1,5 @@
-// Whether Leaves can take a value of some type apart. `compile` takes any function, and learns only
-// at run time whether it is to be frozen, so it must ask before it tries.
+// Whether Leaves can flatten a type. `compile` accepts any function and learns only at run time
+// whether it is frozen, so it must test the types rather than fail to compile.
 #pragma once
 
 #include <limpid/graph/leaves.h>
@@ -12,7 +12,7 @@ struct AnyBase {
   requires std::is_base_of_v<Base, Derived> &&(!std::is_same_v<Base, Derived>)operator Base() const;
 };
 
-/// An aggregate that `with_fields` can open.
+/// An aggregate that `with_fields` supports.
 template <class T>
 concept PlainStruct = std::is_aggregate_v<T> && !std::is_union_v<T> && requires {
   T{};
@@ -20,7 +20,7 @@ concept PlainStruct = std::is_aggregate_v<T> && !std::is_union_v<T> && requires 
 &&!requires { T{AnyBase<T>()}; }
 &&!requires { T{{}, {}, {}, {}, {}, {}, {}, {}, {}}; };
 
-/// The depth stops a type that contains itself.
+/// The depth limit stops the recursion for a type that contains itself.
 template <class T, int kDepth = 0>
 constexpr bool is_capturable();
 

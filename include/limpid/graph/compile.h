@@ -18,7 +18,7 @@ namespace detail {
 template <class Function, class... Args>
 concept Takes = std::invocable<Function&, std::add_lvalue_reference_t<std::decay_t<const Args>>...>;
 
-/// Calls the function with the arguments, or if it wants variables, with copies of them.
+/// Calls the function with the arguments, or with copies if it takes non-const references.
 template <class Function, class... Args>
 auto call_with(Function& function, Args&&... arguments) {
   if constexpr (std::invocable<Function&, Args...>) {
@@ -42,7 +42,7 @@ Explanation explain(const RunnableProgram& compiled);
 /// The programs of a frozen function.
 class ProgramCache {
  public:
-  /// What goes with a program to make the function's result of its tensors.
+  /// Stored with a program, to rebuild the function's result from the output tensors.
   using AnyResultForm = std::shared_ptr<const ResultFormBase>;
   using Capture = FunctionRef<std::vector<Tensor>(Operands, AnyResultForm&)>;
 
@@ -61,7 +61,7 @@ class ProgramCache {
 
 }  // namespace detail
 
-/// Is called just as its function is. Copies share their programs, and threads may call at once.
+/// Has the same signature as its function. Copies share their programs. Calls are thread-safe.
 template <class Function>
 class CompiledFunction {
  public:
@@ -100,7 +100,7 @@ class CompiledFunction {
     return (*this)(std::vector<T>(tensors));
   }
 
-  /// As those of CompileCache.
+  /// See CompileCache.
   Explanation explain() const { return recorded_ ? recorded_->explain() : frozen_->explain(); }
   std::size_t captures() const { return recorded_ ? recorded_->captures() : frozen_->captures(); }
 
@@ -126,8 +126,8 @@ class CompiledFunction {
   std::shared_ptr<detail::ProgramCache> frozen_;
 };
 
-/// An exported program that runs as a compiled one. Like that, it refuses other inputs.
-/// `transform` compiles it again.
+/// A compiled ExportedProgram. It still rejects inputs that do not match the examples. `transform`
+/// recompiles it.
 template <class Program>
 class CompiledProgram : public Program {
  public:

@@ -1,4 +1,4 @@
-// Compiles the operators that a stretch of code calls; see docs/compile.md.
+// Compiles the operators that a block of code calls; see docs/compile.md.
 //
 //   for (const Batch& batch : batches) {
 //     const CompileGuard guard;
@@ -12,9 +12,9 @@
 
 namespace limpid {
 
-/// Turns a pure graph, which outlives the result, into a function from its inputs to its outputs.
-/// That may not write to the inputs, and may keep what it returns. An unused input may be
-/// undefined, and an empty output slot takes an undefined tensor.
+/// Turns a pure graph into a function from its inputs to its outputs. The graph outlives the
+/// function, which must not write to the inputs and may keep what it returns. An unused input may
+/// be undefined; return an undefined tensor for an empty output slot.
 using Backend =
     std::function<std::function<std::vector<Tensor>(const std::vector<Tensor>&)>(const Graph&)>;
 
@@ -25,14 +25,14 @@ struct CompileOptions {
   bool fuse = true;
   /// For a frozen function with results that require gradients.
   Partitioner partitioner = min_cut;
-  /// For how many kinds of call the programs are kept.
+  /// How many programs to cache, counted in distinct kinds of call.
   std::size_t max_programs = 8;
-  /// Captures the function once for each kind of input, and runs its C++ no more. Only for one that
-  /// depends on nothing but its arguments and the elements of tensors.
+  /// Captures the function once for each kind of input, and never runs its C++ again. Only for a
+  /// function that depends on nothing but its arguments and the elements of tensors.
   bool frozen = false;
-  /// Runs the graphs in place of the built-in executor, which is what reinplaces and fuses.
+  /// Runs the graphs instead of the built-in executor, so `reinplace` and `fuse` do not apply.
   Backend backend;
-  /// What the graphs that `backend` gets are free of.
+  /// What is removed from the graphs that `backend` gets.
   Remove remove = Remove::Mutations;
 };
 
@@ -41,15 +41,14 @@ class RecordCache;
 class Recorder;
 }  // namespace recording
 
-/// The programs that guards have made, and the options for more. Copies share them, and threads may
-/// use it at once.
+/// A thread-safe cache of compiled programs, and the options to compile with. Copies share it.
 class CompileCache {
  public:
   explicit CompileCache(const CompileOptions& options = {});
 
   /// The copies that the latest call's programs made.
   Explanation explain() const;
-  /// How many calls have had to make a program.
+  /// How many calls have compiled a program.
   std::size_t captures() const;
 
  private:
@@ -58,13 +57,13 @@ class CompileCache {
 };
 
 /// Records this thread's operators, and runs an optimised program for them when a value is read or
-/// the guard ends. Inside another it joins that one, unless it has a backend.
+/// the guard ends. A nested guard joins the outer one, unless it has a backend.
 class [[nodiscard]] CompileGuard {
  public:
-  /// With the default options, and programs that all such guards share.
+  /// Uses the default options, and a cache that all such guards share.
   CompileGuard();
   explicit CompileGuard(const CompileCache& cache);
-  /// With programs of its own, which end with it.
+  /// Uses a private cache, which is destroyed with the guard.
   explicit CompileGuard(const CompileOptions& options) : CompileGuard(CompileCache(options)) {}
   CompileGuard(const CompileGuard&) = delete;
   CompileGuard& operator=(const CompileGuard&) = delete;

@@ -3,7 +3,7 @@
 // Outside an export or a frozen function each is the plain `if` or loop. Inside one it becomes one
 // node of the graph. Either way the results are fresh and contiguous.
 //
-// Wherever a tensor can stand, so can a vector, tuple or struct of them.
+// A vector, tuple or struct of tensors is accepted wherever a tensor is.
 #pragma once
 
 #include <limpid/core/function_ref.h>
@@ -24,7 +24,7 @@ Tensors cond_flat(const Tensor& pred, FunctionRef<Leaves()> if_true, FunctionRef
                   const Leaves& operands);
 Tensors while_loop_flat(FunctionRef<Tensor(Operands)> test, FunctionRef<Leaves(Operands)> body,
                         const Leaves& carried);
-/// `stacks` is false if the body has no result, so that it need not be asked for one's sizes.
+/// `stacks` is false if the body returns no `y`, so it need not be traced for the sizes of one.
 ScanResults scan_flat(std::string_view op, ScanBody body, const Leaves& carried, const Leaves& xs,
                       const Leaves& operands, bool stacks);
 

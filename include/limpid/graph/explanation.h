@@ -10,7 +10,7 @@ namespace limpid {
 
 struct Explanation {
   struct Copy {
-    /// The operator that it is made for, with its label.
+    /// The operator that needs the copy, with its label.
     std::string op;
     std::int64_t bytes;
     /// Such as "the old value is read later by sum".

@@ -29,7 +29,7 @@ inline constexpr bool narrows<std::tuple<Given...>, std::tuple<Wanted...>> =
 // clang-format on
 }  // namespace detail
 
-/// Names the nodes that this thread captures meanwhile. Labels nest, as in "block.3/attention".
+/// Labels the nodes that this thread captures while it lives. Labels nest: "block.3/attention".
 class [[nodiscard]] LabelGuard {
  public:
   explicit LabelGuard(std::string_view name);
@@ -54,8 +54,8 @@ struct ExportOptions {
   Partitioner partitioner = min_cut;
 };
 
-/// Cheap to copy. Copies share the tensors that the program closes over, and threads may call it at
-/// once as they could the function.
+/// Cheap to copy. Copies share the tensors that the program closes over. Concurrent calls are as
+/// safe as those of the original function.
 class ExportedProgram {
  public:
   explicit ExportedProgram(detail::Program program);
@@ -72,12 +72,12 @@ class ExportedProgram {
   /// The parameters, buffers and constants, by name.
   NamedTensors state() const;
 
-  /// Runs a pass on the graph and any backward graph. Throws, and changes nothing, if it leaves one
-  /// that is unsound or has other slots.
+  /// Runs a pass on the graph and any backward graph. Throws, and changes nothing, if the pass
+  /// leaves a graph invalid or changes its number of inputs or outputs.
   void transform(const Pass& pass);
 
-  /// Takes the tensors of the function's arguments and gives those of its result, each in order.
-  /// Plain arguments keep their examples' values. Throws if an input differs from its example.
+  /// Takes the flattened tensors of the function's arguments, and returns those of its result.
+  /// Non-tensor arguments keep their example values. Throws if an input does not match its example.
   std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) const;
   template <std::same_as<Tensor>... Tensors>
   std::vector<Tensor> operator()(const Tensors&... inputs) const {
@@ -92,7 +92,7 @@ class ExportedProgram {
   std::shared_ptr<const detail::RunnableProgram> runnable_;
 };
 
-/// An ExportedProgram that is called just as its function was.
+/// An ExportedProgram with the same C++ signature as its function.
 template <class Result, class... Args>
 class ExportedFunction : public ExportedProgram {
  public:
@@ -103,7 +103,7 @@ class ExportedFunction : public ExportedProgram {
     return call_on(detail::leaves_of(arguments...));
   }
 
-  /// An example of 2 for a `double` must not make 2.5 pass for 2.
+  /// Keeps 2.5 from being truncated to match an `int` example of 2, for a `double` parameter.
   template <class... Given,
             class = std::enable_if_t<detail::narrows<std::tuple<Given...>, std::tuple<Args...>>>>
   Result operator()(const Given&... arguments) const {

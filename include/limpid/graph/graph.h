@@ -1,9 +1,9 @@
 // A program as a list of operator calls in SSA form.
 //
-// Each value carries a Meta tensor: the geometry that it has when the graph runs on inputs laid out
-// as theirs say, and a storage that it shares with just the values that it aliases. Inputs and
-// outputs are slots, which an edit can add or fill but never remove or reorder. So whatever refers
-// to a slot, as a Signature does, stays right through every pass.
+// Each value has a Meta tensor. It gives the value's geometry when the inputs are laid out like
+// their own Meta tensors, and shares a storage with exactly the values that it aliases. Inputs and
+// outputs are slots, which an edit can add or fill but never remove or reorder. So a reference to a
+// slot, as in a Signature, stays valid through every pass.
 #pragma once
 
 #include <limpid/dispatch/call.h>
@@ -38,7 +38,7 @@ class Value : public detail::Pooled {
   bool is_input() const { return producer_ == nullptr && !constant_.defined(); }
   /// In no particular order.
   std::span<const Use> uses() const { return uses_; }
-  /// Unique in its graph and below `Graph::id_limit`, for tables kept on the side.
+  /// Unique in its graph and below `Graph::id_limit`, for indexing side tables.
   std::size_t id() const { return id_; }
 
  private:
@@ -54,8 +54,8 @@ class Value : public detail::Pooled {
 /// A null value is an absent operand or an empty output slot.
 using Values = std::span<Value* const>;
 
-/// One call. A node that writes has the results that its fresh form would, and those that are the
-/// new values of written operands lie in those operands' memory.
+/// One call. An in-place node has the same results as its fresh form, but the new values of written
+/// operands share those operands' memory.
 class Node : public detail::Pooled {
  public:
   const BoundOp& bound() const { return op_; }
@@ -73,7 +73,7 @@ class Node : public detail::Pooled {
   Values results() const { return results_; }
   Value* operand(std::size_t i) const { return operands_[i]; }
   Value* result(std::size_t i = 0) const { return results_[i]; }
-  /// An argument that is no tensor, by its name in the schema. Throws if there is none.
+  /// A non-tensor argument, by its name in the schema. Throws if there is none.
   Argument attribute(std::string_view name) const;
   /// The graphs among its attributes, in order.
   std::vector<Subgraph> subgraphs() const;
@@ -96,11 +96,11 @@ class Node : public detail::Pooled {
   std::shared_ptr<const std::string> label;
   /// Whether the program had gradients on when it was captured.
   bool grad_enabled = true;
-  /// If set, its numbers change from run to run, and its attributes are only an example. This is
-  /// their position among those that `compile` gives each run.
+  /// If set, the node's numeric attributes change from run to run, and the stored ones are only an
+  /// example. The value is an index into the attributes that `compile` passes to each run.
   std::optional<std::uint32_t> changing;
-  /// Whether it does more than give its results: it writes, has a side effect or may be refused
-  /// for its operands' values, or a node of a subgraph does.
+  /// Whether it, or a node of a subgraph, writes, has a side effect, or may throw because of its
+  /// operands' values.
   bool has_effect() const;
 
  private:
@@ -117,8 +117,8 @@ class Node : public detail::Pooled {
   detail::SmallVector<Value*, 1> results_;
 };
 
-/// The nodes in order. The loop's body may erase its node, and does not meet those that it inserts
-/// next to it.
+/// The nodes in order. A loop may erase the current node, and does not visit nodes that it inserts
+/// next to that one.
 struct Nodes {
   struct Iterator {
     Node *at, *next;
@@ -149,12 +149,11 @@ class Graph {
   ir::Nodes nodes() const { return {first_}; }
   ir::Node* first() const { return first_; }
   ir::Node* last() const { return last_; }
-  /// The number of nodes, those of subgraphs aside.
+  /// The number of nodes, excluding subgraphs.
   std::size_t size() const { return size_; }
   std::size_t id_limit() const { return next_id_; }
 
-  // Editing. Each keeps the uses right, and marks the nodes whose Meta tensors it may have
-  // outdated.
+  // Editing. Each method updates the use lists, and marks nodes whose Meta tensors may be stale.
 
   /// Inputs whose Meta tensors share a storage are aliases.
   ir::Value* add_input(const Tensor& meta, std::string name = {});
@@ -169,35 +168,34 @@ class Graph {
   /// The same in the operator's pure form, which for a view is the view.
   ir::Node* add(const BoundOp& op, std::initializer_list<ir::Value*> operands,
                 ir::Node* before = nullptr);
-  /// The same by name, with the arguments that are no tensors in order, less any that have
-  /// defaults: `add("add.Scalar", {x}, {2})`. A composite is refused.
+  /// The same by name. `attributes` are the non-tensor arguments in order; trailing defaults may be
+  /// omitted: `add("add.Scalar", {x}, {2})`. Throws for a composite.
   ir::Node* add(std::string_view name, const std::vector<ir::Value*>& operands,
                 Arguments attributes = {}, ir::Node* before = nullptr);
-  /// Adds the call that `model` makes, with its label, on other operands. It may be another
-  /// graph's.
+  /// Adds a copy of `model`, with its label, on other operands. `model` may be in another graph.
   ir::Node* insert_like(const ir::Node& model, ir::Values operands, ir::Node* before = nullptr);
   /// Adds copies of another graph's nodes, with `inputs` for its inputs. Returns its outputs.
   std::vector<ir::Value*> splice(const Graph& other, ir::Values inputs, ir::Node* before = nullptr);
 
   void set_operand(ir::Node* node, std::size_t i, ir::Value* value);
-  /// The new call must give as many results.
+  /// The new call must have the same number of results.
   void set_call(ir::Node* node, const BoundOp& op, Form form);
   void set_subgraphs(ir::Node* node, std::span<const Subgraph> subgraphs);
-  /// Outputs too. `to`'s own producer goes on using `from`.
+  /// Also replaces outputs. The node that produces `to` keeps using `from`.
   void replace_uses(ir::Value* from, ir::Value* to);
   void move(ir::Node* node, ir::Node* before);
   /// Throws if one of its results is in use.
   void erase(ir::Node* node);
   void erase_unused_constants();
 
-  /// Recomputes the marked nodes' Meta tensors, and their users' as far as a geometry or a storage
-  /// changes, on into subgraphs. Returns how many nodes it recomputed.
+  /// Recomputes the marked nodes' Meta tensors, and propagates any change of geometry or storage to
+  /// their users and into subgraphs. Returns how many nodes it recomputed.
   std::size_t update_meta();
 
   /// Throws unless uses and order are consistent, and every Meta tensor is what its rule gives.
   void verify() const;
-  /// Calls each node through the dispatcher. An input that the caller holds no handle on may have
-  /// its memory reused. A graph that writes needs its inputs laid out as their Meta tensors are.
+  /// Runs each node through the dispatcher. An input's memory may be reused if the caller keeps no
+  /// handle on it. A graph that writes needs its inputs laid out like their Meta tensors.
   std::vector<Tensor> run(std::vector<Tensor> inputs) const;
   std::string str() const;
   /// For Graphviz.
@@ -218,7 +216,7 @@ class Graph {
   std::vector<std::uint32_t> output_use_positions_;
   std::vector<std::string> input_names_;
   ir::Node *first_ = nullptr, *last_ = nullptr;
-  /// Marked since the last update, and those of them that have been erased.
+  /// The nodes marked since the last update, and those of them that have been erased.
   std::vector<ir::Node*> marked_, erased_;
   std::size_t size_ = 0;
   std::uint32_t next_id_ = 0;

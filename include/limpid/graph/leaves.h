@@ -1,8 +1,8 @@
-// Takes a function's arguments and results apart into tensors and the rest, so that capture can
-// deal with any signature.
+// Flattens a function's arguments and results into tensors and a structure, like a pytree, so that
+// capture can handle any signature.
 //
-// A tensor may stand alone or lie in optionals, containers, maps, tuples and structs of up to eight
-// fields, nested at will. The plain values are numbers, enums, strings and Scalars.
+// Tensors may be nested to any depth in optionals, containers, maps, tuples and structs of up to
+// eight fields. The plain values are numbers, enums, strings and Scalars.
 #pragma once
 
 #include <limpid/dispatch/fields.h>
@@ -16,9 +16,9 @@ namespace limpid::detail {
 
 class Leaves {
  public:
-  /// In order. An undefined one counts too.
+  /// In order, including undefined ones.
   SmallVector<Tensor, 8> tensors;
-  /// All else, as text such as `[2 T T ] 0.5`: it is equal just where all else is.
+  /// Everything but the tensors, as text such as `[2 T T ] 0.5`. Equal text means equal structure.
   std::string_view structure() const { return {text_.data(), text_.size()}; }
 
   void add(const Tensor& tensor) {
@@ -111,11 +111,11 @@ inline constexpr bool refers_outside<std::tuple<Ts...>> = (std::is_reference_v<T
 template <class A, class B>
 inline constexpr bool refers_outside<std::pair<A, B>> = refers_outside<std::tuple<A, B>>;
 
-/// Puts `next()` in the place of each tensor, in order.
+/// Replaces each tensor with `next()`, in order.
 template <class T, class Next>
 void replace_tensors(T& value, const Next& next) {
   if constexpr (std::is_same_v<T, Tensor>) {
-    // Not an assignment, which a capture would take for the function's and undo.
+    // Avoids an assignment, which a capture would blame on the user's function and undo.
     Tensor tensor = next();
     std::destroy_at(&value);
     std::construct_at(&value, std::move(tensor));
@@ -130,12 +130,12 @@ void replace_tensors(T& value, const Next& next) {
 /// Throws unless `given` has the structure of `expected`, or of its one element.
 void require_structure(const Leaves& expected, const Leaves& given);
 
-/// A value of type T, but for its tensors.
+/// A value of type T with its tensors removed.
 template <class T>
 class TreeSpec {
  public:
-  /// Takes the value's structure, and gives its leaves. A value that is not convertible to T, such
-  /// as a vector for a tuple, must have the structure that this already has.
+  /// Stores the value's structure, and returns its leaves. A value that is not convertible to T,
+  /// such as a vector for a tuple, must match the structure that is already stored.
   template <class Given>
   Leaves flatten(Given given) {
     if constexpr (std::is_convertible_v<Given, T>) {
@@ -163,24 +163,24 @@ class TreeSpec {
   std::optional<T> empty_;
 };
 
-/// A function over the tensors of its arguments, which gives those of its result.
+/// A function from the flattened tensors of the arguments to those of the result.
 using FlatFunction = std::function<std::vector<Tensor>(Operands)>;
 
 /// Throws if a function has changed its arguments other than through their tensors.
 void require_same_leaves(const Leaves& before, const Leaves& after);
 
 struct ResultFormBase {
-  /// The result's, as in Leaves.
+  /// The result's structure; see Leaves.
   std::string structure;
 };
 
-/// What a function returns, but for its tensors.
+/// A function's return value with its tensors removed.
 template <class Result>
 struct ResultForm : ResultFormBase {
   std::optional<Result> result;
 
-  /// Calls the function on copies of the arguments that hold `tensors`, and takes its result's
-  /// form.
+  /// Calls the function on copies of the arguments with `tensors` substituted, and stores the
+  /// structure of its result.
   template <class Function, class... Args>
   std::vector<Tensor> take(Function& function, Operands tensors, std::tuple<Args...> arguments) {
     const Tensor* next = tensors.data();
@@ -194,7 +194,7 @@ struct ResultForm : ResultFormBase {
     return {leaves.tensors.begin(), leaves.tensors.end()};
   }
 
-  /// Takes the tensors.
+  /// Rebuilds the result, moving from `tensors`.
   Result fill(Results& tensors) const {
     Result filled = *result;
     Tensor* next = tensors.data();
@@ -213,7 +213,7 @@ struct ResultForm<void> : ResultFormBase {
   void fill(Results& /*tensors*/) const {}
 };
 
-/// What calling the function gives, by value.
+/// The function's return type, decayed.
 template <class Function, class... Args>
 using ResultOf = std::decay_t<std::invoke_result_t<Function&, std::decay_t<Args>&...>>;
 

@@ -1,4 +1,4 @@
-// Cuts the graph of a forward and a backward pass in two.
+// Partitions a joint graph into a forward and a backward graph.
 #pragma once
 
 #include <limpid/graph/graph.h>
@@ -11,8 +11,8 @@ struct JointGraph {
   Graph graph;
   std::size_t forward_inputs = 0;
   std::size_t forward_outputs = 0;
-  /// For each forward input, whether it can be saved as it is. Any other has to be copied, since
-  /// the write-back or the caller may overwrite it.
+  /// For each forward input, whether it can be saved without a copy. The others must be copied,
+  /// since the write-back or the caller may overwrite them.
   std::vector<bool> lasting;
 };
 

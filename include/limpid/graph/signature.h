@@ -49,7 +49,7 @@ struct Signature {
     bool operator==(const Output&) const = default;
   };
 
-  /// One for each of the graph's slots, in order. The user's come first, in the function's order.
+  /// One for each of the graph's slots, in order. User inputs and outputs come first.
   std::vector<Input> inputs;
   std::vector<Output> outputs;
 

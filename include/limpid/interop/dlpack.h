@@ -1,4 +1,4 @@
-// Tensors to and from other libraries through DLPack, with no copy: both sides see one memory.
+// Zero-copy exchange of tensors with other libraries through DLPack.
 //
 //   at::Tensor theirs = at::fromDLPackVersioned(limpid::to_dlpack_versioned(ours));
 //   limpid::Tensor back = limpid::from_dlpack(at::toDLPackVersioned(theirs));
@@ -17,19 +17,19 @@ struct DLPackOptions {
   bool read_only = false;
 };
 
-/// The struct of DLPack 1. The memory lasts until the receiver calls the result's deleter, once.
+/// Uses the DLPack 1 struct. The memory stays valid until the receiver calls the deleter, once.
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor,
                                                             const DLPackOptions& options = {});
 
 /// Likewise in the older struct, which has no read-only flag. NumPy treats it as read-only.
 [[nodiscard]] DLManagedTensor* to_dlpack(const Tensor& tensor);
 
-/// Takes `managed` over, and calls its deleter when the tensor and all its views are gone. If it is
-/// refused (another device, a dtype that limpid lacks, a negative stride), it stays the caller's.
+/// Takes ownership of `managed`, and calls its deleter when the tensor and all its views are gone.
+/// On an error (another device, an unsupported dtype, a negative stride) the caller still owns it.
 Tensor from_dlpack(DLManagedTensor* managed);
 
-/// Likewise, but since any tensor can be written, memory that is flagged as read-only is copied and
-/// its deleter called at once.
+/// Likewise, but limpid has no read-only tensors, so memory that is flagged as read-only is copied
+/// and its deleter called at once.
 Tensor from_dlpack(DLManagedTensorVersioned* managed);
 
 }  // namespace limpid

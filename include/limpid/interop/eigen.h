@@ -1,5 +1,5 @@
-// Tensors as Eigen matrices and Eigen matrices as tensors, with no copy and with strides kept. A
-// program that includes this header finds Eigen itself.
+// Tensors as Eigen matrices and Eigen matrices as tensors, with no copy and with strides kept. To
+// include this header, put Eigen on your own include path.
 //
 //   to_eigen<float>(tensor).row(0).setZero();
 //   from_eigen(matrix.topRows(2)).mul_(2);

@@ -10,13 +10,13 @@
 
 namespace limpid {
 
-/// Reads versions 1 to 3, in either byte order, into memory of the tensor's own. An array in
-/// Fortran order keeps its strides. uint16 is read as int32, and uint32 and uint64 as int64. Any
-/// other dtype that limpid lacks is refused by name.
+/// Reads versions 1 to 3, in either byte order, into newly allocated memory. An array in Fortran
+/// order keeps its strides. uint16 is read as int32, and uint32 and uint64 as int64. Any other
+/// unsupported dtype is an error that names it.
 Tensor load_npy(const std::filesystem::path& path);
 
-/// Replaces the file at once, or else throws and leaves it whole. The tensor may have any strides,
-/// and any dtype but bfloat16, which NumPy lacks.
+/// Replaces the file atomically; on an error the old file is intact. The tensor may have any
+/// strides, and any dtype but bfloat16, which NumPy lacks.
 void save_npy(const std::filesystem::path& path, const Tensor& tensor);
 
 /// Reads what `numpy.savez` or `numpy.savez_compressed` wrote, each array as `load_npy` does.

@@ -1,12 +1,11 @@
-// Keeps a pointer into a tensor's memory valid, for those who hand one out.
+// Keeps a pointer into a tensor's memory valid, for code that hands one out.
 #pragma once
 
 #include <limpid/core/tensor.h>
 
 namespace limpid::detail {
 
-/// Holding the tensor is not enough: `set_` gives it another storage, and `resize_` may give that
-/// storage other bytes.
+/// Holding the tensor is not enough: `set_` replaces its storage, and `resize_` may reallocate it.
 class PinnedBytes {
  public:
   explicit PinnedBytes(const Tensor& tensor)
@@ -16,8 +15,8 @@ class PinnedBytes {
   }
 
  private:
-  Ref<Storage> storage_;  // A few bytes lie within the storage itself.
-  Ref<Storage> sharer_;   // More lie in a block, which this holds.
+  Ref<Storage> storage_;  // Small data is stored inline in the storage.
+  Ref<Storage> sharer_;   // Larger data is in a block, which this keeps alive.
 };
 
 }  // namespace limpid::detail

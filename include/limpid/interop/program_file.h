@@ -1,4 +1,4 @@
-// An exported program in one file, which a process with none of the function's code can run.
+// Saves an exported program to one file, which runs without the function's source code.
 //
 //   save_program("step.limpid", export_program(step, {batch}, {.parameters = parameters}));
 //   const ExportedProgram loaded = load_program("step.limpid");
@@ -10,14 +10,13 @@
 
 namespace limpid {
 
-/// Replaces the file at once, or else throws and leaves it whole. The tensors that the program
-/// closes over go with it as they are now: each one's whole storage, its base and its `grad`, but
-/// not the history that it was computed by. A program is refused if a backward pass would run a
-/// hook on one of them that is not in its graph.
+/// Replaces the file atomically; on an error the old file is intact. Closed-over tensors are saved
+/// with their current values: each one's whole storage, its base and its `grad`, but not its
+/// `grad_fn`. Throws if a backward pass would run a hook on one of them that is not in the graph.
 void save_program(const std::filesystem::path& path, const ExportedProgram& program);
 
-/// The program has tensors of its own, which `state` gives, and no further need of the file. Any
-/// custom operator in it must be registered first. A damaged file is refused.
+/// The program owns its tensors (see `state`), and does not need the file afterwards. Register any
+/// custom operators that it uses first. Throws if the file is damaged.
 ExportedProgram load_program(const std::filesystem::path& path);
 
 }  // namespace limpid

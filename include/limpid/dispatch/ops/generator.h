@@ -5,10 +5,10 @@
 
 namespace limpid {
 
-/// Two int64s: the seed, and how many draws have been made since. It is the same tensor for the
-/// thread's life, and an ordinary one that random operators write: `clone` saves it and `copy_`
-/// restores it. A thread that has not called `manual_seed` derives its seed from the latest call on
-/// any thread, or before the first takes one from the system.
+/// Two int64s: the seed, and the number of draws since seeding. A thread keeps the same tensor for
+/// life. It is an ordinary tensor that random operators write: `clone` saves it and `copy_`
+/// restores it. A thread that has not called `manual_seed` derives its seed from the latest
+/// `manual_seed` on any thread, or gets one from the system if there has been none.
 Tensor generator_state();
 
 }  // namespace limpid

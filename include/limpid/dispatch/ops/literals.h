@@ -18,11 +18,11 @@ class Literal {
 
   const Dims& sizes() const { return sizes_; }
   const std::vector<Scalar>& numbers() const { return numbers_; }
-  /// What `tensor` gives unless it is told otherwise.
+  /// The dtype that `tensor` uses if none is given.
   DType dtype() const;
 
  private:
-  // As in libtorch, only `int` and `double` give way to the default dtype of their category.
+  // As in libtorch, only `int` and `double` map to the default dtype of their category.
   template <class T>
   static constexpr std::optional<DType> dtype_for() {
     if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, std::uint8_t> ||
@@ -36,7 +36,7 @@ class Literal {
     }
   }
 
-  std::optional<DType> dtype_;  // Empty if the numbers decide.
+  std::optional<DType> dtype_;  // Empty if it is inferred from the numbers.
   Dims sizes_;
   std::vector<Scalar> numbers_;
 };
