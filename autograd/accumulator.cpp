@@ -7,7 +7,7 @@
 namespace limpid::autograd {
 namespace {
 
-// A gradient is laid out as its tensor if that is dense, so that an optimiser walks both in step.
+// A gradient gets its tensor's strides if that is dense, so that an optimiser reads both in order.
 Spec gradient_layout(const Spec& tensor) {
   if (tensor.is_contiguous() || tensor.extent() != tensor.numel() || tensor.overlaps_itself()) {
     return {tensor.sizes, tensor.dtype};

@@ -1,4 +1,4 @@
-// Where gradients leave a backward pass: a tensor's `grad`, and hooks. Internal to the library.
+// The outputs of a backward pass: a tensor's `grad`, and hooks. Internal to the library.
 #pragma once
 
 #include "autograd/node.h"
@@ -6,8 +6,8 @@
 
 namespace limpid::autograd {
 
-/// Holds a tensor's `grad`. It is the node at which a leaf's history ends, and it observes the node
-/// of a tensor that retains its gradient. It does not hold the tensor.
+/// Holds a tensor's `grad`, like PyTorch's AccumulateGrad. It is a leaf's node, and it observes the
+/// node of a non-leaf that retains its gradient. It does not keep the tensor alive.
 class Accumulator final : public Node {
  public:
   explicit Accumulator(const Spec& layout);
@@ -17,9 +17,9 @@ class Accumulator final : public Node {
 
   /// Adds to `grad`. The first gradient becomes `grad` with no copy if nothing else can see it.
   void add(const Tensor& gradient);
-  /// Notes the tensor's geometry, which it may have changed while gradients were off.
+  /// Records the tensor's geometry, which may have changed while gradients were off.
   void update_layout(const Spec& layout);
-  /// For a tensor that is gone. Gives up `grad`, whose history may lead back here.
+  /// Called when the tensor is destroyed. Releases `grad`, whose graph may point back here.
   Tensor close();
 
   /// The tensor's `grad`.
@@ -27,14 +27,13 @@ class Accumulator final : public Node {
     if (fetch) grad_ = std::exchange(fetch, nullptr)();
     return grad_;
   }
-  /// Replaces `grad` without looking at it.
+  /// Replaces `grad` without calling `fetch`.
   void reset(Tensor gradient) {
     fetch = nullptr;
     grad_ = std::move(gradient);
   }
 
-  /// For a stand-in: gives `grad` when it is first looked at, for only then does a capture depend
-  /// on it.
+  /// For a stand-in: supplies `grad` lazily, so that a capture depends on it only if it is read.
   std::function<Tensor()> fetch;
   /// Whether the tensor still wants its gradient.
   std::atomic<bool> open{false};
@@ -49,11 +48,11 @@ class Accumulator final : public Node {
 
 using Hook = std::function<Tensor(const Tensor&)>;
 
-/// A hook belongs to its tensor until it is removed, and to its nodes for good.
+/// Its tensor holds a hook until it is removed; its nodes hold it for as long as they live.
 struct RemovableHook {
   Hook hook;
   bool removed = false;
-  /// Whether the library put it there, and it does not look at the gradient.
+  /// Whether the library added it. Such a hook does not read the gradient.
   bool is_internal = false;
 };
 
@@ -76,9 +75,9 @@ inline Observers& observers_of(Node& node) {
 
 /// Set while this thread captures a graph.
 struct CaptureHooks {
-  /// Is told of each hook that is registered.
+  /// Called for each hook that is registered.
   std::function<void(const std::shared_ptr<RemovableHook>&)> on_new_hook;
-  /// Sees each gradient that leaves a pass where there was none, and may give one in its place.
+  /// Called with each gradient that a pass outputs where there was none; may return a replacement.
   std::function<Tensor(const Tensor&)> on_first_gradient;
 };
 extern thread_local CaptureHooks capture_hooks;

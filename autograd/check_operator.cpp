@@ -1,4 +1,4 @@
-// Tries a user's kernel for all that its schema promises.
+// Tests a custom operator's kernel against its schema.
 #include <limpid/autograd/custom_operator.h>
 #include <limpid/autograd/gradcheck.h>
 #include <limpid/ops/functions.h>
@@ -20,8 +20,8 @@ Bytes bytes_of(const detail::Storage& storage) {
 // The elements' bits, in row-major order.
 Bytes bits(const Tensor& tensor) { return bytes_of(alias_copy(tensor).impl()->storage()); }
 
-// A tensor with `filler` in each byte of a storage that has room to spare on both sides, so that a
-// kernel which strays a little is caught rather than fatal.
+// A tensor whose storage is filled with `filler` and has a margin on both sides, so that a slightly
+// out-of-bounds write is detected instead of crashing.
 Tensor filled(Spec spec, int filler) {
   constexpr int64_t kMargin = 64;
   spec.offset = kMargin;
@@ -40,7 +40,7 @@ Spec scattered(Spec spec) {
   return spec;
 }
 
-// A tensor that a kernel is handed, and how it was before.
+// A tensor that is passed to a kernel, and a snapshot of it from before the call.
 class Watched {
  public:
   Watched(const Tensor& tensor, std::string role)
@@ -125,7 +125,7 @@ std::vector<Tensor> trial(const BoundOp& bound, Operands samples, bool scatter, 
   return results;
 }
 
-// To rounding, since a kernel may add up in the order of its operands' strides.
+// Within rounding, since a kernel's summation order may depend on its operands' strides.
 bool agree(const Tensor& a, const Tensor& b) {
   if (a.sizes() != b.sizes()) return false;
   const double tolerance = a.element_size() == 2 ? 1e-2 : 1e-4;
@@ -137,7 +137,7 @@ void check_kernel(const BoundOp& op, std::vector<Tensor> samples) {
   for (Tensor& sample : samples) {
     if (sample.defined()) sample = detail::readable(sample);
   }
-  // Track stays, so that a write by an operator shows even if it changes no value.
+  // Track stays on, so that the version counter reveals even a write that changes no value.
   const ExcludeGuard direct(KeySet::from(Key::Mode) - Key::Track);
   const std::vector<Tensor> plain = trial(op, samples, false, 0),
                             again = trial(op, samples, false, 1),

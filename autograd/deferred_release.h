@@ -1,5 +1,5 @@
-// Frees a history of any length on a stack of fixed depth. A node may hold the one before it
-// through an input, or through a tensor that a hook captured or a custom function kept.
+// Frees an autograd graph of any depth without recursion. A node may keep an earlier one alive
+// through an input, or through a tensor that a hook captured or a custom function saved.
 #pragma once
 
 #include <limpid/core/ref.h>
@@ -7,7 +7,7 @@
 
 namespace limpid::autograd {
 
-/// A destructor hands its references to one of these. The thread's outermost one drops them all.
+/// A destructor hands its references to one of these; the thread's outermost one releases them all.
 class DeferredRelease {
  public:
   DeferredRelease() : queue_(outermost_ != nullptr ? *outermost_ : *(outermost_ = &own_)) {}

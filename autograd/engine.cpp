@@ -1,5 +1,5 @@
-// A node's number is higher than that of any node it leads to. So when the highest of those that
-// wait is taken, all its gradients have arrived, and a pass needs no count of dependencies.
+// The backward engine. A node's sequence number is higher than that of any node it points to. So
+// the highest pending node has received all its gradients, and no dependency counts are needed.
 #include <limpid/autograd/engine.h>
 
 #include <limpid/ops/functions.h>
@@ -43,7 +43,7 @@ Tensor sum_to(const Tensor& gradient, const Dims& sizes) {
   return sum.sizes() == sizes ? sum : sum.reshape(sizes);
 }
 
-// Only a contiguous sum, which has the layout that a fresh one would have.
+// Only a contiguous sum, so that the layout is the same as an out-of-place sum's.
 bool may_overwrite(const Tensor& sum) {
   return !GradMode::is_enabled() && sum.is_contiguous() && is_sole_owner(sum);
 }
@@ -88,7 +88,7 @@ class BackwardPass {
     }
   }
 
-  /// Confines the pass to what leads to these tensors, and makes it collect their gradients.
+  /// Restricts the pass to the nodes that reach these tensors, and collects their gradients.
   void restrict_to(Operands inputs, bool allow_unused) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       require(inputs[i].requires_grad(), "input {} does not require a gradient", i);
@@ -180,7 +180,7 @@ class BackwardPass {
     results.resize(wanted.size());
     node.apply(gradients, wanted, results);
     if (!retain_) node.release_saved();
-    gradients.clear();  // What is passed on unchanged can then be added to in place.
+    gradients.clear();  // So that a gradient that was passed through can be accumulated in place.
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       if (wanted[i] && results[i].defined()) send(node.inputs()[i], std::move(results[i]));
     }

@@ -25,8 +25,8 @@ variable_list stand_ins(variable_list tensors) {
   return tensors;
 }
 
-// An output that shows another tensor's elements is a view whose history does not follow that
-// tensor's, for that would pass over the function's own backward.
+// An output that aliases another tensor becomes a view whose `grad_fn` does not follow its base's,
+// since that would bypass the function's own backward.
 Tensor own_handle(const Tensor& output, const variable_list& inputs) {
   if (contains(inputs, output) || needs_gradient(output)) {
     const NoGradGuard no_grad;
@@ -60,7 +60,7 @@ class autograd::FunctionNode final : public Node {
     return std::string(scope == full.npos ? full : full.substr(scope + 2));
   }
 
-  /// Gives the results of `forward` their history, and saves what it asked for.
+  /// Sets the `grad_fn` of the results of `forward`, and saves the tensors that it asked to.
   void record(const variable_list& inputs, variable_list& results) {
     const variable_list returned = stand_ins(results);
     const variable_list dirty = stand_ins(std::exchange(context.dirty_, {}));
@@ -98,7 +98,7 @@ class autograd::FunctionNode final : public Node {
     }
   }
 
-  /// For a call that is not recorded: an input that is passed through must not bring its history.
+  /// For an unrecorded call: detaches any input that is returned as it is.
   void cut_off(variable_list& results) const {
     for (Tensor& result : results) {
       if (needs_gradient(detail::stand_in(result)) && !contains(context.dirty_, result)) {
@@ -145,7 +145,7 @@ class autograd::FunctionNode final : public Node {
   struct Saved {
     SavedTensor tensor;
     Edge history;
-    std::optional<std::uint32_t> output;  // An edge to this node would keep it alive for ever.
+    std::optional<std::uint32_t> output;  // Not an edge, which would be a reference cycle.
   };
 
   const std::type_info& type_;

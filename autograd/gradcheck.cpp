@@ -32,7 +32,7 @@ variable_list checked_among(const variable_list& tensors) {
   return checked;
 }
 
-// Copies that have the history of `values`.
+// Differentiable copies of `values`, with the strides of `like`.
 variable_list copies(const variable_list& like, variable_list values) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (values[i].defined()) values[i] = laid_out_as(like[i], values[i]);
@@ -79,7 +79,7 @@ class Check {
     return results;
   }
 
-  // By the input's element, then by output, then by that output's element.
+  // Indexed by the input's element, then the output, then that output's element.
   std::vector<std::vector<Numbers>> differences(std::size_t input) const {
     Numbers numbers = leaves_[input].to_vector<double>();
     std::vector<std::vector<Numbers>> columns;
@@ -114,7 +114,7 @@ class Check {
 
   void compare(std::size_t input, std::size_t output,
                const std::vector<std::vector<Numbers>>& columns) const {
-    // As in PyTorch, an output with no history is passed over, unless none has any.
+    // As in PyTorch, an output that requires no gradient is skipped, unless none requires one.
     if (!outputs_[output].requires_grad() && !checked_among(outputs_).empty()) return;
     for (int64_t element = 0; element < outputs_[output].numel(); ++element) {
       const Numbers row = gradient_of(outputs_[output], element, leaves_[input]);
@@ -135,7 +135,7 @@ class Check {
   GradcheckOptions options_;
 };
 
-// Uneven and the same each time, without drawing on the thread's generator.
+// Non-uniform but deterministic, and does not use the thread's generator.
 Tensor weights_like(const Tensor& tensor) {
   Numbers numbers(tensor.numel());
   for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::sin(1.0 + 2.3 * i);

@@ -1,5 +1,5 @@
-// The Autograd key. It runs only while gradients are on, and changes no history until the call
-// beneath it has succeeded.
+// The Autograd key. It runs only while gradients are on, and changes the autograd graph only after
+// the call beneath it has succeeded.
 #include "autograd/history.h"
 #include "autograd/operator_node.h"
 #include "core/check.h"
@@ -53,7 +53,7 @@ Results run_pure(const Call& call) {
   return results;
 }
 
-// `t_` and its kin change what one tensor shows, and leave its base as it was.
+// In-place view operators such as `t_` change one tensor's geometry, and do not affect its base.
 Results change_geometry(const Call& call) {
   if (!any_is_differentiated(call)) return redispatch(call);
   const Tensor& self = call.operands[0];
@@ -73,18 +73,18 @@ Results change_geometry(const Call& call) {
   return {};
 }
 
-// Whether a write to the tensor is one that some history must know of.
+// Whether autograd must record a write to the tensor.
 bool self_or_base_has_history(const Tensor& tensor) {
   const TensorState* base = base_of(tensor) != nullptr ? find_state(*base_of(tensor)) : nullptr;
   return needs_gradient(tensor) || (base != nullptr && base->history);
 }
 
-// The history of what a write replaces. It comes straight from the base, since the view's own may
-// lead through an `as_strided` of a view that lacks some of its elements.
+// The edge for the old value that a write replaces. It comes straight from the base, since the
+// view's own may pass through an `as_strided` of a view that lacks some of its elements.
 Edge old_view_value(const Call& call, std::size_t operand) {
   const Tensor& view = call.operands[operand];
   const Tensor base(view.impl()->base);
-  // What `copy_` overwrites in part of a base gets its zeros from that base's own new node.
+  // If `copy_` overwrites part of a base, the base's new node supplies the zero gradient there.
   if (operand == 0 && call.op->has(kIgnoresSelf) && view.numel() < base.numel()) return {};
   return strided_view_history(base, view.spec());
 }
@@ -95,7 +95,7 @@ Results run_in_place(const Call& call) {
   const Derivative* derivative = call.op->entry<Derivative>();
   bool tracked = recorded && call.op->writes_operands;  // It may have results of its own.
   for (const Tensor* tensor : written) {
-    // A written operand with no gradient, such as a running statistic, gets no history either.
+    // A non-differentiable written operand, such as a running statistic, gets no `grad_fn`.
     const bool gains = recorded && tensor->is_floating_point() &&
                        !(call.op->writes_operands && derivative != nullptr &&
                          derivative->constants.has(in(tensor - call.operands.data())));

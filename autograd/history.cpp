@@ -33,7 +33,7 @@ class StridedViewNode final : public Node {
   Geometry base_, view_;
 };
 
-// Makes a base's new value from its old one and the new value of one of its views.
+// Like PyTorch's CopySlices: the base's new value, from its old one and the new value of a view.
 class ViewWriteNode final : public Node {
  public:
   ViewWriteNode(Edge old_base, Edge new_view, const Geometry& base, const Geometry& view)
@@ -43,7 +43,7 @@ class ViewWriteNode final : public Node {
   void apply(Operands gradients, std::span<const bool> wanted, Gradients& results) override {
     const Region region(base_, view_);
     if (wanted[1]) results[1] = region.take(gradients[0]);
-    // Where all was overwritten, the operator that did so gives the old value its gradient.
+    // If the whole base was overwritten, the old value's gradient comes from the writing operator.
     if (wanted[0] && !(inputs()[1] && region.is_everything())) {
       results[0] = region.clear(gradients[0]);
     }
@@ -146,7 +146,7 @@ void set_history(const Tensor& tensor, Edge edge) {
   const Node* base = node_of(base_of(tensor));
   state.base_number = base != nullptr ? base->number() : 0;
 
-  // The storage's key brings views that were made earlier, or with gradients off, to the handler.
+  // The key on the storage also routes views made earlier, or with gradients off, to the handler.
   constexpr std::uint8_t kKey = KeySet(Key::Autograd).bits();
   tensor.impl()->own_keys |= kKey;
   auto& shared = tensor.impl()->storage().keys;

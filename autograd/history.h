@@ -1,15 +1,16 @@
-// A tensor's place in the history. Internal to the library; callers pass tensors through
-// `detail::stand_in` first.
+// A tensor's autograd metadata. Its "history" is its edge into the autograd graph: PyTorch's
+// `grad_fn` and `output_nr`. Internal to the library; pass tensors through `detail::stand_in`
+// first.
 //
-// A write through a view rewrites the history of its base. Each view remembers which node its base
-// had, and works its own history out again from the two geometries when next it is asked.
+// A write through a view replaces the history of its base. Each view remembers which node its base
+// had, and if that has changed, lazily rebuilds its own history from the two geometries.
 #pragma once
 
 #include "autograd/accumulator.h"
 
 namespace limpid::autograd {
 
-/// What hangs on a tensor as `TensorImpl::autograd`.
+/// Stored in `TensorImpl::autograd`.
 struct TensorState final : detail::LayerState {
   ~TensorState() override;
 
@@ -24,7 +25,7 @@ struct TensorState final : detail::LayerState {
   std::vector<std::shared_ptr<RemovableHook>> hooks;
 };
 
-/// Null if autograd has never met the tensor.
+/// Null if the tensor has no autograd state yet.
 inline TensorState* find_state(const detail::TensorImpl& tensor) {
   return static_cast<TensorState*>(tensor.autograd.get());
 }
@@ -34,11 +35,11 @@ Accumulator& accumulator_of(const Tensor& tensor);
 /// The base of a view, unless `set_` has moved one of the two to another storage.
 detail::TensorImpl* base_of(const Tensor& tensor);
 
-// These two change nothing, and take an undefined tensor.
+// These two have no side effects, and accept an undefined tensor.
 bool needs_gradient(const Tensor& tensor);
 bool is_tracked_leaf(const Tensor& tensor);
 
-/// Where the tensor's gradient is to go; null if it needs none or is undefined.
+/// The edge that receives the tensor's gradient; null if it needs none or is undefined.
 Edge history(const Tensor& tensor);
 
 /// Makes `edge` the history of this tensor alone: for a new tensor, or a change of geometry.
@@ -46,26 +47,26 @@ void set_history(const Tensor& tensor, Edge edge);
 
 void drop_history(const Tensor& tensor);
 void make_leaf(const Tensor& tensor);
-/// Those that its gradient passes through.
+/// The hooks that run on the tensor's gradient.
 std::vector<std::shared_ptr<RemovableHook>> hooks_of(const Tensor& tensor);
-/// Its `grad`.
+/// The tensor's `grad`.
 const Tensor& gradient_of(const Tensor& tensor);
 
-/// Refuses a tracked write to a leaf that needs a gradient, to a view of one, and to a view that
-/// does not follow its base.
+/// Throws on a recorded write to a leaf that requires a gradient, to a view of one, or to a view
+/// whose history does not follow its base's.
 void require_rewritable(const Tensor& tensor);
 
-/// Records that the tensor's elements now come from `edge`, or are constants if that is null. Its
-/// base and the base's other views follow.
+/// Records that the tensor's elements now come from `edge`, or are constants if that is null. Also
+/// updates its base and the base's other views.
 void rewrite_history(const Tensor& tensor, Edge edge);
 
-/// If set, is told of each pass on this thread that is confined to some targets: which nodes lie
-/// behind its outputs, and the targets' nodes.
+/// If set, called for each pass on this thread that is restricted to given inputs, with the nodes
+/// reachable from its outputs and the nodes of those inputs.
 using PassObserver =
     std::function<void(std::span<const Node* const> behind, std::span<const Node* const> targets)>;
 extern thread_local PassObserver pass_observer;
 
-/// The history of what the geometry `view` shows of `base`'s storage.
+/// The history of the view of `base`'s storage that has the geometry `view`.
 Edge strided_view_history(const Tensor& base, const Spec& view);
 
 }  // namespace limpid::autograd

@@ -1,8 +1,8 @@
-// The history that a backward pass runs through: nodes, each pointing at those that made its
-// inputs. Internal to the library.
+// The autograd graph: nodes, each pointing at the nodes that produced its inputs. Internal to the
+// library.
 //
-// A node holds no tensor that has a history, so histories have no cycles. A pass keeps its own
-// state elsewhere, so passes may nest, or share nodes between threads.
+// A node holds no tensor that has a `grad_fn`, so there are no reference cycles. A backward pass
+// keeps its state outside the nodes, so passes may nest, or share nodes between threads.
 #pragma once
 
 #include <limpid/autograd/derivative.h>
@@ -23,7 +23,7 @@ struct Edge {
 
 using Edges = detail::SmallVector<Edge, 2>;
 
-/// What a gradient has in common with its tensor.
+/// The sizes and dtype that a tensor's gradient must have.
 struct Shape {
   Shape() {}
   explicit Shape(const Spec& spec) : sizes(spec.sizes), dtype(spec.dtype) {}
@@ -36,7 +36,7 @@ struct Observers;
 
 class Node : public GradFn {
  public:
-  /// With an edge for each input, null if it needs no gradient.
+  /// Takes an edge for each input, null if that needs no gradient.
   explicit Node(Edges inputs);
   /// Frees the nodes that only this one holds, without recursion.
   ~Node() override;
@@ -45,19 +45,19 @@ class Node : public GradFn {
   /// The engine sums and casts them to the inputs' shapes.
   virtual void apply(Operands gradients, std::span<const bool> wanted, Gradients& results) = 0;
 
-  /// For a node that shows some elements of its one input, each once: those elements of `whole`,
-  /// as a view. The engine adds the gradient there, so n rows cost no more than their base.
+  /// For a non-overlapping view of the node's one input: the same view of `whole`. The engine
+  /// accumulates the gradient there, so the backward of n rows costs no more than their base.
   virtual Tensor part_of(const Tensor& /*whole*/) const { return {}; }
 
-  /// For a node that stands for many, where one output may be computed from another: throws if
-  /// part of this output's gradient would arrive only inside the node.
+  /// For a node that replaces a whole graph, where one output may be computed from another: throws
+  /// if part of this output's gradient would arise only inside the node.
   virtual void require_whole_gradient(Operands /*gradients*/, std::uint32_t /*output*/) const {}
 
   /// Drops what it saved, after a pass that does not retain the graph.
   virtual void release_saved() {}
 
   const Edges& inputs() const { return inputs_; }
-  /// Unique, and higher than that of any node which this one leads to.
+  /// A unique sequence number, higher than that of any node which this one points to.
   std::uint64_t number() const { return number_; }
 
   Edge add_output(const Spec& spec);
@@ -65,7 +65,7 @@ class Node : public GradFn {
   Tensor gradient_or_zeros(Operands gradients, std::size_t output) const;
 
   detail::SmallVector<Shape, 1> outputs;
-  /// Who is to see the outputs' gradients. Usually null.
+  /// Hooks and retained gradients on the outputs. Usually null.
   std::unique_ptr<Observers> observers;
 
  protected:
@@ -78,11 +78,11 @@ class Node : public GradFn {
   std::uint64_t number_;
 };
 
-/// If set, gives the tensor that this thread saves in another's place.
+/// If set, returns the tensor that this thread saves instead of the given one.
 extern thread_local std::function<Tensor(const Tensor&)> before_saving;
 
-/// A tensor kept for a backward pass. All saving goes through here. It is an alias with no history,
-/// so it keeps the storage and geometry that the tensor had, whatever becomes of the tensor.
+/// A tensor saved for a backward pass. All saving goes through here. It is a detached alias, so it
+/// keeps the tensor's storage and geometry even if the tensor's own change later.
 class SavedTensor {
  public:
   SavedTensor() = default;

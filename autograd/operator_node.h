@@ -8,11 +8,11 @@ namespace limpid::autograd {
 
 class OperatorNode final : public Node {
  public:
-  /// Saves the operands that the derivative needs, so a call that writes must not have run yet.
+  /// Saves the operands that the derivative needs, so construct it before an in-place call runs.
   OperatorNode(const Call& call, Edges inputs);
 
   /// Adds the call's next result, and saves it if the derivative needs it. The edge is null if the
-  /// result is to have no history.
+  /// result is non-differentiable.
   Edge add_result(const Tensor& result);
 
   std::string name() const override { return op_.op().name(form_); }

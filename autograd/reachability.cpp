@@ -37,7 +37,7 @@ std::vector<std::vector<std::int32_t>> marks_behind(
     std::span<const Edge> starts, std::size_t count,
     FunctionRef<std::vector<std::int32_t>(const Node&)> marks) {
   using Bits = boost::dynamic_bitset<>;
-  // For each output of a sparse node, and else for all at once.
+  // One set for each output of a sparse node; one for all the outputs of any other.
   std::unordered_map<const Node*, std::vector<Bits>> behind;
   const auto bits_of = [&](const Edge& edge) -> const Bits& {
     const std::vector<Bits>& all = behind.at(edge.node.get());

@@ -1,5 +1,5 @@
-// What eager mode's backward pass from each of several outputs would come to. A captured program is
-// one node of autograd, and needs this to do no more and no less from any one of its outputs.
+// Which nodes an eager backward pass from each of several outputs would reach. A captured program
+// is a single autograd node, and uses this to match eager mode for a pass from any one output.
 // Internal to the library.
 #pragma once
 
@@ -11,21 +11,21 @@
 
 namespace limpid::detail {
 
-/// A node of which an output may have its history from only some of the inputs.
+/// A node whose outputs may each depend on only some of its inputs.
 class SparseNode : public autograd::Node {
  public:
   using Node::Node;
-  /// Which outputs have history from this input.
+  /// Which outputs depend on this input.
   virtual std::vector<bool> outputs_from(std::size_t input) const = 0;
 };
 
-/// The nodes that the edges lead to, each after all that it leads to.
+/// The nodes reachable from the edges, each listed after all the nodes that it points to.
 std::vector<autograd::Node*> nodes_behind(std::span<const autograd::Edge> starts);
 
-/// Whether a pass from one tensor would go on to the other, which is not the same.
+/// Whether a backward pass from one tensor reaches the other, which must be a different tensor.
 bool leads_to(const Tensor& from, const Tensor& to);
 
-/// For each start, in order, all the numbers below `count` that `marks` gives for a node behind it.
+/// For each start, the sorted union of `marks`, all below `count`, over the nodes it reaches.
 std::vector<std::vector<std::int32_t>> marks_behind(
     std::span<const autograd::Edge> starts, std::size_t count,
     FunctionRef<std::vector<std::int32_t>(const autograd::Node&)> marks);

@@ -114,7 +114,7 @@ void Region::add_step(BoundOp view) {
   steps_.push_back({std::move(view), std::exchange(reached_, next)});
 }
 
-// The everyday case: each dimension of the view runs along one of the base.
+// The common case: each dimension of the view runs along one dimension of the base.
 bool Region::find_box() {
   const Dims order = outermost_first(base_);
   Dims start = Dims::filled(base_.rank(), 0), runner = Dims::filled(base_.rank(), -1);
@@ -136,7 +136,7 @@ bool Region::find_box() {
     runner[*along] = v;
   }
 
-  Dims kept;  // For each dimension that is left, the view's.
+  Dims kept;  // For each remaining dimension, the view's dimension.
   for (int64_t d = 0; d < base_.rank(); ++d) {
     const int64_t dim = std::ssize(kept), v = runner[d];
     if (v >= 0) {
@@ -155,7 +155,7 @@ bool Region::find_box() {
   return true;
 }
 
-// A base with no gaps is its stretch of the storage, in some order of its dimensions.
+// A dense base is a flat range of the storage, up to a permutation of its dimensions.
 bool Region::find_window() {
   const int64_t count = base_.numel(), offset = view_.offset - base_.offset;
   if (base_.extent() != count || offset + view_.extent() > count) return false;
@@ -206,7 +206,7 @@ Tensor Region::spread(const Tensor& of_view) const {
   const ops::Window base = window_of(base_);
   gradient = call(base, add_up(window_of(view_), span_, gradient));
   if (!base_.overlaps_itself()) return gradient;
-  // The base's elements that lie at one place share that place's gradient.
+  // Elements of the base that overlap share the gradient of their memory location.
   return gradient / call(base, add_up(base, span_, ones(base_.sizes, gradient.options())));
 }
 

@@ -1,15 +1,15 @@
-// Carries gradients between a view and its base. Internal to the library.
+// Maps gradients between a view and its base. Internal to the library.
 #pragma once
 
 #include <limpid/dispatch/operator.h>
 
 namespace limpid::autograd {
 
-/// The gradient of the operand, which has these sizes, of a view whose gradient is `gradient`.
+/// The gradient of a view's operand, which has these sizes, given the view's `gradient`.
 Tensor view_gradient(const BoundOp& view, const Dims& sizes, const Tensor& gradient);
 
-/// The part of a base that a view shows, known from their two geometries on one storage. Either may
-/// overlap itself, and the view may reach outside the base. The gradients may have any strides.
+/// The part of a base that a view covers, found from their two geometries on one storage. Either
+/// may overlap itself, and the view may reach outside the base. The gradients may have any strides.
 class Region {
  public:
   Region(const Geometry& base, const Geometry& view);
@@ -23,7 +23,7 @@ class Region {
 
   /// Whether each dimension of the view runs along one of the base. `take` then gives a view.
   bool is_box() const { return box_; }
-  /// For a view that shows no element twice: whether it is known to show them all.
+  /// For a non-overlapping view: whether it is known to cover the whole base.
   bool is_everything() const { return direct_ && view_.numel() == base_.numel(); }
 
  private:
@@ -38,8 +38,8 @@ class Region {
   Tensor cleared(const Tensor& gradient, std::size_t first_step) const;
 
   Geometry base_, view_;
-  /// Whether `steps_` lead from the base to the view. If not, gradients go by way of a flat stretch
-  /// of `span_` elements that holds both, and the two offsets count from its start.
+  /// Whether `steps_` lead from the base to the view. If not, gradients go through a flat buffer of
+  /// `span_` elements that holds both, and the two offsets count from its start.
   bool direct_ = false;
   bool box_ = false;
   std::vector<ViewStep> steps_;

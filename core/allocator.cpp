@@ -14,13 +14,13 @@ namespace limpid {
 namespace detail {
 namespace {
 
-#if defined(__has_feature)  // Clang's way of saying so.
+#if defined(__has_feature)  // Clang's way to detect a sanitizer.
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
 #define LIMPID_SANITIZED
 #endif
 #endif
 
-// A sanitizer sees a use after free only if the block really goes back.
+// A sanitizer detects a use after free only if the block is really freed.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(LIMPID_SANITIZED)
 constexpr bool kKeepsBlocks = false;
 #else
@@ -39,7 +39,7 @@ constinit thread_local MemoryReserve* reserve = nullptr;
   pthread_atfork([] { cache.mutex.lock(); }, unlock, unlock);
 }
 
-// The lists take nothing until a thread has one of these to empty them when it ends.
+// The free lists stay disabled until the thread has one of these to empty them when it exits.
 struct FreeListOwner {
   FreeListOwner() {
     for (FreeList& list : free_lists) list.room = kKeepsBlocks ? kListLength : 0;
@@ -100,7 +100,7 @@ void free_block(void* block, std::size_t bytes) noexcept {
   kKeepsBlocks ? cache.free(block, bytes) : std::free(block);
 }
 
-// A large one is a mapping, as large blocks are: memory that `free` took back may stay in the heap.
+// A large reserve is mapped, like a large block, since `free` may not return memory to the system.
 MemoryReserve::MemoryReserve(std::size_t bytes) : bytes_(bytes), outer_(reserve) {
   if (bytes >= BlockCache::kSmallestMapping) {
     memory_ = allocate_or_throw(bytes, [&] { return map_pages(bytes); });

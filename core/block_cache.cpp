@@ -29,8 +29,8 @@ constexpr std::size_t bytes_of(std::size_t size_class) {
   return (size_class - octave * kOctave) * kCacheLine << octave;
 }
 
-// A large block is a mapping of its own, so releasing it gives the pages back. It follows a cache
-// line that holds its class.
+// A large block is a separate mapping, so releasing it returns the pages to the system. The cache
+// line before it holds its size class.
 constexpr bool is_large(std::size_t size_class) {
   return size_class >= class_of(BlockCache::kSmallestMapping);
 }
@@ -71,7 +71,7 @@ void* map_pages(std::size_t bytes) {
   return pages != MAP_FAILED ? pages : nullptr;
 }
 
-// Blocks on their way to the system. Declared before the lock, so that no thread waits for that.
+// Blocks to return to the system. Declared before the lock, so they are freed after unlocking.
 class BlockCache::Evicted {
  public:
   ~Evicted() {
@@ -111,7 +111,7 @@ void* BlockCache::allocate(std::size_t bytes) {
     for (std::size_t size_class = wanted; size_class < end; ++size_class) {
       if (Link* link = pop(size_class)) return link;
     }
-    // Only smaller blocks go, so a loop over fixed sizes settles, from its largest size down.
+    // Only smaller blocks are evicted, so a loop over fixed sizes converges, largest size first.
     const std::size_t goal = bytes_ - std::min(bytes_, bytes);
     for (std::size_t smaller = wanted - std::min(wanted, kOctave); smaller < wanted; ++smaller) {
       while (bytes_ > goal && lists_[smaller] != nullptr) outgrown.add(pop(smaller));
@@ -126,7 +126,7 @@ void BlockCache::free(void* block, std::size_t bytes) {
   if (bytes_of(size_class) > kCapacity / 2) return to_system(block, size_class);
   Evicted evicted;
   const std::lock_guard lock(mutex);
-  // A full cache starts anew, so that blocks of sizes no longer in use cannot clog it.
+  // A full cache is emptied, so that blocks of sizes no longer in use cannot clog it.
   if (bytes_ + bytes_of(size_class) > kCapacity) evict_all(evicted);
   lists_[size_class] = new (block) Link{lists_[size_class], size_class};
   bytes_ += bytes_of(size_class);

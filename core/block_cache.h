@@ -1,9 +1,8 @@
 // The freed blocks that all threads share, on a list for each size class.
 //
-// Sizes that come round again are served without the system. Sizes that drift, as those of a tensor
-// that `cat` keeps extending do, must not leave a block behind in every class. So a large request
-// may take a block of up to twice its size, and one that finds none releases the slightly smaller
-// blocks that it has outgrown.
+// Recurring sizes are served without a system call. Drifting sizes, as of a tensor that `cat` keeps
+// extending, must not leave a block behind in every class. So a large request may take a block of
+// up to twice its size, and on a miss it releases the slightly smaller blocks that it has outgrown.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// Messages, and the refusals that carry them. Internal to the library.
+// Formatting and throwing of errors. Internal to the library.
 //
 // A message leaves out the operator's name, which the dispatcher adds:
 //   require(self.dim() <= 2, "expected at most 2 dimensions, got sizes {}", self.sizes());
@@ -53,8 +53,8 @@ template <class... Args>
   }
 }
 
-/// A dimension's number from 0, given one that may count from the end. As in PyTorch, a 0-dim
-/// tensor takes 0 and -1.
+/// Wraps a negative dimension index, and checks its range. As in PyTorch, a 0-dim tensor accepts 0
+/// and -1.
 inline int64_t wrap_dim(int64_t dim, int64_t rank) {
   const int64_t count = rank > 0 ? rank : 1;
   require(dim >= -count && dim < count, "expected a dimension from {} to {}, got {}", -count,

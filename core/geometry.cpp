@@ -51,7 +51,7 @@ Spec::Spec(const Dims& sizes, DType dtype) : Geometry{sizes, sizes}, dtype(dtype
   for (std::size_t d = sizes.size(); d-- > 0;) {
     const int64_t size = std::exchange(steps[d], stride);
     if (size < 0 || __builtin_mul_overflow(stride, std::max<int64_t>(size, 1), &stride)) {
-      product(sizes);  // Which says what is wrong.
+      product(sizes);  // Throws the specific error.
     }
   }
 }

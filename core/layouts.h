@@ -1,4 +1,4 @@
-// Questions about how tensors lie in memory, and on each other. Internal to the library.
+// Queries on memory layout and overlap. Internal to the library.
 #pragma once
 
 #include <limpid/core/geometry.h>
@@ -7,22 +7,22 @@
 namespace limpid {
 
 bool broadcasts_to(const Dims& from, const Dims& to);
-/// The strides with which `geometry` reads as having the `sizes` that it broadcasts to.
+/// The strides that broadcast `geometry` to `sizes`.
 Dims broadcast_strides(const Geometry& geometry, const Dims& sizes);
 
-/// The strides with which `geometry` reads as `sizes` in the same row-major order, if any do.
+/// The strides that view `geometry` as `sizes` in the same row-major order, if there are any.
 std::optional<Dims> reshaped_strides(const Geometry& geometry, const Dims& sizes);
 
 /// Whether two tensors on one storage share a byte. The answer is exact.
 bool overlap(const Spec& a, const Spec& b);
 
-/// Whether the two name the same elements in the same order: unlike ==, this passes over the
-/// stride of a dimension of size 1.
+/// Whether the two address the same elements in the same order. Unlike ==, this ignores the stride
+/// of a dimension of size 1.
 bool same_elements(const Spec& a, const Spec& b);
 
 inline int64_t byte_offset(const Spec& spec) { return spec.offset * element_size(spec.dtype); }
 
-/// By address, so that it sees two storages over the same outside memory.
+/// Compares addresses, so it also detects two storages over the same external memory.
 inline bool share_bytes(const detail::Storage& a, const detail::Storage& b) {
   const auto first = reinterpret_cast<std::uintptr_t>(a.data());
   const auto second = reinterpret_cast<std::uintptr_t>(b.data());

@@ -39,7 +39,7 @@ void after_fork_in_child() {
   after_fork();
 }
 
-// Later than the allocator's, so that `before_fork` runs first: holders may need to allocate.
+// Registered after the allocator's, so that `before_fork` runs first: holders may need to allocate.
 [[gnu::constructor(102)]] void handle_forks() {
   pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }

@@ -1,15 +1,15 @@
 // The library's lock. `fork` waits until no other thread holds one, so a child process finds every
-// Mutex unlocked and the data behind it whole.
+// Mutex unlocked and the data that it guards consistent.
 //
 // A global one is `constinit`, and still works while other globals are destroyed. Create lazy
-// globals under one: a child would wait for ever on a function-local static that was half made.
+// globals under one: a child would deadlock on a half-initialised function-local static.
 #pragma once
 
 #include <mutex>
 
 namespace limpid::detail {
 
-/// Whoever holds one must not wait for a thread that is about to take its first.
+/// While holding one, never wait for a thread that holds none and is about to lock one.
 class Mutex {
  public:
   void lock();

@@ -9,8 +9,8 @@ namespace limpid::detail {
 /// Aligned to a cache line, and neither cached nor counted. Release it with `std::free`.
 void* allocate_uncached(std::size_t bytes);
 
-/// Sets memory aside for a series of writes that should not stop halfway, or throws before the
-/// first of them. The pages are never touched, so they cost only address space.
+/// Reserves memory for a series of writes that must not fail halfway, or throws before the first of
+/// them. The pages are never touched, so they cost only address space.
 class [[nodiscard]] MemoryReserve {
  public:
   explicit MemoryReserve(std::size_t bytes);

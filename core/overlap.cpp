@@ -1,6 +1,6 @@
 // The exact overlap tests. Each asks whether bounded multiples of some strides can add up to a
-// given distance. Trying the widest stride first leaves one or two candidates a step in everyday
-// layouts.
+// given distance. In common layouts, trying the largest stride first leaves only one or two
+// candidates at each step.
 #include <limpid/core/geometry.h>
 #include "core/layouts.h"
 
@@ -49,7 +49,7 @@ class Multiples {
 }  // namespace
 
 bool Geometry::overlaps_itself() const {
-  // Most often each dimension steps over all that the later ones span.
+  // The common case: each stride is at least the span of the later dimensions.
   int64_t span = 1, step = 0;
   bool nests = true;
   for (std::size_t d = sizes.size(); d-- > 0;) {
@@ -59,7 +59,7 @@ bool Geometry::overlaps_itself() const {
              !__builtin_add_overflow(span, step, &span);
   }
   if (nests) return false;
-  // Two indexes that meet differ first in some dimension, by a step that the later ones undo.
+  // Two colliding indexes first differ in some dimension, by a distance that the later ones cancel.
   Multiples later;
   for (std::size_t d = sizes.size(); d-- > 0;) {
     if (sizes[d] == 1) continue;

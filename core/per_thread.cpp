@@ -14,10 +14,10 @@ struct Cleanup {
   Cleanup* next;
 };
 
-// Empty if the process has no key left. What its threads keep is then not freed.
+// Empty if the process has run out of pthread keys. Per-thread objects then leak.
 constinit std::optional<pthread_key_t> key;
 
-// If one of them adds a cleanup, the system calls this again.
+// If a cleanup registers another, pthreads calls this again.
 void run_cleanups(void* list) {
   for (auto* next = static_cast<Cleanup*>(list); next != nullptr;) {
     const std::unique_ptr<Cleanup> cleanup(std::exchange(next, next->next));
@@ -29,7 +29,7 @@ void run_cleanups(void* list) {
 void stay_loaded() {
   Dl_info self;
   if (dladdr(&key, &self) == 0 || dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD) == nullptr) {
-    dlerror();  // It is the program itself.
+    dlerror();  // This code is in the executable, not in a plugin.
   }
 }
 

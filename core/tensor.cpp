@@ -1,4 +1,4 @@
-// The refusals of Tensor's inline methods.
+// The errors that Tensor's inline methods throw.
 #include <limpid/core/tensor.h>
 
 #include "core/check.h"

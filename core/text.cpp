@@ -1,4 +1,4 @@
-// How the small value types are spelt in messages and on streams.
+// Formats the small value types for messages and streams.
 #include "core/check.h"
 
 #include <ostream>

@@ -74,7 +74,7 @@ void Argument::read(Tensor& result) const {
 }
 
 void Argument::read(std::vector<Tensor>& result) const {
-  // An empty list does not say what it is a list of.
+  // An empty list has no element type, so empty Dims are accepted too.
   if (*this != Dims()) result = held<std::vector<Tensor>>("a list of tensors");
 }
 

@@ -21,7 +21,7 @@ constinit std::array<Handler, kKeyCount> handlers{};
           parameter.name);
 }
 
-// The keys of a call whose tensors have these.
+// The keys of a call, given the key bits of its tensors.
 [[gnu::always_inline]] inline KeySet keys_for(const Call& call, unsigned bits) {
   if ((bits & thread_state.excluded.bits() & (Key::Meta | Key::Functionalize).bits()) != 0)
       [[unlikely]] {
@@ -50,12 +50,12 @@ constinit std::array<Handler, kKeyCount> handlers{};
   return keys_for(call, bits);
 }
 
-// Whether nothing needs to see the call on its way to the CPU.
+// Whether the call can go straight to the CPU backend.
 [[gnu::always_inline]] inline bool goes_straight(KeySet keys) {
   return keys - Key::Track == KeySet() && !logs::enabled(logs::Topic::Dispatch);
 }
 
-// Offers a call that no other key wants to its operator's fast path.
+// Tries the operator's fast path, if no other key needs the call.
 [[gnu::always_inline]] inline bool takes_fast_path(const Call& call, KeySet keys, Tensor& result) {
   if (!goes_straight(keys) || call.op->fast_path == nullptr || !call.op->fast_path(call, result)) {
     return false;
@@ -92,7 +92,7 @@ constinit std::array<Handler, kKeyCount> handlers{};
 }
 
 [[gnu::cold]] void add_context(Error& error, const Call& call) {
-  // An error inside a subgraph belongs to the operator there.
+  // An error inside a subgraph keeps the name of the inner operator.
   if (!call.op->has(kHigherOrder)) error.set_op_name(call.name());
 }
 

@@ -50,7 +50,7 @@ void check_destination(const Call& call, const Specs& specs) {
   require_writable(call, target);
 }
 
-// Whether `inner` belongs outside `outer` (positive), inside it (negative), or nobody says.
+// Positive if `inner` should have the larger stride, negative if `outer` should, else 0.
 int compare_dimensions(std::span<const Dims> strides, const Dims& sizes, int64_t inner,
                        int64_t outer) {
   for (const Dims& stride : strides) {
@@ -82,7 +82,7 @@ int compare_dimensions(std::span<const Dims> strides, const Dims& sizes, int64_t
   }
 }
 
-// Whether the operand has no reason to put any dimension inside a later one.
+// Whether the operand's strides are consistent with row-major order.
 bool keeps_order(const Tensor& operand) {
   if (!operand.defined() || operand.is_contiguous()) return true;
   return std::ranges::adjacent_find(operand.strides(), std::less_equal()) ==

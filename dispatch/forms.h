@@ -1,13 +1,12 @@
-// What each form of a call means for geometry, and what it refuses. The backends and Functionalize
-// all ask here, which is why they agree. Internal to the library.
+// The result geometry and the checks for each form of a call. The backends and Functionalize all
+// use these, so they agree. Internal to the library.
 #pragma once
 
 #include <limpid/dispatch/call.h>
 
 namespace limpid::detail {
 
-/// The results of the call's fresh form, from the shape rule. Refuses a write that cannot be made.
-/// Not for views.
+/// The shape rule's results for the call's fresh form. Throws on an invalid write. Not for views.
 void infer(const Call& call, Specs& specs);
 
 /// The tensor that an in-place or out= call writes its one result to.
@@ -21,8 +20,8 @@ std::optional<Spec> resized_for(const Tensor& out, const Spec& result);
 /// Gives the tensor a geometry, growing its storage to fit.
 void resize(const Tensor& tensor, const Spec& spec);
 
-/// Whether a call of a view gives fresh storage: it is the copy form, or it acts on a value whose
-/// strides forbid the view.
+/// Whether a view operator returns fresh storage: in its copy form, or on a value whose strides do
+/// not allow the view.
 bool copies_view(const Call& call);
 
 /// The geometry of the view that the call asks for, on the storage of its last operand.
@@ -50,8 +49,7 @@ ViewCopy view_copy_between(const Operator& op, const void* attributes, Spec sour
 /// Makes the view, or changes the geometry of operand 0 in place.
 Results apply_view(const Call& call);
 
-/// Dense, with the dimensions in the order that the operands have theirs, which broadcast to
-/// `sizes`.
+/// A dense layout in the operands' dimension order. The operands broadcast to `sizes`.
 Spec dense_like(Operands operands, const Dims& sizes, DType dtype);
 
 inline Spec dense_like(const Tensor& tensor, DType dtype) {
@@ -61,7 +59,7 @@ inline Spec dense_like(const Tensor& tensor, DType dtype) {
 /// A tensor on a fresh Meta storage.
 Tensor make_meta(const Spec& spec);
 
-/// Refuses a tensor whose elements a FunctionalizeGuard holds, for a backend cannot see them.
+/// Throws on a tensor whose elements a FunctionalizeGuard holds, since a backend cannot see them.
 void require_unwrapped(const Call& call);
 
 }  // namespace limpid::detail

@@ -8,9 +8,9 @@ namespace limpid::detail {
 struct Handler {
   /// Runs with its own key and those above it excluded.
   Results (*run)(const Call& call) = nullptr;
-  /// For a key that puts other tensors in its operands' place: the one that stands for `tensor`.
+  /// For a key that substitutes its operands: the substitute for `tensor`.
   Tensor (*resolve)(const Tensor& tensor) = nullptr;
-  /// For a key that puts work off: does all that must come before an access to the memory.
+  /// For a key that defers work: runs whatever must precede this access to the memory.
   void (*synchronize)(Storage& storage, Access access) = nullptr;
 };
 
@@ -32,13 +32,13 @@ inline bool is_sole_handle(const Tensor& tensor) {
   return tensor.impl()->use_count() == 1 && storage.handles() == 1 && storage.has_bytes_to_itself();
 }
 
-/// As `call`, in fewer steps, for a view of its operand's elements.
+/// A faster `call`, for a view of its operand's elements.
 Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& source);
 
 /// The tensor that operators see for `tensor`: itself, unless a graph is being captured.
 Tensor stand_in(const Tensor& tensor);
 
-/// Tells the capture that `copy` stands for what eager mode would give as a view of `source`.
+/// Tells the capture that `copy` would be a view of `source` in eager mode.
 inline void (*note_copied_view)(const Tensor& copy, const Tensor& source) = nullptr;
 
 /// A tensor in ordinary memory with the same values, for reading only. Throws on Meta.

@@ -1,4 +1,4 @@
-// The Meta backend: every shape rule is its own kernel.
+// The Meta backend, which runs only the shape rule.
 #include "core/check.h"
 #include "dispatch/forms.h"
 #include "dispatch/handlers.h"

@@ -12,8 +12,8 @@ using detail::thread_state;
 
 namespace {
 
-// The keys above read a mode's results unchecked. Counting them takes the shape rule, so that is
-// left for when there are none.
+// The keys above index a mode's results without checking. Finding the expected count needs the
+// shape rule, so that is done only if the mode returned none.
 void require_results(const Call& call, const Results& results) {
   if (call.writes()) return;
   // A guard or a program is about to copy these to memory.

@@ -34,7 +34,7 @@ std::vector<Form> public_forms(const Operator& op) {
   return forms;
 }
 
-// The usual slip is a missing or wrong overload: "add" for "add.Tensor".
+// The usual mistake is a missing or wrong overload: "add" for "add.Tensor".
 [[noreturn]] void refuse_unknown(std::string_view name) {
   const auto stem = [](std::string_view whole) { return whole.substr(0, whole.find('.')); };
   std::string overloads;

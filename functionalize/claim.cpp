@@ -34,7 +34,7 @@ void Claim::extend(Bytes bytes) {
   const std::lock_guard lock(mutex);
   if (empty()) {
     claims().emplace(&storage_, this);
-    // The key brings other threads' calls to the handler, which looks for claims.
+    // The key routes other threads' calls to the handler, which checks for claims.
     if (storage_.claims++ == 0) storage_.keys |= kKeyBit;
   }
   bytes_ = bytes_.with(bytes);

@@ -1,5 +1,6 @@
-// A scope's notice that it has yet to write some bytes of a storage. Until it has, those bytes are
-// stale for every other thread and scope, which are refused them. The rest they may use.
+// A scope's claim on the bytes of a storage that it has pending writes to. Until the write-back
+// those bytes are stale, so any other thread or scope that uses them gets an error. The rest of the
+// storage stays usable.
 #pragma once
 
 #include <limpid/core/tensor.h>
@@ -18,7 +19,7 @@ struct Bytes {
   bool empty() const { return begin >= end; }
   bool meets(Bytes other) const { return begin < other.end && other.begin < end; }
   bool holds(Bytes other) const { return begin <= other.begin && other.end <= end; }
-  /// The least range that holds both.
+  /// The smallest range that contains both.
   Bytes with(Bytes other) const;
 };
 
@@ -31,7 +32,7 @@ class Claim {
 
   bool empty() const { return bytes_.empty(); }
   void extend(Bytes bytes);
-  /// Throws if another claim on the storage reaches into `spec`.
+  /// Throws if another claim on the storage overlaps `spec`.
   void require_no_rival(const Spec& spec) const {
     if (storage_.claims.load(std::memory_order_relaxed) > (empty() ? 0U : 1U)) check_rivals(spec);
   }

@@ -1,4 +1,4 @@
-// What the destructor of a guard does whose ending can fail.
+// The destructor logic for a guard whose `finish` may throw.
 #pragma once
 
 #include "core/check.h"
@@ -8,8 +8,8 @@
 
 namespace limpid::detail {
 
-/// Calls `finish`. If more exceptions are in flight than the `exceptions` that the guard began
-/// with, a second cannot be thrown, and is printed instead.
+/// Calls `finish`. During stack unwinding (more uncaught exceptions than the guard began with), a
+/// failure is printed instead of thrown.
 template <class Finish>
 void end_guard(int exceptions, const Finish& finish) {
   if (std::uncaught_exceptions() == exceptions) return finish();

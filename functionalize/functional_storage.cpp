@@ -8,8 +8,7 @@ namespace limpid::detail::functional {
 
 namespace {
 
-// The calls that bring a value up to date run on its storage's backend, whichever the program's
-// current call is for.
+// Calls that update a value run on its storage's backend, not on that of the current call.
 struct OnBackend : Setting<KeySet> {
   explicit OnBackend(bool meta)
       : Setting(thread_state.included,
@@ -80,7 +79,7 @@ void FunctionalStorage::fold_one() {
   ViewNode& node = *update.node;
   trace("fold {} into its base {}", node.spec, root_->spec);
   if (!base_.defined() && !determines_base(node)) base_ = initial_value(root_->spec);
-  // An update that was made within the base's memory changes nothing more, whoever else is reading.
+  // An update that is already in the base's memory needs no write, so other readers do not matter.
   const bool reuse =
       base_.defined() && (update.value.is_alias_of(base_) ? may_write(base_.impl()->storage())
                                                           : holds_alone(base_, 0));
@@ -114,9 +113,9 @@ void FunctionalStorage::drop_cached_values(const ViewNode* except) {
   if (kept != nullptr) cached_.push(*kept);
 }
 
-// Whether every handle on the value's memory is one of ours, but for `other_handles` on the value
-// itself. Ours then are the base, updates and views of them, which lie within each other just as
-// the tensors that they stand for do.
+// Whether we hold every handle on the value's memory, apart from `other_handles` on the value
+// itself. Ours are the base, the updates and views of them, which alias each other exactly as the
+// tensors that they represent do.
 bool FunctionalStorage::holds_alone(const Tensor& value, std::uint32_t other_handles) const {
   const Storage& memory = value.impl()->storage();
   if (memory.data() == nullptr || !may_write(memory)) return false;
@@ -147,7 +146,7 @@ bool FunctionalStorage::may_overwrite(ViewNode& node, const Tensor& value) {
 
 void FunctionalStorage::write(ViewNode& node, Tensor value) {
   trace("queue a write to {}, generation {}", node.spec, generation_ + 1);
-  // What a pointer can see is written at once.
+  // Memory that is exposed through a raw pointer is written immediately.
   const bool is_exposed = is_adopted() && storage_.exposure() != Access::None;
   if (is_adopted() && !is_exposed && !node.claimed) {
     adoption_->claim.extend(Bytes::of(node.spec));
@@ -167,7 +166,7 @@ void FunctionalStorage::write(ViewNode& node, Tensor value) {
   drop_cached_values();
   ++generation_;
   if (is_exposed) return_to_memory();
-  if (is_adopted()) ++adoption_->version;  // As the dispatcher is about to.
+  if (is_adopted()) ++adoption_->version;  // The dispatcher is about to increment it.
 }
 
 }  // namespace limpid::detail::functional

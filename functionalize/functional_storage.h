@@ -1,11 +1,11 @@
-// What stands in for a storage's bytes inside a scope, shared by all its aliases: a base value, and
-// a queue of updates that are yet to be folded into it.
+// The functional state of a storage inside a scope, shared by all its aliases: a base value, and a
+// queue of pending updates to fold into it.
 //
 // The base holds the elements of the root, which is at first the tensor that the storage was made
-// or adopted for. A write drops every other cached value, so a value that is there is current.
+// or adopted for. A write drops every other cached value, so any cached value is current.
 //
-// The base of a storage from outside begins as that storage's own memory, and stays there for as
-// long as each write can reuse it. So one token into a cache costs one token.
+// The base of an adopted (outside) storage starts as that storage's own memory, and stays there as
+// long as each write can reuse it. So writing one token to a cache does not copy the cache.
 #pragma once
 
 #include "core/layouts.h"
@@ -28,7 +28,7 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
   FunctionalStorage(Scope& scope, Ref<Storage> storage);
   ~FunctionalStorage() override;
 
-  /// Null once the scope has ended without giving the storage its bytes.
+  /// Null if the scope ended without giving the storage its bytes.
   Scope* scope() const { return scope_; }
   Storage& storage() const { return storage_; }
   bool is_adopted() const { return adoption_ != nullptr; }
@@ -36,7 +36,7 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
   /// How many writes there have been.
   std::uint64_t generation() const { return generation_; }
   std::size_t pending() const { return pending_.size(); }
-  /// As it stands, without the pending updates. Undefined if nothing has needed it yet.
+  /// The base value, without the pending updates. Undefined if nothing has needed it yet.
   const Tensor& base() const { return base_; }
   /// Null if no elements of an adopted storage have been used yet.
   ViewNode* root() const { return root_.get(); }
@@ -45,7 +45,7 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
 
   bool is_widened() const { return epoch_ > 0; }
   bool knows(const ViewNode& node) const { return node.epoch == epoch_; }
-  /// The node of a tensor that no view in the scope led to: a result, or a tensor from outside.
+  /// The node of a tensor that is not a view made in the scope: a result, or an outside tensor.
   ViewNode& node_of(const Spec& spec) {
     return adoption_ == nullptr && epoch_ == 0 ? *root_ : find_or_place(spec);
   }
@@ -64,19 +64,18 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
     const Tensor* value = current(node);
     return value != nullptr ? *value : compute(node);
   }
-  /// Refuses a read or write of elements that are stale for this scope.
+  /// Throws if another scope has pending writes to these elements.
   void require_fresh(const Spec& spec) const {
     if (adoption_ != nullptr) adoption_->claim.require_no_rival(spec);
   }
-  /// Starts anew from memory if that may have been written behind the scope's back, through a
-  /// pointer or by another thread.
+  /// Reloads from memory if that may have been written outside the scope, through a pointer or by
+  /// another thread.
   void follow_memory() {
     if (adoption_ != nullptr && adoption_->may_have_changed()) return_to_memory();
   }
-  /// Does all of a write to `spec` that could fail or void a chain.
+  /// Does the parts of a write to `spec` that could throw or invalidate a view chain.
   void prepare_write(const Spec& spec);
-  /// Whether the node's `value`, on which the caller has one handle, may be overwritten with its
-  /// next.
+  /// Whether the node's `value`, on which the caller holds one handle, may be updated in place.
   bool may_overwrite(ViewNode& node, const Tensor& value);
   void write(ViewNode& node, Tensor value);
 
@@ -86,7 +85,7 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
   void finish_values();
   /// Gives a storage that was made in the scope its bytes.
   void take_bytes();
-  /// Copies the values that lie in adopted memory, which is about to change.
+  /// Copies the values that alias adopted memory, which is about to change.
   void leave_adopted_memory();
   void write_back();
   void orphan() { scope_ = nullptr; }
@@ -111,15 +110,14 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
     void forget_memory();
     Ref<Storage> kept;
     Claim claim;
-    /// The same bytes on a storage of their own, so that the keys beneath see nothing of those
-    /// above.
+    /// The same bytes on a separate storage, so that lower keys do not see the upper keys' state.
     Ref<Storage> memory;
-    /// What the version is if only this scope has written.
+    /// The expected version, if only this scope has written.
     std::uint32_t version = kept->version();
     WrittenRegions regions;
-    /// Whether `base_` holds writes, and so is more than a picture of the storage's memory.
+    /// Whether `base_` includes writes, rather than just mirroring the storage's memory.
     bool base_is_written = false;
-    /// Whether tensors other than the root have values of their own, which a write would outdate.
+    /// Whether tensors other than the root have their own values, which a write would make stale.
     bool has_other_roots = false;
     bool expects_write = false;
   };
@@ -140,7 +138,7 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
   void return_to_memory();
   /// Whether the value is the adopted storage's own elements at `spec`.
   bool is_in_place(const Tensor& value, const Spec& spec) const;
-  /// Whether the bytes are the adopted storage's, or nobody else's.
+  /// Whether the bytes are the adopted storage's, or are not shared.
   bool may_write(const Storage& memory) const;
   bool holds_alone(const Tensor& value, std::uint32_t other_handles) const;
 
@@ -151,11 +149,11 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
   Tensor base_;
   std::vector<Update> pending_;
   List<ViewNode> cached_;
-  /// The nodes that `node_of` has given, but for the root.
+  /// The nodes that `node_of` has returned, except the root.
   std::unique_ptr<std::unordered_map<Spec, Ref<ViewNode>, SpecHash>> placed_;
   std::uint64_t generation_ = 0;
   std::uint32_t epoch_ = 0;
-  /// Whether the first update is no write, but the base from before the storage was widened.
+  /// Whether the first update is the base from before the storage was widened, not a real write.
   bool carries_old_base_ = false;
 };
 

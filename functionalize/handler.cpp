@@ -1,5 +1,5 @@
-// The Functionalize key. Each call first passes eager's checks on the tensors above, and then goes
-// beneath in its fresh form, on their values. A view goes nowhere until it is read.
+// The Functionalize key. Each call first passes eager mode's checks on the user's tensors, and is
+// then redispatched in its fresh form on their values. A view emits nothing until it is read.
 #include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "core/layouts.h"
@@ -33,7 +33,7 @@ Results values_of(Scope& scope, Operands operands) {
   }
 }
 
-// A mode may answer with memory that changes later, such as an operand's or a buffer of its own.
+// A mode may return memory that changes later, such as an operand's or its own buffer.
 [[gnu::noinline]] void own_memory(Results& results, const Tensor& reused) {
   for (Tensor& result : results) {
     Storage& memory = result.impl()->storage();
@@ -114,7 +114,7 @@ Results run_write(Scope& scope, const Call& call, Specs& specs) {
   return values;
 }
 
-// The node for a view of `source`; null if only the storage can say where it lies.
+// The node for a view of `source`; null if it can be located only by its place in the storage.
 Ref<ViewNode> step_from(const Tensor& source, FunctionalStorage& storage, const Call& call,
                         const TensorImpl& view) {
   const Wrapper* wrapper = wrapper_of(source);
@@ -157,7 +157,7 @@ Results run_view_copy(Scope& scope, const Call& call) {
   return values;
 }
 
-// For a thread with no scope, which the key reaches only through a tensor.
+// For a thread with no scope, which gets here only through a tensor's key.
 void require_free(const Tensor& tensor) {
   if (!tensor.defined()) return;
   if (tensor.impl()->is_wrapped()) refuse_foreign(tensor);

@@ -1,4 +1,4 @@
-// A look at what a FunctionalizeGuard holds for a tensor, for tests and debugging.
+// Exposes a FunctionalizeGuard's state for a tensor, for tests and debugging.
 #pragma once
 
 #include <limpid/core/tensor.h>

@@ -10,7 +10,7 @@ namespace {
 
 constexpr KeySet kKey = Key::Functionalize;
 
-// What adopting a storage counts for, in bytes, towards the next sweep.
+// What adopting a storage costs, in bytes, against the credit before the next sweep.
 int64_t weight(const Storage& storage) { return 4096 + std::min<int64_t>(storage.size(), 1 << 28); }
 constexpr int64_t kFirstSweep = 1 << 18;
 

@@ -1,8 +1,9 @@
-// All that a thread has functionalized since its outermost guard began.
+// A thread's functionalization state, from the start of its outermost guard.
 //
-// A tensor in the scope has eager's geometry and storage identity, and the scope knows its value,
-// whose layout means nothing. A result is known by its storage, which has no bytes yet; a view by
-// its wrapper; a tensor from outside by a table, so that one which is only read is left untouched.
+// A tensor in the scope has eager mode's geometry and storage identity. The scope holds its value,
+// whose layout is irrelevant. A result's value is found through its storage, which has no bytes
+// yet; a view's through its wrapper; and an outside tensor's through a table, so that a tensor
+// which is only read is never modified.
 #pragma once
 
 #include "functionalize/functional_storage.h"
@@ -13,19 +14,19 @@ namespace limpid::detail::functional {
 class Outside {
  public:
   virtual ~Outside() = default;
-  /// The storage's contents at `spec` before any write. Undefined for its memory.
+  /// The storage's contents at `spec` before any write. Undefined means: use its memory.
   virtual Tensor value(Storage& /*storage*/, const Spec& /*spec*/) { return {}; }
-  /// Whether a tensor with this geometry is to have a value of its own, rather than be a window.
+  /// Whether a tensor with this geometry gets its own value, rather than being a window.
   virtual bool offers(const Storage& /*storage*/, const Spec& /*spec*/) { return true; }
-  /// The bytes that the base is to hold when it is widened to hold `needed`.
+  /// The range that the base should cover when it is widened to include `needed`.
   virtual Bytes reach(const Storage& storage, Bytes /*needed*/) { return {0, storage.size()}; }
 };
 
-/// Hangs on a tensor whose geometry comes from a view in the scope.
+/// Attached to a tensor whose geometry comes from a view in the scope.
 struct Wrapper final : LayerState, Listed<Wrapper> {
   TensorImpl* tensor = nullptr;
   FunctionalStorage* storage = nullptr;
-  /// Null if no chain says where the tensor lies, as after `as_strided`.
+  /// Null if no view chain describes the tensor, as after `as_strided`.
   Ref<ViewNode> node;
 };
 
@@ -43,12 +44,12 @@ class Scope {
   explicit Scope(Outside& outside);
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
-  /// Writes nothing: a storage made in the scope that has not been given bytes is left without.
+  /// Does no write-back: a storage made in the scope that has no bytes yet never gets any.
   ~Scope();
 
   /// The scope that the thread's calls go to, or null.
   static Scope* current() { return current_; }
-  /// Hands the thread back to what it had before, and takes it again.
+  /// `leave` restores the thread's previous state, and `enter` makes this its scope again.
   void leave();
   void enter();
 
@@ -60,18 +61,18 @@ class Scope {
 
   /// Adopts the storage if it is from outside.
   FunctionalStorage& storage_of(const Tensor& tensor);
-  /// Null for a storage from outside that the scope has not met.
+  /// Null for an outside storage that the scope has not adopted.
   FunctionalStorage* find(const Storage& storage) const;
   /// The tensor must have elements.
   static ViewNode& node_of(const Tensor& tensor, FunctionalStorage& storage);
   /// Calls whatever brings the value up to date, beneath Functionalize.
   Tensor value_of(const Tensor& tensor);
-  /// Refuses a write that the scope could not make, and gives the tensor a chain with an inverse.
+  /// Throws if the scope cannot make the write, and gives the tensor an invertible view chain.
   FunctionalStorage& prepare_write(const Tensor& tensor);
 
   const List<FunctionalStorage>& made() const { return made_; }
-  /// The write-back: brings all memory up to date, and leaves the scope empty. If a step fails, the
-  /// others are still taken, and then the first failure is thrown.
+  /// The write-back: flushes all writes to memory, and leaves the scope empty. If a step fails, the
+  /// others still run, and then the first failure is thrown.
   void settle();
 
  private:
@@ -88,7 +89,7 @@ class Scope {
   std::unordered_map<const Storage*, Ref<FunctionalStorage>> adopted_;
   /// The entry that was looked up last, or null.
   FunctionalStorage* latest_ = nullptr;
-  /// What may still be adopted before the table is searched for storages that only it holds.
+  /// How much more may be adopted before the table is swept for storages that only it holds.
   int64_t sweep_credit_;
 
   struct Before {

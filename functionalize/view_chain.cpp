@@ -27,7 +27,7 @@ Ref<ViewNode> take_step(ViewNode& parent, const BoundOp& step) {
 }
 
 Tensor replay(const BoundOp& step, const Tensor& value) {
-  // Nobody writes a value that another shares, so its copy may as well be a view.
+  // A shared value is never written, so the copy form may reuse its operand's memory.
   const bool reapply = thread_state.reapply_views;
   return beneath(step, {&value, 1}, reapply ? Form::View : Form::Fresh, !reapply);
 }
@@ -39,7 +39,7 @@ bool determines_base(const ViewNode& node) {
 Tensor fold_into(const Tensor& base, const ViewNode& node, Tensor value, bool reuse) {
   SmallVector<const ViewNode*, 8> path;  // From the node up to the base's child.
   SmallVector<BoundOp, 8> inverses;
-  std::size_t old_needed = 0;  // Down to the parent of the deepest step that shows only a part.
+  std::size_t old_needed = 0;  // Down to the parent of the deepest partial view.
   for (const ViewNode* at = &node; at->parent; at = at->parent.get()) {
     path.push_back(at);
     const bool scatters = !inverses.emplace_back(inverse_of(*at)).op().has(kView);

@@ -1,5 +1,5 @@
-// How a tensor in a scope comes from its storage's base: a chain of view steps, linked from child
-// to parent and shared among the views that have steps in common.
+// How a tensor in a scope is derived from its storage's base: a chain of view steps, linked from
+// child to parent. Views with a common prefix share its nodes.
 #pragma once
 
 #include <limpid/dispatch/call.h>
@@ -7,7 +7,7 @@
 
 namespace limpid::detail::functional {
 
-/// A longer chain is given up for one window on the storage, so that no write costs more than this.
+/// A longer chain is replaced by one window on the storage, which bounds the cost of a write.
 inline constexpr int kLongestChain = 48;
 
 struct ViewNode final : Counted, Listed<ViewNode> {
@@ -28,10 +28,10 @@ struct ViewNode final : Counted, Listed<ViewNode> {
   BoundOp step;
   /// Defined only while it is current, and then the node is on its storage's list.
   Tensor value;
-  /// How often the storage had been widened. A chain from before the last time is void.
+  /// How many times the storage had been widened. A chain from an earlier epoch is invalid.
   std::uint32_t epoch;
   int depth = 0;
-  /// Whether some step shows an element twice, so that the chain has no inverse.
+  /// Whether some step repeats an element, so that the chain has no inverse.
   bool repeats;
   /// Whether a write to the node is known to be allowed, and to have been recorded.
   bool claimed = false, recorded = false;
@@ -42,7 +42,7 @@ Ref<ViewNode> take_step(ViewNode& parent, const BoundOp& step);
 /// Takes a view of a value, or its copy if the thread does not reapply views.
 Tensor replay(const BoundOp& step, const Tensor& value);
 
-/// Whether a value of the node gives one of the chain's start with no need for the old one.
+/// Whether the base's new value follows from the node's value alone, without the old base.
 bool determines_base(const ViewNode& node);
 
 /// `base` with `value` in the node's place, through the inverse of each step. With `reuse`, the

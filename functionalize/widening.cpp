@@ -1,7 +1,7 @@
-// Finds a tensor a place on its storage where no chain of views gives it one.
+// Locates a tensor on its storage when no chain of views describes it.
 //
-// What a chain cannot say, the storage can: its base becomes a flat run of its bytes, and any
-// tensor is a window on that. Chains from before are void, and become windows too when next used.
+// The storage is then "widened": its base becomes a flat range of its bytes, and every tensor is a
+// window on that. Earlier chains are invalid, and also become windows when next used.
 #include "core/layouts.h"
 #include "functionalize/functional_storage.h"
 #include "functionalize/log.h"
@@ -16,7 +16,7 @@ ViewNode& FunctionalStorage::find_or_place(const Spec& spec) {
     if (const auto found = placed_->find(spec); found != placed_->end()) return *found->second;
   }
   Ref<ViewNode> node;
-  // Inputs that are only read need not know of each other.
+  // Aliasing does not matter between inputs that are only read.
   if (is_adopted() && !adoption_->expects_write && scope_->outside().offers(storage_, spec)) {
     node = make_ref<ViewNode>(spec, epoch_);
     if (!root_) return *(root_ = std::move(node));
@@ -39,7 +39,7 @@ Ref<ViewNode> FunctionalStorage::chain_from_flat(const Spec& spec) const {
   Ref<ViewNode> flat = root_;
   if (spec.dtype != flat->spec.dtype) {
     const int64_t size = element_size(flat->spec.dtype), start = flat->spec.offset;
-    if (element_size(spec.dtype) > size) {  // The whole need not be a whole number of those.
+    if (element_size(spec.dtype) > size) {  // The base's size may not be a multiple of that.
       const Bytes bytes = Bytes::of(spec);
       flat =
           take_step(*flat, ops::Slice{0, bytes.begin / size - start, bytes.end / size - start, 1});

@@ -1,4 +1,4 @@
-// Brings memory up to date with what a scope holds. Every value is made safe before any is copied.
+// Flushes a scope's values to memory. Values that a write would clobber are copied first.
 #include "core/layouts.h"
 #include "dispatch/handlers.h"
 #include "functionalize/log.h"
@@ -91,7 +91,7 @@ void Scope::settle() {
       return false;
     }
   };
-  // What a mode refuses is computed beneath it, so that the refusal loses no write.
+  // If a mode throws, the value is recomputed beneath it, so that no write is lost.
   const auto finish = [&](FunctionalStorage& storage) {
     if (succeeds(storage, &FunctionalStorage::finish_values)) return true;
     const BackendGuard backend;

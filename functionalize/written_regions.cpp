@@ -13,7 +13,7 @@ namespace {
 
 kernels::Layout layout_of(const Spec& spec) { return {spec.dtype, spec.sizes, spec.strides}; }
 
-// The same bytes, each element's as a further dimension.
+// The same memory as bytes, with a last dimension for each element's bytes.
 Spec as_bytes(Spec spec) {
   const int64_t size = element_size(spec.dtype);
   for (int64_t& stride : spec.strides) stride *= size;

@@ -15,7 +15,7 @@ struct SpecHash {
 class WrittenRegions {
  public:
   bool empty() const { return regions_.empty() && !mask_.defined(); }
-  /// Once the list would outgrow the storage, a mask of its bytes takes the list's place.
+  /// Once the list would be larger than the storage, a byte mask replaces it.
   void add(const Spec& region, const Storage& storage);
   /// Copies the regions from `value`, which holds the elements of `root`, to the storage.
   void copy(const Tensor& value, const Spec& root, Storage& storage) const;

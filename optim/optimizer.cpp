@@ -75,8 +75,8 @@ void Optimizer::step() {
     rewritten += parameter.nbytes();
     for (const Tensor& tensor : state) rewritten += tensor.nbytes();
   }
-  // Memory must run out before the first write or not at all. Under a guard, each tensor that is
-  // written gets new memory until the guard ends.
+  // Any out-of-memory error must come before the first write. Under a guard, each written tensor
+  // may need new memory until the guard ends.
   const int64_t needed = temporaries + (detail::thread_state.scope != 0 ? rewritten : 0);
   const auto reserve =
       with_op_name("step", [&] { return detail::MemoryReserve(with_rounding(needed)); });
@@ -97,7 +97,7 @@ void Optimizer::zero_grad(bool set_to_none) {
   const NoGradGuard no_grad;
   for (const Entry& entry : entries_) {
     if (set_to_none) {
-      // Unseen, so that a captured step holds whether or not there is a gradient yet.
+      // Does not read `grad`, so a captured step is valid whether or not there is one yet.
       autograd::accumulator_of(detail::stand_in(entry.parameter)).reset(Tensor());
     } else if (Tensor& grad = entry.parameter.mutable_grad(); grad.defined()) {
       if (grad.requires_grad()) grad = grad.detach();

@@ -23,7 +23,7 @@ Tensor sum_heads(const Tensor& repeated, const Dims& sizes) {
   return repeated.reshape(grouped).sum(-3);
 }
 
-// Each row less its mean under `weights`. Times the weights, that is the derivative of softmax.
+// Each row minus its mean under `weights`. Multiplied by them, that is the derivative of softmax.
 Tensor centred(const Tensor& rows, const Tensor& weights) {
   return rows - (rows * weights).sum(-1, true);
 }

@@ -40,7 +40,7 @@ void derive_convolution() {
        {in(0), [](auto& b) { return to_input(b.op.forward(), b.in(0), b.grad(), b.sizes(1)); }}});
 }
 
-// The maxima are found again, which spares the forward pass the writing and keeping of indexes.
+// The maxima are recomputed, so the forward pass need not write or save indexes.
 Tensor to_maxima(const Backward<MaxPool2d>& b) {
   const auto& [kernel_size, stride, padding, dilation, ceil_mode] = b.op;
   const Tensor places =

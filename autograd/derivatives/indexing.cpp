@@ -1,6 +1,6 @@
-// Derivatives of the operators that index. That of a read adds into zeros, and that of a write
-// reads. As in PyTorch, every value that is written to a place gets that place's gradient, even one
-// that a duplicate index overwrote.
+// Derivatives of the indexing operators. A read's backward accumulates into zeros, and a write's
+// backward is a read. As in PyTorch, every value that is written to a position gets that position's
+// gradient, even one that a duplicate index overwrote.
 #include "ops/indexing/indexing.h"
 
 #include <limpid/autograd/derivative.h>
@@ -69,7 +69,7 @@ void index_put_gradients(const Backward<IndexPut>& b, Gradients& gradients) {
       std::ranges::any_of(list, is_mask) ? take_sum(grad, list, b.sizes(values)) : take(grad, list);
 }
 
-// Along one dimension, a 0-dim operand stands for a list of one, and its gradient may be that list.
+// A 0-dim operand is treated as a one-element list, so its gradient may need reshaping.
 Tensor fitted(const Tensor& gradient, const Dims& sizes) {
   return gradient.sizes() == sizes ? gradient : gradient.reshape(sizes);
 }

@@ -10,19 +10,19 @@ namespace {
 
 using namespace ops;
 
-// The result's gradient, with the dimensions that a vector operand leaves out of it.
+// The result's gradient, with the dimension that a vector operand drops put back.
 Tensor grad_as_matrices(const SavedCall& b) {
   const Tensor grad = b.sizes(1).size() == 1 ? b.grad().unsqueeze(-1) : b.grad();
   return b.sizes(0).size() == 1 ? grad.unsqueeze(-2) : grad;
 }
 
-// x * y, as the gradient of operand `i`. If a whole batch shares that operand, the sum over the
-// batch is part of the one product, and no gradient is made for each of its members.
+// x * y, as the gradient of operand `i`. If that operand is broadcast over a batch, the sum over
+// the batch is folded into one product, so no per-sample gradient is materialised.
 Tensor gradient_of(const SavedCall& b, std::size_t i, const Tensor& x, const Tensor& y) {
   if (x.dim() > 2 && b.sizes(i).size() <= 2) {
     return gradient_of(b, i, as_rows(x.mT()).t(), as_rows(y));
   }
-  // Laid out as its operand, the gradient of a weight can become its `grad` with no copy.
+  // With its operand's layout, a weight's gradient can become its `grad` without a copy.
   return b.is_column_major(i) ? matmul(y.t(), x.t()).t() : matmul(x, y);
 }
 

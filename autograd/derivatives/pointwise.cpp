@@ -23,7 +23,7 @@ Tensor flat(const Backward<Op>& b) {
   return b.zeros(kOperand);
 }
 
-// Steps. A comparison has a history only where it writes to a floating-point tensor, as `eq_` does.
+// Step functions. A comparison is recorded only if it writes to a float tensor, as `eq_` may.
 template <class... Ops>
 void derive_unary_steps() {
   (derive<Ops>({{{}, flat<0>}}), ...);

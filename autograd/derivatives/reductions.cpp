@@ -29,7 +29,7 @@ Tensor aligned(const Backward<Op>& b, Tensor tensor) {
   return tensor;
 }
 
-// Gives each element the share of the result that it went into.
+// Broadcasts each result's share back to the elements that were reduced into it.
 template <class Op>
 Tensor spread(const Backward<Op>& b, const Tensor& shares) {
   return aligned(b, shares.to(b.dtype(0))).expand(b.sizes(0));
@@ -49,8 +49,8 @@ Tensor std_gradient(const Backward<Std>& b) {
          aligned(b, widened(b.grad()) / b.op.divisor(reduced(b).count(self.sizes())));
 }
 
-// Elements that tie share the gradient equally. As in PyTorch, the NaNs of a whole tensor do so
-// too, while one along given dimensions turns the gradient of its line to NaN.
+// Ties share the gradient equally. As in PyTorch, so do NaNs in a full reduction, while in a
+// reduction over given dimensions a NaN makes the gradient of its whole slice NaN.
 template <class Op>
 Tensor extreme_gradient(const Backward<Op>& b) {
   const Tensor self = b.in(0);

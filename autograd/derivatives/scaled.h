@@ -1,4 +1,4 @@
-// A gradient times a call's `alpha` or the like, which is mostly 1 and then costs nothing.
+// Multiplies a gradient by a factor such as `alpha`, and skips the usual factor of 1.
 #pragma once
 
 #include <limpid/ops/functions.h>

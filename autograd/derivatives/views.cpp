@@ -1,4 +1,4 @@
-// The derivatives of views, scatters and copies. The handler itself sees to `as_strided`, whose
+// The derivatives of views, scatters and copies. `as_strided` is left to the handler, since its
 // derivative depends on its operand's strides.
 #include <limpid/autograd/derivative.h>
 #include <limpid/ops/functions.h>

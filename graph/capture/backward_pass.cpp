@@ -9,10 +9,10 @@ namespace limpid::detail {
 
 using autograd::Edge;
 
-/// What the caller can see of the stand-ins, and a backward pass must leave alone.
+/// The caller-visible state of the stand-ins, which a backward pass must not change.
 struct ProgramTracer::PlanBuilder::Snapshot {
   std::vector<std::uint32_t> result_versions;
-  /// For each tensor whose `grad` has been looked at or set.
+  /// For each tensor whose `grad` has been read or set.
   std::unordered_map<const TensorImpl*, const TensorImpl*> gradients;
 };
 
@@ -28,9 +28,9 @@ void ProgramTracer::PlanBuilder::add_backward_pass(JointGraph& joint) {
     targets.push_back({tensor, true});
     edges.push_back(edge);
   }
-  // The pass that calls this one's graph runs these hooks itself.
+  // The outer backward pass, which calls this graph, runs these hooks itself.
   for (const Edge& edge : edges) edge.node->observers.reset();
-  // Eager mode's pass also goes to leaves that are gone, and may be refused on the way.
+  // An eager pass also visits leaves that have been destroyed, and may throw on the way there.
   for (autograd::Node* node : nodes_behind(differentiable_)) {
     if (std::ranges::any_of(node->inputs(), &Edge::operator bool)) continue;
     edges.push_back({Ref<autograd::Node>::share(node)});

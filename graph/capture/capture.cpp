@@ -1,4 +1,4 @@
-// From a function to a program: traces it, and cuts any backward pass from the forward one.
+// Turns a function into a program: traces it, and partitions off any backward pass.
 #include "core/check.h"
 #include "graph/capture/program_tracer.h"
 #include "graph/passes/optional_gradients.h"

@@ -31,7 +31,7 @@ void ProgramTracer::PlanBuilder::find_bases_that_matter() {
   for (const Plan::Target& target : plan_.targets) {
     if (!target.is_new_leaf && !placeholders_[target.tensor].is_direct) involve(target.tensor);
   }
-  // A refusal that the function caught may have hung on anything about its inputs.
+  // An error that the function caught may have depended on any property of its inputs.
   for (Memory& memory : tracer_.memories_) memory.bases_matter |= tracer_.has_refused_;
   for (const auto& [from, to] : plan_.separations) {
     for (const Index slot : {from, to}) {
@@ -79,7 +79,7 @@ void ProgramTracer::PlanBuilder::find_read_only_storages() {
                         storage.final_bytes == storage.bytes &&
                         !tracer_.memories_[number].bases_matter;
   }
-  // For these it matters which tensor is which.
+  // The identity of these tensors matters.
   const auto set_apart = [&](Index tensor) {
     if (tensor == kNone || tensor >= std::ssize(plan_.slots)) return;
     plan_.storages[plan_.slots[tensor].storage].read_only = false;
@@ -115,7 +115,7 @@ void ProgramTracer::PlanBuilder::find_storages_used_by_value() {
   }
 }
 
-// Whether each of the storage's tensors has an input of the graph to itself.
+// Whether each of the storage's tensors has its own graph input.
 bool ProgramTracer::PlanBuilder::is_used_by_value(Index number) {
   const Plan::Storage& storage = plan_.storages[number];
   const Memory& memory = tracer_.memories_[number];
@@ -131,7 +131,7 @@ bool ProgramTracer::PlanBuilder::is_used_by_value(Index number) {
     place.offset = spec.offset;
     if (spec.overlaps_itself() || !places.insert(place).second) return false;
   }
-  // A backward pass watches one version for each storage.
+  // A backward pass checks one version counter for each storage.
   return places.size() == 1 || (places.size() > 1 && storage.read_only && !storage.saved);
 }
 

@@ -1,6 +1,6 @@
-// Where eager mode gives a view at a position that a tensor holds, as in `x.index({i})`, a capture
-// cannot know the position and gives a copy. The two differ only after a write, so the capture
-// refuses a write to the copy, and a read of it once its source has been written.
+// In eager mode `x.index({i})`, with a 0-dim tensor `i`, is a view. A capture cannot read `i`, and
+// gives a copy. The two differ only after a write, so the capture refuses a write to the copy, and
+// a read of it once its source has been written.
 #pragma once
 
 #include <limpid/core/tensor.h>

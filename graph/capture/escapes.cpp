@@ -28,18 +28,18 @@ EscapeCheck::~EscapeCheck() {
 void EscapeCheck::observe(Tensor& variable, VariableEvent event) noexcept {
   if (event == VariableEvent::Destroyed) {
     for (EscapeCheck* check = innermost; check != nullptr; check = check->outer_) {
-      // Freeing the saved tensor destroys other variables, so the table must be whole by then.
+      // Freeing the saved tensor destroys other variables, so the table must be consistent by then.
       if (!check->variables_.empty()) check->variables_.extract(&variable);
     }
     return;
   }
-  // What the keys beneath Capture do is the library's own.
+  // Assignments beneath the Capture key are the library's, not the user's.
   if (!thread_state.is_active(Key::Capture)) return;
   const bool assigns = event == VariableEvent::Assigned;
   if (!assigns && !variable.defined()) return;
   for (EscapeCheck* check = innermost; check != nullptr; check = check->outer_) {
     if (check->tracer_ == nullptr) continue;
-    // A variable that holds a tensor from inside is either younger than the trace, or noted.
+    // A variable that holds a traced tensor was either created during the trace, or is recorded.
     if (variable.defined() && check->tracer_->owns(variable)) return;
     Saved saved{Ref<TensorImpl>::share(variable.impl())};
     check->variables_.try_emplace(&variable, std::move(saved)).first->second.is_assigned |= assigns;

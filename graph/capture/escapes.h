@@ -1,4 +1,4 @@
-// Keeps a traced function from leaving anything behind in C++ variables. Internal to the library.
+// Keeps traced tensors from escaping into C++ variables. Internal to the library.
 //
 // A graph cannot repeat `h = h + x`, and the new `h` would be a stand-in with no elements. So each
 // variable that is assigned during a trace gets its old tensor back, and the capture is refused.
@@ -12,7 +12,7 @@ namespace limpid::detail {
 
 class Tracer;
 
-/// Outlives one Tracer, and whatever the tracing code itself keeps of the tensors from inside.
+/// Must outlive its Tracer, and any traced tensors that the tracing code itself holds.
 class EscapeCheck {
  public:
   EscapeCheck();
@@ -23,7 +23,7 @@ class EscapeCheck {
 
   /// Notes assignments from now on, until this is called with null.
   void watch(const Tracer* tracer) { tracer_ = tracer; }
-  /// Takes a storage of the tracer's, on which no tensor may outlive it.
+  /// Registers one of the tracer's storages. No tensor on it may outlive the tracer.
   void add_inside(Ref<Storage> storage);
 
   /// Once the tracer is gone: throws if the function changed a variable, or kept a tensor.
@@ -32,7 +32,7 @@ class EscapeCheck {
  private:
   struct Saved {
     Ref<TensorImpl> tensor;
-    /// One that has only been moved from is left alone.
+    /// A variable that was only moved from is not restored.
     bool is_assigned = false;
   };
 
@@ -42,7 +42,7 @@ class EscapeCheck {
 
   EscapeCheck* const outer_;
   const Tracer* tracer_ = nullptr;
-  /// The living variables that have changed, with what they held before.
+  /// The live variables that have changed, with their original tensors.
   std::unordered_map<Tensor*, Saved> variables_;
   std::unordered_map<const Storage*, Ref<Storage>> inside_;
 };

@@ -7,7 +7,7 @@ namespace limpid::detail {
 thread_local std::shared_ptr<const std::string> current_label;
 
 Results GraphBuilder::intercept(const Call& call) {
-  if (call.op->has(kDataDependent)) return redispatch(call);  // Which says why not.
+  if (call.op->has(kDataDependent)) return redispatch(call);  // Meta throws the error.
   SmallVector<ir::Value*, 4> operands;
   for (const Tensor& operand : call.operands) operands.push_back(find(operand));
   ir::Node* node = graph.insert(call.bound(), call.form, operands);

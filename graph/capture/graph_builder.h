@@ -1,5 +1,5 @@
-// The mode that turns the calls which reach it into the nodes of a graph. A value is known by its
-// Meta tensor.
+// The mode that turns the calls which reach it into graph nodes. A value is identified by its Meta
+// tensor.
 #pragma once
 
 #include <limpid/dispatch/mode.h>

@@ -1,4 +1,4 @@
-// Makes a program's stand-ins, and the inputs of the graph from which they have their values.
+// Makes a program's stand-ins, and the graph inputs that supply their values.
 #include "autograd/history.h"
 #include "autograd/reachability.h"
 #include "core/check.h"
@@ -11,7 +11,7 @@ using functional::Bytes;
 
 namespace {
 
-/// A storage that is widened more often is taken whole, so that n inputs on it cost no more than n.
+/// After this many widenings the whole storage is used, so that n inputs on it take O(n) time.
 constexpr int kMostWidenings = 3;
 
 }  // namespace
@@ -85,8 +85,8 @@ Tensor ProgramTracer::hold(InputKind kind, const std::string& name, const Tensor
   return placeholders_[slot].stand_in;
 }
 
-// The function may ask a tensor that it closes over for its sizes, which no key sees. It would be
-// told those from before the capture.
+// The function may call `sizes()` on a closed-over tensor, which no key intercepts. It would get
+// the sizes from before the capture.
 void ProgramTracer::require_same_geometry(Index slot) {
   const Placeholder& placeholder = placeholders_[slot];
   if (!placeholder.is_held || placeholder.stand_in.spec() == plan_.slots[slot].spec) return;
@@ -163,7 +163,7 @@ void ProgramTracer::copy_autograd_state(Index slot) {
 
   } else if (autograd::needs_gradient(placeholder.outside)) {
     give_history(placeholder.stand_in);
-    // That is its history as the call begins, and the function may have written its base since.
+    // That is its history at the start of the call; the function may have written its base since.
     const autograd::Node* base = placeholder.base != Plan::kNone
                                      ? placeholders_[placeholder.base].history.node.get()
                                      : nullptr;
@@ -183,7 +183,8 @@ void ProgramTracer::copy_autograd_state(Index slot) {
   };
 }
 
-// Outside, the pass might go on from a stand-in's history to a target, and add to its gradient.
+// In eager mode the pass might continue through an input's history to a target, and add to its
+// gradient.
 void ProgramTracer::note_pass(std::span<const autograd::Node* const> behind,
                               std::span<const autograd::Node* const> targets) {
   const auto slots_among = [&](std::span<const autograd::Node* const> nodes) {
@@ -244,7 +245,7 @@ ir::Value* ProgramTracer::add_input(Index number, Plan::Feed feed, Signature::In
   return value;
 }
 
-// One with that geometry, or else a contiguous one with those elements, or else a new one.
+// An input with that geometry, or else a contiguous one with those elements, or else a new one.
 ir::Value* ProgramTracer::input_holding(Index number, const Spec& spec) {
   const Memory& memory = memories_[number];
   if (const auto found = memory.inputs.find(spec); found != memory.inputs.end()) {

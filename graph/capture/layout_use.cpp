@@ -25,7 +25,7 @@ void LayoutUse::note(const Call& call, Operands results) {
     if (follows && call.form == Form::Out) uses_.try_emplace(&written->impl()->storage());
   }
   for (const Tensor& result : call.is_view() ? Operands() : results) {
-    // Products, convolutions and attention lay their results out in their own way.
+    // Products, convolutions and attention choose their results' layout regardless of the operands.
     if (follows && !(call.op->has(kExpensive) && result.is_contiguous())) {
       uses_[&result.impl()->storage()] = {};
     } else {

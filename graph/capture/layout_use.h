@@ -1,9 +1,9 @@
 // Finds out whether a traced function could give other values for inputs with other strides.
 // Internal to the library.
 //
-// A result's strides may follow its operands', and `reshape` and `contiguous` give a view or a copy
-// as the strides allow. Which one they gave shows only if either side is then written, or if both
-// outlive the call. `as_strided` sees strides directly.
+// A result's strides may follow its operands', and `reshape` and `contiguous` return a view or a
+// copy depending on the strides. The difference is observable only if either side is then written,
+// or if both outlive the call. `as_strided` depends on strides directly.
 #pragma once
 
 #include <limpid/dispatch/call.h>
@@ -26,10 +26,10 @@ class LayoutUse {
   bool matters() const { return matters_; }
 
  private:
-  /// Of a storage whose tensors' strides follow an input's.
+  /// The state of a storage whose tensors' strides follow an input's.
   struct Use {
     bool is_input = false;
-    /// Whether with other strides it might be shared with other tensors than it is.
+    /// Whether other input strides could change which tensors share it.
     bool is_view_or_copy = false;
   };
 

@@ -67,7 +67,7 @@ void ProgramTracer::PlanBuilder::lift_gradients(const Tensor& tensor) {
   lift_gradients(holder->gradient());
 }
 
-// The tensor's place in the plan's table. It gets an outcome if it needs one, after its base.
+// The tensor's index in the plan's table. Adds an outcome for it if needed, after its base's.
 Plan::Index ProgramTracer::PlanBuilder::number(const Tensor& tensor,
                                                const Signature::Output& role) {
   if (!tensor.defined()) return kNone;
@@ -99,7 +99,7 @@ Plan::Index ProgramTracer::PlanBuilder::number(const Tensor& tensor,
   return index;
 }
 
-// A base that the function never reached is found through one of its views.
+// A base that the function never used directly is found through one of its views.
 Plan::Index ProgramTracer::PlanBuilder::way_to_base(Index base) {
   if (base == kNone || base >= slot_count_) return base;
   for (Index slot = 0; !placeholders_[base].is_direct && slot < slot_count_; ++slot) {

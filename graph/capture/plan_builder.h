@@ -1,5 +1,4 @@
-// Reads a program's plan off the stand-ins, once the function has returned. Internal to the
-// library.
+// Builds a program's plan from the final state of the stand-ins. Internal to the library.
 #pragma once
 
 #include "graph/capture/program_tracer.h"
@@ -8,7 +7,7 @@
 
 namespace limpid::detail {
 
-/// Its public steps are taken once each, in order.
+/// Call its public methods once each, in order.
 class ProgramTracer::PlanBuilder {
  public:
   explicit PlanBuilder(ProgramTracer& tracer)
@@ -23,7 +22,7 @@ class ProgramTracer::PlanBuilder {
 
   void add_backward_pass(JointGraph& joint);
 
-  // What a call must check, which is no more than the function could tell (checks.cpp)
+  // What a call must check: only what the function could observe (checks.cpp)
 
   void choose_checks();
 
@@ -42,7 +41,7 @@ class ProgramTracer::PlanBuilder {
     return state != nullptr ? state->accumulator.get() : nullptr;
   }
   Memory& memory_of(Index slot) { return tracer_.memories_[plan_.slots[slot].storage]; }
-  /// A base whose history the function reads or writes is checked as closely as any input.
+  /// A base whose history the function reads or writes is checked as strictly as an input.
   void involve(Index slot) {
     plan_.slots[slot].checks_geometry = true;
     memory_of(slot).bases_matter = true;
@@ -79,7 +78,7 @@ class ProgramTracer::PlanBuilder {
   std::unordered_map<const TensorImpl*, Index> made_, visited_;
   std::vector<Made> new_storages_;
   std::unordered_map<const Storage*, Index> new_storage_numbers_;
-  /// The user's outputs that no new storage has been given yet.
+  /// The user outputs that are not yet assigned to a new storage.
   std::unordered_map<const ir::Value*, Index> slots_of_outputs_;
   std::vector<autograd::Edge> differentiable_;
   std::vector<std::pair<Index, autograd::Edge>> new_leaves_;

@@ -1,8 +1,8 @@
 // Captures a whole function. Internal to the library.
 //
-// Its stand-ins are like the outside tensors in all that the function could tell: geometry, which
-// of them share a storage or a base, and how they stand with autograd. So whatever eager mode would
-// do to those tensors is done to the stand-ins, and the plan is read off them afterwards.
+// Its stand-ins match the outside tensors in everything that the function can observe: geometry,
+// shared storages and bases, and autograd state. So whatever eager mode would do to those tensors
+// is done to the stand-ins, and the plan is built from their final state.
 #pragma once
 
 #include "graph/capture/tracer.h"
@@ -19,41 +19,41 @@ class ProgramTracer final : public Tracer {
 
   // Making the stand-ins (inputs.cpp)
 
-  /// The stand-ins for the arguments. The options' tensors are taken in too.
+  /// Returns the stand-ins for the arguments. Also registers the parameters and buffers.
   std::vector<Tensor> begin(const Leaves& arguments);
   void note_addressed(const Tensor& tensor) override;
   std::string name_of(const Tensor& tensor) const override;
 
-  // Reading off what the function did (outputs.cpp)
+  // Collecting what the function did (outputs.cpp)
 
-  /// Leaves the graph joined with its backward pass, if the plan has tangents.
+  /// If the plan has tangents, the joint forward and backward graph is left in `joint`.
   Program finish(const std::vector<Tensor>& returned, JointGraph& joint);
 
  private:
   using Index = Plan::Index;
   using Route = Plan::Route;
 
-  /// Goes with `Plan::Slot`.
+  /// Parallel to `Plan::Slot`.
   struct Placeholder {
     Tensor outside, stand_in;
-    /// What the stand-in began with.
+    /// The stand-in's initial history and base.
     autograd::Edge history;
     Index base = Plan::kNone;
-    /// Whether the function has reached it, other than as a view's base.
+    /// Whether the function has used it, other than as a view's base.
     bool is_direct = false;
     /// Whether the program holds it. An argument may be a tensor that is closed over, too.
     bool is_held = false;
-    /// Set once its `grad` has been looked at.
+    /// Set once its `grad` has been read.
     std::optional<Tensor> gradient;
   };
-  /// Goes with `Plan::Storage`.
+  /// Parallel to `Plan::Storage`.
   struct Memory {
     Ref<Storage> stand_in;
-    /// What the graph's inputs on it share.
+    /// The Meta storage that its graph inputs share.
     Ref<Storage> meta;
     std::vector<Index> slots;
     std::unordered_map<Spec, ir::Value*, functional::SpecHash> inputs;
-    /// Holds every direct slot.
+    /// The byte range that covers every direct slot.
     functional::Bytes hull;
     int widenings = 0;
     bool bases_matter = false, is_viewed = false;
@@ -81,16 +81,16 @@ class ProgramTracer final : public Tracer {
   const ExportOptions& options_;
   Program program_;
   Plan& plan_ = program_.plan;
-  /// Each grows while others of its kind are in use.
+  /// Deques, since they grow while references to their elements are in use.
   std::deque<Placeholder> placeholders_;
   std::deque<Memory> memories_;
-  /// Both by the outside object and by its stand-in.
+  /// Keyed by both the outside object and its stand-in.
   std::unordered_map<const TensorImpl*, Index> slots_;
   std::unordered_map<const Storage*, Index> memory_numbers_;
   /// In the order of the plan's feeds.
   std::vector<ir::Value*> inputs_;
   std::size_t constants_ = 0;
-  /// Stands even if the function catches it.
+  /// Fails the capture even if the function catches the error.
   std::string geometry_refusal_;
   bool has_refused_ = false, has_met_gradients_ = false;
 };

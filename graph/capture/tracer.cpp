@@ -76,7 +76,7 @@ Tracer::Tracer(bool reapply_views, EscapeCheck& escapes)
 
 Tracer::~Tracer() {
   escapes_.watch(nullptr);
-  // One that closes over its own tensor would keep it alive.
+  // A hook that closes over its own tensor would keep that alive.
   for (const auto& hook : hooks_) hook->removed = true, hook->hook = nullptr;
   scope_.made().for_each([&](functional::FunctionalStorage& made) {
     made.storage().keys |= KeySet(Key::Capture).bits();
@@ -88,7 +88,7 @@ Tracer::~Tracer() {
 Tracer* Tracer::current() { return thread_state.is_active(Key::Capture) ? innermost : nullptr; }
 
 Ref<Storage> Tracer::make_storage(int64_t bytes) {
-  // Capture refuses it to other threads, and to this one afterwards.
+  // The Capture key rejects any use by another thread, or after the capture.
   auto storage = make_ref<Storage>(Storage::NoBytes(), bytes, (Key::Meta | Key::Capture).bits());
   storage->wrapped_in_scope = number_;
   return stand_in_storages_.emplace_back(std::move(storage));
@@ -182,7 +182,7 @@ Results Tracer::handle(const Call& call) {
   }
 }
 
-// The function goes on as if the gradient exists, and a graph cannot do otherwise.
+// The function continues as if the gradient exists, so the graph must check that it does.
 Tensor Tracer::require_gradient(const Tensor& gradient) const {
   if (!has_optional_gradients_ || read_ != nullptr) return {};
   const ExcludeGuard untracked(Key::Autograd);
@@ -259,7 +259,7 @@ Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,
   try {
     gradients = pass(starts, tangents);
   } catch (const Error&) {
-    // Eager mode refuses a backward pass only when it is run, and only if it gets that far.
+    // Eager mode throws only if the backward pass is run, and only if it reaches the faulty node.
     for (std::size_t i = starts.size(); i-- > 0;) {
       try {
         pass({starts[i]}, {tangents[i]});

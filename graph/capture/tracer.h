@@ -1,8 +1,8 @@
 // Runs a function on stand-ins and records what reaches the backend. Internal to the library.
 //
 // While a Tracer lives its thread has a fresh state: Capture swaps each outside tensor for a
-// stand-in, Autograd and a scope of its own do as ever, and a mode beneath them builds the graph.
-// What a stand-in is, is left to the kind of capture: a whole program, or a body of control flow.
+// stand-in, Autograd and a new scope work as usual, and a mode beneath them builds the graph.
+// Subclasses decide what a stand-in is: one for a whole program, one for a control-flow body.
 #pragma once
 
 #include <limpid/dispatch/mode.h>
@@ -17,14 +17,14 @@
 
 namespace limpid::detail {
 
-/// For a backward pass that would have to leave the capture.
+/// Throws for a backward pass that would continue outside the capture.
 [[noreturn]] void refuse_outside_history();
 
 class Tracer : protected functional::Outside {
  public:
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
-  /// From here on, any use of a tensor from inside is refused.
+  /// Afterwards, any use of a tensor from inside throws.
   ~Tracer() override;
 
   /// The thread's innermost, or null.
@@ -33,9 +33,9 @@ class Tracer : protected functional::Outside {
   bool owns(const Tensor& tensor) const;
   /// The tensor itself if it is from inside, else its stand-in.
   Tensor lift(const Tensor& tensor);
-  /// Notes that what the function does depends on where this tensor lies in its storage.
+  /// Records that the function depends on this tensor's position in its storage.
   virtual void note_addressed(const Tensor& tensor) = 0;
-  /// What messages call a stand-in; empty for any other tensor.
+  /// A stand-in's name in error messages; empty for any other tensor.
   virtual std::string name_of(const Tensor& tensor) const = 0;
   void note_copied_view(const Tensor& copy, const Tensor& source) {
     copied_views_.add(copy, lift(source));
@@ -54,7 +54,7 @@ class Tracer : protected functional::Outside {
 
   /// The tensor as the code around the capture sees it, which may be another capture.
   Tensor seen_outside(const Tensor& tensor) const;
-  /// Whether that is how the code around the capture sees the thread's random state.
+  /// Whether `outside` is the thread's random state, as the enclosing code sees it.
   bool is_generator(const Tensor& outside) const;
   /// A storage on which stand-ins may be made.
   Ref<Storage> make_storage(int64_t bytes);
@@ -67,14 +67,14 @@ class Tracer : protected functional::Outside {
   /// What the root of a storage now holds.
   ir::Value* value_of(functional::FunctionalStorage& storage);
 
-  /// Gives a stand-in a history that ends at once, in place of the one that it has outside.
+  /// Gives a stand-in a history of one terminal node, in place of the one that it has outside.
   static void give_history(const Tensor& stand_in);
 
-  /// Refuses what the function has hung on the history that a stand-in began with.
+  /// Throws if the function left a hook or `retain_grad` on a stand-in's initial history.
   void require_no_new_taps(const Tensor& stand_in, const autograd::Edge& first) const;
 
   struct Pullback {
-    /// For each output a new input of the graph, and why no pass can start there, if none can.
+    /// For each output: a new graph input, and the error, if any, of a pass that starts there.
     std::vector<ir::Value*> tangents;
     std::vector<std::string> refusals;
     /// Null for a target that no output depends on.
@@ -113,12 +113,12 @@ class Tracer : protected functional::Outside {
   const std::uint64_t number_;
   std::unordered_map<const TensorImpl*, Lifted> lifted_;
   std::vector<Ref<Storage>> stand_in_storages_;
-  /// Those that the function has registered.
+  /// The hooks that the function has registered.
   std::vector<std::shared_ptr<autograd::RemovableHook>> hooks_;
   LayoutUse layouts_;
   bool has_optional_gradients_ = false;
 
-  /// The stand-ins' storages for memory that was wrapped inside.
+  /// The storages of stand-ins for literals, and for memory that `from_blob` wrapped inside.
   ir::StorageSet frozen_;
   CopiedViews copied_views_;
   /// Set during `differentiate`: where the storages that it reads are noted.

@@ -1,4 +1,4 @@
-// From a program's graphs to what runs them.
+// Compiles a program's graphs into runners.
 #include <limpid/graph/compile.h>
 
 #include <limpid/ops/copies.h>

@@ -8,10 +8,10 @@ namespace {
 
 /// More streams than this defeat the prefetcher, and their tiles crowd the cache.
 constexpr std::size_t kMostLoads = 12;
-/// Each new member is compared with all before it, and past so many there is nothing left to gain.
+/// Each new member is compared with all earlier ones, and larger groups gain nothing more.
 constexpr std::size_t kMostMembers = 64;
 
-// Of the result, then of each input.
+// `k` is 0 for the result, and counts the inputs from 1.
 DType tile_dtype(const Elementwise& op, std::size_t k) {
   return op.plan ? op.plan->loop->dtypes[k] : op.result.spec.dtype;
 }
@@ -30,9 +30,9 @@ bool Group::is_same(const Place& a, const Place& b) const {
   return (*memory_of_)[a.buffer] == (*memory_of_)[b.buffer] && same_elements(a.spec, b.spec);
 }
 
-// Within a tile the operators run in order, but tiles do not. So wherever a write meets another
-// access, the two must go through the same elements in step. And a value that is passed on in a
-// tile must be just what memory would have held, unrounded float16 sums being no such thing.
+// Within a tile the operators run in order, but tiles do not. So if a write overlaps another
+// access, both must visit the same elements in the same order. And a value passed in a tile must
+// equal what memory would have held, which an unrounded float16 sum does not.
 bool Group::admits(const Elementwise& op) const {
   if (empty()) return true;
   if (op.result.spec.sizes != sizes_ || loads_ >= kMostLoads || members_.size() >= kMostMembers) {

@@ -1,5 +1,5 @@
-// Gathers pointwise operators over one set of sizes into a group that can run as one pass over
-// memory. Internal to the library.
+// Groups pointwise operators of the same sizes so that they run as one pass over memory. Internal
+// to the library.
 #pragma once
 
 #include <limpid/core/function_ref.h>
@@ -19,7 +19,7 @@ struct Elementwise {
   const ir::Node* changing = nullptr;
 };
 
-/// A group that is being gathered.
+/// A fusion group under construction.
 class Group {
  public:
   /// `memory_of` gives each buffer a number, the same for those that may overlap.
@@ -27,9 +27,9 @@ class Group {
 
   bool empty() const { return members_.empty(); }
   int64_t numel() const { return product(sizes_); }
-  /// Whether the operator may run tile by tile after those here.
+  /// Whether the operator may run tile by tile after the current members.
   bool admits(const Elementwise& op) const;
-  /// Whether the operator may as well run before them all.
+  /// Whether the operator could run before all the members.
   bool is_independent(const Elementwise& op) const;
   void add(const Elementwise& op);
 

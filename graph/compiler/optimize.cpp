@@ -10,8 +10,8 @@
 namespace limpid::detail {
 namespace {
 
-// In a pure graph a copy is as good as its source. Reinplacing makes those that it needs, and the
-// write-back those that the caller does. `contiguous` is left, as a wish for a layout.
+// In a pure graph a copy can be replaced by its source. Reinplacing and the write-back add back the
+// copies that are needed. `contiguous` is kept, as a layout hint.
 void drop_copies(Graph& graph) {
   rewrite_subgraphs(graph, drop_copies);
   const ir::StorageSet returned = ir::storages_of(graph.outputs());
@@ -44,7 +44,7 @@ void copy_views(Graph& graph) {
   }
 }
 
-// A backend may use its buffers again, and a saved value or a gradient has to outlast that.
+// A backend may reuse its buffers, and a saved value or a gradient must survive that.
 Tensor unshared(Tensor result, Operands inputs) {
   if (!result.defined()) return result;
   const auto is_input = [&](const Tensor& input) {

@@ -1,4 +1,4 @@
-// The passes that make a pure graph ready for what runs it, as CompileOptions ask.
+// The passes that prepare a pure graph for the executor or a backend, as CompileOptions ask.
 #pragma once
 
 #include <limpid/graph/compile_guard.h>
@@ -10,8 +10,8 @@ namespace limpid::detail {
 void optimize(Graph& graph, std::span<const ir::Destination> destinations,
               const CompileOptions& options);
 
-/// For `options.backend`. The graph must outlive the result, which checks what the backend gives.
-/// Each output is an alias of an input, or else the caller's to keep.
+/// For `options.backend`. The graph must outlive the result, which validates the backend's outputs.
+/// Each output either aliases an input or belongs to the caller.
 std::function<void(Operands inputs, Results& outputs)> hand_to_backend(
     Graph& graph, const CompileOptions& options);
 

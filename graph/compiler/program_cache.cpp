@@ -1,4 +1,4 @@
-// The programs of a compiled function, each for the inputs that it was captured on.
+// The programs of a frozen function, each for the inputs that it was captured on.
 #include <limpid/graph/compile.h>
 #include "core/check.h"
 #include "core/log.h"
@@ -64,7 +64,7 @@ struct ProgramCache::State {
 
   CompileOptions options;
   mutable detail::Mutex mutex;
-  /// From the one that was used last. A call keeps the list that it began with.
+  /// Most recently used first. A call keeps the list that it began with.
   std::shared_ptr<const Entries> entries = std::make_shared<const Entries>();
   std::size_t captures = 0;
 };

@@ -5,8 +5,8 @@
 namespace limpid::ir {
 namespace {
 
-// Whether the written elements are known to lie in `outer`: they, or a tensor that they are a view
-// or an update of, are just its elements.
+// Whether the written elements are known to be inside `outer`: they, or a tensor that they are a
+// view or an update of, are exactly its elements.
 bool lies_within(const Value* target, const Spec& region, const Spec& outer) {
   constexpr int kFarthest = 256;
   if (same_elements(region, outer)) return true;

@@ -1,4 +1,4 @@
-// Who has yet to read which memory, as a pass walks a graph in order. Internal to the library.
+// Tracks the remaining readers of each storage while a pass walks a graph. Internal to the library.
 #pragma once
 
 #include "graph/passes/storages.h"
@@ -12,7 +12,7 @@ inline bool has_fixed_region(const Node& node) {
   return node.op().region != nullptr && !node.changing;
 }
 
-/// For such a one: the elements of operand 0 that its source replaces.
+/// For such a scatter: the elements of operand 0 that its source replaces.
 std::optional<Spec> scattered_region(const Node& node);
 
 class Readers {
@@ -23,7 +23,7 @@ class Readers {
     const Node* node;
   };
 
-  /// Each value is to be added as the walk passes the place where it is made.
+  /// Add each value when the walk passes its definition.
   void add(Values values);
 
   /// The reads after `writer` that need what `region` of `target` holds now.
@@ -32,14 +32,14 @@ class Readers {
  private:
   struct Live {
     Value* value;
-    /// How many of its first uses the walk has passed. A tensor that is written again and again
-    /// gathers one each time.
+    /// How many of its first uses the walk has passed. A tensor that is written repeatedly gains a
+    /// use each time.
     std::size_t passed = 0;
 
     std::span<const Use> uses() const { return value->uses().subspan(passed); }
   };
 
-  /// Values that nothing reads any more are dropped as they are met.
+  /// Dead values are removed lazily.
   std::unordered_map<StorageId, std::vector<Live>> live_;
 };
 

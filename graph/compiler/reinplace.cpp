@@ -1,5 +1,5 @@
-// One walk in order. A node overwrites its operand if no later reader of any alias needs the
-// elements that it changes; a small reader in the way is copied aside, to spare a large copy.
+// One forward walk. A node overwrites its operand if no later reader of any alias needs the
+// elements that it changes. A small reader that blocks this is copied first, to avoid a large copy.
 #include "graph/compiler/reinplace.h"
 
 #include <limpid/graph/passes.h>
@@ -79,7 +79,7 @@ class Reinplacer {
 
   void run() {
     readers_.add(graph_.inputs());
-    // A node may bring later views forward, so the next is found only when it is done.
+    // A node may hoist later views, so the next node is looked up only afterwards.
     for (Node* node = graph_.first(); node != nullptr;) {
       if (has_fixed_region(*node) && write_region(node)) {
         graph_.erase(std::exchange(node, node->next()));
@@ -101,7 +101,7 @@ class Reinplacer {
   }
 
  private:
-  // Marks what is on its way into a larger tensor or an input. Nothing else is worth computing in
+  // Marks the values that end up in a larger tensor or an input. Only those are worth computing in
   // part of a storage, or in an input's.
   void mark_updates() {
     is_update_.resize(graph_.id_limit());
@@ -128,8 +128,8 @@ class Reinplacer {
                                         storage_of(target)->size() == bytes_of(target));
   }
 
-  // Makes way for the node to write `region` of its operand, at the price of fewer than `budget`
-  // bytes. Returns why it cannot, or nothing.
+  // Lets the node write `region` of its operand, by copying fewer than `budget` bytes. Returns why
+  // that is impossible, or an empty string.
   std::string make_way(Node* node, std::size_t operand, const Spec& region, int64_t budget) {
     const Value* target = node->operand(operand);
     if (!overwrites_) return "reinplacing is off";
@@ -178,7 +178,7 @@ class Reinplacer {
     return copy;
   }
 
-  // A view that comes later can be taken now.
+  // Hoists a later view above `before`.
   void bring_forward(Value* value, Node* before) {
     Node* view = value->producer();
     if (view == nullptr || view->precedes(*before)) return;
@@ -234,7 +234,7 @@ class Reinplacer {
     return true;
   }
 
-  // Gives the node an operand that it may write: the one that it has, or else a copy.
+  // Makes the operand safe for the node to overwrite, by copying it if necessary.
   void own(Node* node, std::size_t operand) {
     Value* value = node->operand(operand);
     const std::string why = make_way(node, operand, value->spec(), bytes_of(value));
@@ -329,7 +329,7 @@ class Reinplacer {
       stays[each.output] = is_there(each);
       if (!stays[each.output]) changing.insert(storage_of(graph_.inputs()[each.input]));
     }
-    // What the write-backs would spoil is copied first, as when two inputs are swapped.
+    // Outputs that the write-backs would clobber are copied first, as when two inputs are swapped.
     for (std::size_t i = 0; i < stays.size(); ++i) {
       Value* output = graph_.outputs()[i];
       if (output == nullptr || stays[i] || !changing.contains(storage_of(output))) continue;

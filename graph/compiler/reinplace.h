@@ -1,7 +1,7 @@
-// Puts the writes back into a pure graph. Internal to the library.
+// Reinplacing: turns a pure graph's operators back into in-place ones. Internal to the library.
 //
-// The result holds only in its nodes' order and for inputs laid out as their Meta tensors say, so
-// no other pass may follow. A loop or a branch in it works in place on its state.
+// The result is valid only in its node order and for inputs laid out like their Meta tensors, so no
+// other pass may follow. Its loops and branches update their state in place.
 #pragma once
 
 #include <limpid/graph/explanation.h>
@@ -17,12 +17,12 @@ struct Destination {
 };
 
 struct Imperative {
-  /// What takes the place of a control-flow node's subgraphs. They have no outputs: their inputs
-  /// are the node's operands, or rows of them, and then the places for what is no state.
+  /// Replaces a control-flow node's subgraphs. The bodies have no outputs: their inputs are the
+  /// node's operands, or rows of them, and then destinations for the results that are not state.
   struct Bodies {
     std::vector<Imperative> graphs;
-    /// The node's results that are no state, in the order of those places. A `while_loop` has none,
-    /// but its test has a place for the predicate.
+    /// The node's results that are not state, in the order of those destinations. A `while_loop`
+    /// has none, but its test has a destination for the predicate.
     std::vector<std::size_t> results;
   };
 
@@ -30,8 +30,8 @@ struct Imperative {
   std::unordered_map<const Node*, Bodies> bodies;
 };
 
-/// An output with a destination becomes that input. Unless `overwrites`, nothing else is written in
-/// place but fresh copies. Notes the copies that remain.
+/// An output with a destination is written to that input. Without `overwrites`, only fresh copies
+/// are otherwise written in place. Lists the remaining copies in `copies`.
 Imperative reinplace(Graph graph, std::span<const Destination> destinations, bool overwrites,
                      Explanation& copies);
 

@@ -116,7 +116,7 @@ class Scheduler {
 
   void add_elementwise(const Node& node, const Elementwise& op) {
     if (!fuses_ || !group_.admits(op)) {
-      // Such as an optimiser's sums on its step count, between those on a parameter.
+      // For example, an optimiser's arithmetic on its step count, between operators on a parameter.
       if (fuses_ && product_ == nullptr &&
           op.result.spec.numel() < std::min(group_.numel(), kernels::kTile) &&
           group_.is_independent(op)) {
@@ -152,7 +152,7 @@ class Scheduler {
     add_loop(std::move(loop), only_member_ ? &*only_member_ : nullptr);
   }
 
-  // The product goes on reading its operands while the loop writes.
+  // The product is still reading its operands while the loop writes.
   bool rides_on(const Node& product, FusedLoop& loop) const {
     for (const Place& written : std::span(loop.places()).first(loop.written())) {
       for (const Value* operand : product.operands()) {
@@ -222,7 +222,7 @@ class Scheduler {
   std::unordered_map<ir::StorageId, std::uint32_t> first_on_;
   std::vector<const Node*> last_reader_;
 
-  /// What is yet to become a step: perhaps a product, and the group after it.
+  /// Not yet emitted as a step: an optional product, and the group after it.
   const Node* product_ = nullptr;
   Group group_{memory_of_};
   const Node* last_member_ = nullptr;

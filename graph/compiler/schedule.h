@@ -24,23 +24,23 @@ struct Schedule {
   /// The operands and results of the steps that call a kernel, which takes tensors.
   std::vector<std::optional<Place>> tensors;
   std::vector<std::optional<Place>> outputs;
-  /// Those of the control-flow steps.
+  /// The schedules of the control-flow steps' bodies.
   std::vector<Schedule> bodies;
-  /// The bodies' arenas lie in it too, after its own buffers.
+  /// Includes the bodies' arenas, which follow its own buffers.
   int64_t arena_bytes = 0;
 };
 
 /// The graph must outlive the result.
 Schedule make_schedule(const ir::Imperative& program, bool fuses);
 
-/// Places each buffer of the arena where none lies that is in use at the same time.
+/// Assigns arena offsets so that buffers which are live at the same time do not overlap.
 void plan_arena(Schedule& schedule);
 
 class Run {
  public:
   explicit Run(const Schedule& schedule, bool is_body = false);
 
-  /// Says where an input's first element is, or an output buffer's.
+  /// Sets the address of the first element of an input or an output buffer.
   void point(std::size_t buffer, std::byte* first);
   /// A small arena is kept. A large one comes from the allocator for each run, so that all programs
   /// share that memory, and must be placed first.
@@ -48,7 +48,7 @@ class Run {
   void place_arena(std::byte* start);
   void execute();
 
-  /// Those of the changing nodes, for this run.
+  /// The attributes of the changing nodes, for this run.
   const void* const* attributes = nullptr;
   const void* attributes_of(const ir::Node& node) const {
     return node.changing ? attributes[*node.changing] : node.bound().attributes();
@@ -65,7 +65,7 @@ class Run {
   detail::Ref<detail::Storage> own_arena_;
   std::byte* arena_ = nullptr;
   std::vector<std::byte*> bases_;
-  /// For the buffers that tensors lie on. They borrow the memory.
+  /// Storages for the buffers that `tensors_` use. They borrow the memory.
   std::vector<detail::Ref<detail::Storage>> storages_;
   std::vector<Tensor> tensors_;
   std::vector<Run> bodies_;

@@ -10,7 +10,6 @@
 #include "graph/passes/extract.h"
 #include "graph/passes/optional_gradients.h"
 
-
 namespace limpid::detail {
 namespace {
 
@@ -30,7 +29,7 @@ std::vector<std::size_t> sources_of(
   return {positions[0].begin(), positions[0].end()};
 }
 
-// What a subgraph gives is copied anyway.
+// A subgraph's results are copied anyway.
 void remove_clones(Graph& graph) {
   for (ir::Node* node : graph.nodes()) {
     if (node->as<ops::Clone>() != nullptr) graph.replace_uses(node->result(), node->operand(0));
@@ -56,8 +55,8 @@ BodyTracer::BodyTracer(std::string_view op, Repeats repeats, Operands operands,
       repeats_(repeats),
       operands_(operands.begin(), operands.end()),
       differentiates_(GradMode::is_enabled()) {
-  // A loop saves more than a plain one, since more is taken to need a gradient. So that no write
-  // spoils it, what is saved is a copy.
+  // A traced loop saves more than a plain one, since more tensors are assumed to need gradients. It
+  // saves copies, so that a later write cannot invalidate them.
   autograd::before_saving = [this](const Tensor& tensor) {
     if (const Inside* inside = port_on(lift(tensor)))
       const_cast<Inside*>(inside)->port.saved = true;
@@ -154,7 +153,7 @@ Results BodyTracer::run(const Call& call) {
   require_kept(!reshapes);
   if (reshapes || repeats_ == Repeats::Never || !GradMode::is_enabled()) {
     redispatch(call);
-  } else {  // The operands may only be taken to need a gradient, so `out` cannot be refused.
+  } else {  // The operands may only be assumed to need gradients, so `out=` must be allowed.
     const Tensor result = redispatch({call.op, call.attributes, call.operands})[0];
     {
       const NoGradGuard untracked;
@@ -168,7 +167,7 @@ Results BodyTracer::run(const Call& call) {
 
 bool BodyTracer::is_written(std::size_t i) const {
   const Storage& storage = ports_[i].stand_in.impl()->storage();
-  // A write of no elements leaves only a history.
+  // A write to an empty tensor changes only its history.
   return static_cast<functional::FunctionalStorage&>(*storage.functional).generation() > 0 ||
          (storage.version() > 0 && is_tracked(i));
 }

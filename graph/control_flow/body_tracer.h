@@ -1,7 +1,7 @@
 // Captures a branch or a loop's body. Internal to the library.
 //
-// Each tensor that comes from outside is a port: an input of the graph, with a stand-in on a
-// storage of its own. Whether ports overlap is for the control-flow operator to judge.
+// Each tensor that comes from outside is a port: an input of the graph, with a stand-in on its own
+// storage. The control-flow operator checks whether ports overlap.
 #pragma once
 
 #include "graph/capture/tracer.h"
@@ -15,8 +15,8 @@ struct BodyGraphs {
   Graph forward;
   /// Takes the inputs and a tangent for each output, and gives each input's gradient, if any.
   Graph pullback;
-  /// For each output: the inputs that it has history from, and why no backward pass can start
-  /// there.
+  /// For each output: the inputs that it has history from, and the error, if any, of a backward
+  /// pass that starts there.
   std::vector<std::vector<std::size_t>> sources;
   std::vector<std::string> refusals;
 };
@@ -47,7 +47,8 @@ struct Body {
 
 class BodyTracer final : public Tracer {
  public:
-  /// How often a written tensor is read again, since it may have gained a history by then.
+  /// Whether the body repeats, and if so whether other bodies run in between. A written tensor may
+  /// have gained a history by the time it is read again.
   enum class Repeats : std::uint8_t { Never, Alone, WithOthers };
 
   /// `operands` are the operator's, which messages refer to by position.
@@ -62,7 +63,7 @@ class BodyTracer final : public Tracer {
   std::size_t port_count() const { return ports_.size(); }
   Tensor stand_in(std::size_t i) const { return ports_[i].stand_in; }
   bool is_written(std::size_t i) const;
-  /// Lets the initial tensor have what the first iteration has written to carried value `i`.
+  /// Applies the first iteration's write to carried value `i` to the initial tensor.
   void pass_on_first_write(std::size_t i);
 
   Body finish(const std::vector<Tensor>& results);
@@ -75,7 +76,7 @@ class BodyTracer final : public Tracer {
     Port port;
     Tensor stand_in;
     autograd::Edge history;
-    /// Set once its `grad` has been looked at.
+    /// Set once its `grad` has been read.
     std::optional<Tensor> gradient;
   };
 

@@ -13,7 +13,7 @@ namespace {
 
 using Repeats = BodyTracer::Repeats;
 
-// As the code around the operator sees them.
+// The operands as the enclosing code sees them.
 Tensors operands_of(std::initializer_list<const Leaves*> groups) {
   Tensors tensors;
   for (const Leaves* group : groups) {
@@ -22,7 +22,7 @@ Tensors operands_of(std::initializer_list<const Leaves*> groups) {
   return tensors;
 }
 
-// Taken while the tensors can still be looked at.
+// Recorded while the tensors are still usable.
 struct Outline {
   explicit Outline(const Leaves& leaves)
       : structure(leaves.structure()), tensors(summary(leaves)) {}
@@ -158,10 +158,10 @@ std::string difference(const Body& a, const Body& b) {
   return forward.empty() ? ir::first_difference(a.graphs.pullback, b.graphs.pullback) : forward;
 }
 
-// One graph stands for every iteration, which is wrong if C++ state such as a counter changes the
-// body. A second trace shows that.
+// One graph serves every iteration, which is wrong if C++ state such as a counter changes the body.
+// A second trace detects that.
 Body trace_loop(std::string_view op, Repeats repeats, Operands named, Trace trace) {
-  // Inner loops have been checked by then, and n of them would take 2^n traces.
+  // The first trace has checked the inner loops; rechecking n nested ones would take 2^n traces.
   static constinit thread_local bool is_second_trace = false;
   Body body = trace_once(op, repeats, named, trace);
   if (is_second_trace) return body;

@@ -11,7 +11,7 @@ namespace {
 
 bool is_capturing() { return thread_state.is_active(Key::Capture); }
 
-// A graph's node cannot return an alias of its operand, and both ways must agree.
+// A graph node cannot return an alias of its operand, and eager mode must match that.
 Tensors fresh_copies(const Leaves& leaves) {
   Tensors copies;
   for (const Tensor& each : leaves.tensors) {

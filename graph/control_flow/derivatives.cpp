@@ -1,5 +1,6 @@
-// The backward pass of each node is another such node, built from the bodies' pullbacks once it is
-// known which tangents there are. A pullback computes its body again from the body's inputs.
+// The backward pass of a control-flow node is another such node, built from the bodies' pullbacks
+// (VJPs) once it is known which tangents are present. A pullback recomputes its body from the
+// inputs.
 #include "graph/control_flow/derivatives.h"
 
 #include <limpid/ops/functions.h>
@@ -123,14 +124,14 @@ class ControlNode : public SparseNode {
   }
 
  protected:
-  /// Adds the state that comes to have history from the active operands. Returns which outputs do.
+  /// Marks the state that comes to depend on the active operands. Returns which outputs do.
   virtual Flags activate(Flags& active) const = 0;
   virtual void pull_back(Tensors saved, Operands gradients, Flags present, const Flags& active,
                          autograd::Gradients& results) const = 0;
 
   bool is_needed() const { return GradMode::is_enabled() && std::ranges::count(active_, true) > 0; }
   void save(const Tensor& tensor) { saved_.emplace_back(tensor); }
-  // The caller may write to what the plain code would not have saved.
+  // The caller may write to a tensor that eager mode would not have saved, so that is cloned.
   void save_operand(const ControlState& state, std::size_t i) {
     const Tensor& operand = state.operands()[i];
     const ExcludeGuard untracked(Key::Autograd);
@@ -356,7 +357,7 @@ class ScanNode final : public ControlNode {
     for (const std::size_t i : sums.positions) running[i] = graph.add_input(models[i]->spec());
     std::copy_n(running.begin(), state_size_, tangents.begin());
     Tensors operands = sums.initial;
-    // Whatever else there is to scan, this says how many rows there are.
+    // This operand gives the number of rows, even if there is nothing else to scan.
     operands.push_back(
         empty({rows_, 0}, std::ranges::find_if(gradients, &Tensor::defined)->options()));
     graph.add_input(Spec(Dims{0}, operands.back().dtype()));

@@ -144,7 +144,7 @@ BodyGraphs ControlState::arrange(const Body& body, std::size_t before) const {
 void ControlState::write_back(const std::vector<Tensor>& values) const {
   const auto applies = [&](std::size_t i) {
     if (!values[i].defined() || uses_[i].kind == Kind::Flag) return false;
-    // On Meta nothing is drawn.
+    // On Meta the generator's state does not advance.
     return !values[i].is_meta() || !operands_[i].is_same(generator_state());
   };
   const auto is_tracked = [&](std::size_t i) { return uses_[i].tracked && GradMode::is_enabled(); };

@@ -21,8 +21,8 @@ class ControlState {
   std::size_t size() const { return size_; }
   std::size_t scanned() const { return scanned_; }
 
-  /// The body as a function of all the operands, or rows of them. The state of the outer tensors
-  /// comes among its outputs, after the first `before` results.
+  /// The body as a function of all the operands, or rows of them. The new values of the written
+  /// outer tensors are inserted among its outputs, after the first `before` results.
   BodyGraphs arrange(const Body& body, std::size_t before) const;
 
   /// Whether a backward pass may use the operand itself: the plain code would have saved it.
@@ -36,7 +36,7 @@ class ControlState {
   void require_apart(Operands named) const;
 
   std::vector<Tensor> operands_;
-  /// For each operand, all the bodies' ports in one.
+  /// For each operand, its ports from all the bodies, merged.
   std::vector<Port> uses_;
   std::unordered_map<const Port*, std::size_t> positions_;
   std::size_t carried_ = 0, size_ = 0, scanned_ = 0;

@@ -31,8 +31,8 @@ struct WhileLoop {
   Specs shape(Operands in) const;
 };
 
-/// The operands are `carried` of state, `scanned` that give a row each, and the rest. A `map` is a
-/// scan whose only state is what its body writes.
+/// The operands are `carried` state values, `scanned` tensors that give a row each, and the rest. A
+/// `map` is a scan whose only state is what its body writes.
 ///
 ///   for (i in rows, from the last if `reverse`) state, ys[i] = body(state, xs[i], rest)
 ///   return state, ys

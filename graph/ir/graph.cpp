@@ -64,7 +64,7 @@ std::vector<Subgraph> Node::subgraphs() const {
 
 void ir::add_context(Error& error, const Node& node) {
   if (!node.op().has(kHigherOrder)) error.set_op_name(node.name());
-  // An enclosing node's label begins that of the node inside it.
+  // An inner node's label already starts with that of the enclosing node.
   if (node.label && !error.is_located()) error.locate(text("in `{}`", *node.label));
 }
 
@@ -144,7 +144,7 @@ void Graph::set_output(std::size_t position, Value* value) {
   set_use({nullptr, static_cast<std::uint32_t>(position)}, value);
 }
 
-// Each use knows its place in its value's list, so a value with many is no slower to edit.
+// Each use stores its index in its value's use list, so an edit takes constant time.
 void Graph::set_use(Use use, Value* value) {
   const auto position_of = [&](Use of) -> std::uint32_t& {
     return of.node != nullptr ? of.node->use_positions_[of.index] : output_use_positions_[of.index];
@@ -167,7 +167,7 @@ void Graph::link(Node* node, Node* before) {
   (node->previous_ != nullptr ? node->previous_->next_ : first_) = node;
   (before != nullptr ? before->previous_ : last_) = node;
   ++size_;
-  // Spreads out as many followers as it takes to find room that grows with their square.
+  // Renumbers the following nodes, taking more until their range exceeds the square of their count.
   const std::uint64_t start = node->previous_ != nullptr ? node->previous_->order_ : 0;
   std::uint64_t count = 2;
   const Node* end = before;

@@ -1,4 +1,4 @@
-// Keeps the values' Meta tensors right after edits, with work in proportion to what changes.
+// Updates the values' Meta tensors after edits, in time proportional to what changes.
 #include <limpid/graph/graph.h>
 #include "core/check.h"
 #include "dispatch/forms.h"
@@ -16,7 +16,7 @@ using ir::Value;
 
 namespace {
 
-// An edit or a file may hold anything, and shape rules take the schema for granted.
+// An edit or a file may contain anything, and shape rules assume that the schema is met.
 void require_schema(const Operator& op, Form form, ir::Values operands) {
   require(op.shape != nullptr || op.view != nullptr,
           "expected an operator with a shape rule, got a composite");
@@ -85,8 +85,8 @@ void Graph::mark_users(const Value& value) {
   }
 }
 
-// A subgraph takes values in any layout, so only other sizes or dtypes concern it. It may be
-// shared, and is changed in a copy.
+// A subgraph accepts any layout, so only a change of sizes or dtypes affects it. It may be shared,
+// so a copy is edited.
 std::size_t Graph::update_subgraphs(Node& node) {
   const Specs passed = passed_by(node);
   std::vector<Subgraph> subgraphs = node.subgraphs();
@@ -120,7 +120,7 @@ void Graph::recompute(Node& node) {
     const bool owns = std::ranges::none_of(node.operands_, [&](const Value* operand) {
       return operand != nullptr && operand->meta_.is_alias_of(meta);
     });
-    // A fresh storage that stays fresh keeps its identity, so its users need not hear of it.
+    // A fresh storage that stays fresh keeps its identity, so its users need no update.
     const bool same_storage = owns ? result->owns_storage_ : meta.is_alias_of(result->meta_);
     result->owns_storage_ = owns;
     if (same_storage && meta.spec() == result->spec()) continue;

@@ -13,8 +13,7 @@ using ir::Node;
 using ir::Value;
 using ir::Values;
 
-// Users' text, made fit for one line. The result needs no more to go between Graphviz's quotes,
-// but for its ampersands.
+// Escapes user text to fit on one line. Inside Graphviz's quotes, only ampersands need more.
 std::string escaped(std::string_view raw) {
   std::string line;
   for (const char c : raw) {

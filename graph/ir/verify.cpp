@@ -1,4 +1,4 @@
-// Checks a graph against all that graph.h promises.
+// Checks a graph against the invariants in graph.h.
 #include <limpid/graph/graph.h>
 #include "core/check.h"
 #include "graph/ir/infer.h"

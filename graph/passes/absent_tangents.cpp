@@ -12,7 +12,7 @@ using namespace ir;
 
 namespace {
 
-/// In this order, since a node's results have the greatest of its operands'.
+/// The order matters: a node's results get the maximum over its operands.
 enum class Flow : std::uint8_t { Primal, Absent, Present };
 
 // In `sum + absent`, as the engine adds up gradients: the sum, if it has the result's shape.

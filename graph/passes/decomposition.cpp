@@ -7,7 +7,7 @@
 namespace limpid::ir {
 namespace {
 
-// Adds each call to the graph, and answers with the new node's Meta tensors.
+// Adds each call to the graph, and returns the new node's Meta tensors.
 class Recorder final : public Mode {
  public:
   Results intercept(const Call& call) override {

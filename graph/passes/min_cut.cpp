@@ -6,8 +6,8 @@
 
 namespace limpid {
 
-// The flow runs from the drains to the feeds, so that the side which it can still reach, and which
-// the algorithm marks, is the drains'.
+// The flow runs backwards, from the drains to the feeds, so that the side which the algorithm marks
+// as reachable is the drains' side.
 std::vector<bool> Cut::solve() const {
   using Network = boost::compressed_sparse_row_graph<>;
   const std::size_t vertices = in(items_), arcs = 2 * edges_.size();

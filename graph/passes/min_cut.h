@@ -1,4 +1,4 @@
-// The cheapest set of items that stands in the way of all flow. Internal to the library.
+// A minimum vertex cut: the cheapest set of items that blocks all flow. Internal to the library.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ class Cut {
   void feed(std::size_t item) { edges_.push_back({kSource, in(item)}); }
   void drain(std::size_t item) { edges_.push_back({out(item), kSink}); }
 
-  /// For each item, whether it is in the set. Of sets with one price, the nearest to the drains.
+  /// For each item, whether it is in the cut. Among equal cuts, picks the nearest to the drains.
   std::vector<bool> solve() const;
 
  private:

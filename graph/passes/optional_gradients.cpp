@@ -18,8 +18,8 @@ namespace {
 
 /// Whether eager mode has the gradient that a value stands for.
 struct Presence {
-  /// A node's results have the greatest of its operands'. Unknown is for a value that does not come
-  /// from an optional gradient: either it is no gradient, or it is one that always exists.
+  /// A node's results get the maximum over its operands. Unknown is for a value that does not come
+  /// from an optional gradient: either it is not a gradient, or it always exists.
   enum Kind : std::uint8_t { Unknown, Never, Sometimes, Always };
   Kind kind = Unknown;
   /// A bool, for Sometimes.
@@ -80,7 +80,7 @@ class Analysis {
     return found != presences_.end() ? found->second : Presence();
   }
   void set(const Value* value, Presence presence) {
-    // Outside a backward graph, what is computed from a gradient may be none, such as a weight.
+    // Outside a backward graph, a value computed from a gradient need not be one: a weight, say.
     if (is_backward_ || presence.may_be_missing()) presences_[value->id()] = presence;
   }
 
@@ -167,8 +167,8 @@ class Analysis {
     return true;
   }
 
-  // The flags of operands that are no state become its last inputs. A flag that the loop carries
-  // for no state says whether any iteration has given that output.
+  // The flags of non-state operands become its last inputs. A carried flag that belongs to no state
+  // says whether any iteration has produced that output.
   FlaggedBody add_flags(const Graph& source, const Presences& given, State state) const {
     FlaggedBody body;
     Graph& graph = body.graph;
@@ -261,7 +261,7 @@ class Analysis {
   }
 
   void visit_scan(Node* node, ops::Scan scan, const Presences& given) {
-    // As in most recurrences, the first iteration may give every gradient. There is always one.
+    // As in most recurrences, the first iteration may give every gradient, and it always runs.
     if (!has_node(*scan.body, calls_graphs) &&
         std::ranges::none_of(add_flags(*scan.body, given, {}).results, &Presence::may_be_missing)) {
       for (const Value* result : node->results()) set(result, {Presence::Always});

@@ -1,8 +1,9 @@
 // Works out which gradients eager mode would leave undefined. Internal to the library.
 //
-// A captured branch or loop has a gradient for each tensor that it might use, and that is zeros if
-// this run did not. An optimiser tells zeros from none, so such zeros pass through an
-// `optional_gradient` node. These passes follow those nodes through a graph, and erase them.
+// A captured branch or loop has a gradient for each tensor that it might use, which is zeros if
+// this run did not use it. An optimiser treats zeros and an undefined gradient differently, so such
+// zeros pass through an `optional_gradient` node. These passes propagate and then erase those
+// nodes.
 #pragma once
 
 #include <limpid/graph/graph.h>

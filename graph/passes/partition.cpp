@@ -14,7 +14,7 @@ using namespace ir;
 
 namespace {
 
-// No side effect is the backward pass's, nor any check that a gradient does not need.
+// All side effects belong to the forward pass, and so do checks that no output needs.
 std::vector<const Node*> forward_effects(const Graph& graph) {
   const Marks needed = ancestors(graph, graph.outputs());
   std::vector<const Node*> nodes = nodes_with_effects(graph);
@@ -88,8 +88,8 @@ Partition save_everything(const JointGraph& joint) {
   return sides.split(wanted);
 }
 
-// Flow enters at what only the forward pass can make, and leaves where a tangent joins in. A value
-// is an edge whose capacity is the price of saving it.
+// Flow enters at values that cannot be recomputed, and leaves at nodes that depend on a tangent. A
+// value is an edge whose capacity is the cost of saving it.
 Partition min_cut(const JointGraph& joint) {
   const Sides sides(joint);
   const Marks needed = ancestors(joint.graph, sides.gradients);
@@ -101,7 +101,7 @@ Partition min_cut(const JointGraph& joint) {
     const bool copied = sides.fleeting.contains(storage_of(value));
     const bool is_view = value->producer() != nullptr && value->producer()->form() == Form::View;
     if (is_view && !copied) return Cut::kUnbounded;  // It would keep its whole base alive.
-    // In a tie, fewer values win, and those that the forward pass makes anyway.
+    // Ties go to fewer values, and to those that the forward pass computes anyway.
     const bool is_extra = value->producer() != nullptr && !sides.forward[value->producer()->id()];
     return (is_extra ? 3 : 2) + (value->is_input() && !copied ? 0 : 2 * bytes_of(value));
   };

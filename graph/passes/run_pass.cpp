@@ -1,4 +1,4 @@
-// What all passes have in common: the log, the verifier and the way into subgraphs.
+// What all passes share: logging, the verifier and recursion into subgraphs.
 #include <limpid/graph/passes.h>
 #include "core/check.h"
 #include "core/log.h"

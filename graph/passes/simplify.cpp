@@ -44,7 +44,7 @@ bool is_worth_folding(const Node& node) {
          node.as<ops::Empty>() == nullptr;
 }
 
-// Nothing if the call is refused: that is left for when the graph runs.
+// Empty if the call throws, so that the error is raised when the graph runs.
 Results evaluate(const Node& node) {
   Results operands;
   for (const Value* operand : node.operands()) {

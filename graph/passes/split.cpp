@@ -21,7 +21,7 @@ struct Part {
 };
 using Parts = std::map<int64_t, Part>;
 
-// Each part that is left needs another that is, so following the needs comes round.
+// Each remaining part depends on another remaining part, so following them finds a cycle.
 [[noreturn]] void refuse_cycle(const Parts& parts) {
   auto stuck = std::ranges::find_if(parts, [](auto& part) { return !part.second.needs.empty(); });
   std::set<int64_t> met;

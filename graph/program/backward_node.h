@@ -1,4 +1,4 @@
-// The one node of autograd that a call of a program becomes. Internal to the library.
+// The single autograd node that a call of a program becomes. Internal to the library.
 #pragma once
 
 #include "autograd/node.h"
@@ -9,15 +9,15 @@
 
 namespace limpid::detail {
 
-/// What a program's histories share. A tensor that the program holds may gain one of them, so this
-/// holds neither the program nor its tensors.
+/// Shared by all the backward nodes of a program. A tensor that the program holds may point to such
+/// a node, so to avoid a cycle this holds neither the program nor its tensors.
 class BackwardPass {
  public:
   BackwardPass(const Program& program, RunnerFactory factory)
       : graph(program.backward), tangents(program.plan.tangents), factory_(std::move(factory)) {}
 
-  /// The graph without what the absent tangents and unwanted gradients need. After the gradients
-  /// it may give flags; see `flag_optional_gradients`.
+  /// The graph, pruned of absent tangents and unwanted gradients. After the gradients it may output
+  /// flags; see `flag_optional_gradients`.
   struct Pruned {
     Graph graph;
     Runner run;
@@ -46,8 +46,8 @@ class BackwardNode final : public autograd::Node {
   void require_whole_gradient(Operands gradients, std::uint32_t output) const override;
   void release_saved() override;
 
-  /// Takes a tensor on each of the plan's storages in turn, undefined if it is not `saved`. Once
-  /// one is written, a pass is refused as eager mode's would be.
+  /// Call with a tensor on each of the plan's storages in turn, undefined if it is not `saved`. If
+  /// one is then written, a backward pass throws as it would in eager mode.
   void watch(const Tensor& tensor) { watched_.emplace_back(tensor); }
 
  private:
@@ -57,8 +57,8 @@ class BackwardNode final : public autograd::Node {
   std::vector<autograd::SavedTensor> saved_, watched_;
 };
 
-/// Gives the gradients that a node computed from `tangents`, with no history, one that refuses a
-/// further pass, so that a second derivative is never silently zero.
+/// Gives the gradients that a node computed from `tangents` a `grad_fn` that throws, so that a
+/// second derivative is never silently zero.
 void refuse_second_derivative(const autograd::Node& source, Operands tangents,
                               autograd::Gradients& gradients);
 

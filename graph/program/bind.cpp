@@ -172,7 +172,7 @@ class Binder {
     return plan_.storages[plan_.slots[slot].storage];
   }
 
-  // Two equal items, of which the function does more to one than read it.
+  // Finds two equal items, at least one of which the function does more than read.
   const Found* find_twins(SmallVector<Found, 16>& items) const {
     std::sort(items.begin(), items.end());
     const auto* twin = std::ranges::adjacent_find(items, [&](const Found& a, const Found& b) {
@@ -206,8 +206,8 @@ class Binder {
                                       name(twin[1].second), name(twin[0].second));
   }
 
-  // Two storages may lie over the same outside memory, which the graph knows nothing of. No other
-  // capture would help, so this throws.
+  // Two storages may wrap the same external memory, which the graph cannot represent. Capturing
+  // again would not help, so this throws.
   void require_own_memory() const {
     struct Stretch {
       std::uintptr_t begin = 0, end = 0;
@@ -221,7 +221,7 @@ class Binder {
         stretches.push_back({begin, begin + storage.size(), slot});
     }
     std::ranges::sort(stretches, {}, &Stretch::begin);
-    // Of the stretches so far, and of those that are written, the one that ends last.
+    // The range that ends last so far, among all of them and among the written ones.
     Stretch last, last_written;
     for (const Stretch& stretch : stretches) {
       const bool is_written = storage_of(stretch.slot).written;
@@ -242,7 +242,7 @@ class Binder {
   std::string* why_;
   /// For each of the plan's storages, a slot on it that has been checked.
   SmallVector<Index, 16> firsts_;
-  /// The storages that the plan takes to be apart, each with a slot.
+  /// The storages that the plan assumes to be distinct, each with a slot.
   SmallVector<Found, 16> storages_;
   bool changes_any_ = false, has_aliases_ = false, has_foreign_memory_ = false;
 };

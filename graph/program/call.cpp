@@ -1,7 +1,8 @@
-// A call of a program: feeds the graph, and turns its outputs into all that the function did.
+// A call of a program: feeds the graph, and turns its outputs into the function's results and side
+// effects.
 //
 // Elements move only by dispatched operators, so a call works under a guard or in another capture.
-// They run beneath Autograd and Track, whose work the plan has written down.
+// They run beneath Autograd and Track, whose effects are recorded in the plan.
 #include <limpid/ops/functions.h>
 #include "autograd/history.h"
 #include "core/check.h"
@@ -105,7 +106,7 @@ class Invocation {
         tensors_[outcome.tensor].impl()->base = nullptr;
       }
     }
-    // A slot may be about to leave its storage, where others are still to go.
+    // Make all the views first: a slot may be about to leave a storage that others still need.
     Results views;
     for (const Plan::Outcome& outcome : plan_.outcomes) {
       const bool is_slot = tensors_[outcome.tensor].defined();
@@ -171,7 +172,7 @@ class Invocation {
                                                                    : nullptr;
   }
 
-  // Saved values may share only what eager mode would have saved too, and nothing overwrites.
+  // A saved value may alias an outside storage only if eager mode saves it and nothing writes it.
   void take_storages() {
     const std::span<Tensor> saved = std::span<Tensor>(outputs_).subspan(plan_.first_saved);
     for (Tensor& tensor : saved) {

@@ -9,7 +9,7 @@ namespace limpid::detail {
 
 void Leaves::add(const Scalar& number) { text_.append(to_string(number) + ' '); }
 
-// With its length, so that no string can pass for other leaves.
+// Prefixed with its length, so that no string can be mistaken for other leaves.
 void Leaves::add(std::string_view string) {
   add_count(string.size());
   text_.push_back('\'');

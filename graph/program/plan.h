@@ -1,10 +1,10 @@
-// All that surrounds a program's graph, as plain data: which tensors a call is made of, what must
-// hold of them, and the write-back that turns the graph's outputs into what the function did. No
-// pass can reach any of it. Internal to the library.
+// Everything around a program's graph, as plain data: which tensors a call uses, what it checks of
+// them, and the write-back that turns the graph's outputs into results and side effects. Passes
+// cannot change it. Internal to the library.
 //
-// A call has a table of tensors: first the slots, which are its distinct tensors from outside, then
-// those that the write-back makes. Offsets on an outside storage are those of the capture; a call
-// adds the distance by which that storage's tensors have all moved.
+// A call has a table of tensors: first the slots, which are its distinct outside tensors, then
+// those that the write-back makes. Offsets on an outside storage are those at capture; a call adds
+// the shift that is common to all of that storage's tensors.
 #pragma once
 
 #include <limpid/core/geometry.h>
@@ -18,9 +18,9 @@ struct Plan {
   using Index = std::int32_t;
   static constexpr Index kNone = -1;
 
-  // What a call is made of
+  // The tensors of a call
 
-  /// A way to a slot's tensor. They are followed in order, and all to one slot must agree.
+  /// How to find a slot's tensor. Routes are followed in order, and all to one slot must agree.
   struct Route {
     enum class Kind : std::uint8_t { Argument, Held, Generator, BaseOf, GradientOf };
     Kind kind;
@@ -31,7 +31,7 @@ struct Plan {
     bool operator==(const Route&) const = default;
   };
 
-  /// How a tensor stands with autograd, as bits.
+  /// A tensor's autograd state, as bits.
   enum Tracking : std::uint8_t {
     kRequiresGrad = 1,
     kLeaf = 2,
@@ -49,7 +49,7 @@ struct Plan {
     bool checks_geometry;
     /// The Tracking bits that matter, and what they must be.
     std::uint8_t tracking_mask, tracking;
-    /// If the function's own backward pass takes its gradient: how many hooks it ran on the way.
+    /// If the function's own backward pass takes its gradient: how many hooks that pass ran on it.
     Index hooks;
     bool operator==(const Slot&) const = default;
   };
@@ -58,16 +58,16 @@ struct Plan {
   struct Storage {
     /// The first slot on it whose geometry is checked.
     Index slot;
-    /// Whether the function addresses it, so that its size and the absolute offsets matter.
+    /// Whether the function addresses it, as `as_strided` does, so its size and offsets matter.
     bool addressed;
     int64_t bytes, final_bytes;
-    /// How far the function moves its version.
+    /// How much the function increments its version counter.
     std::uint32_t versions;
     bool written;
     /// Whether eager mode saves it for the backward pass, so that the caller may not write to it.
     bool saved;
-    /// Whether the function changes nothing of its tensors, so that in a call it may be the same
-    /// as another such storage.
+    /// Whether the function leaves its tensors unchanged, so that in a call it may alias another
+    /// read-only storage.
     bool read_only = false;
     /// Whether only its tensors' elements matter. They may have any strides, and need not share it.
     bool by_value = false;
@@ -81,8 +81,8 @@ struct Plan {
     bool operator==(const Feed&) const = default;
   };
 
-  /// Two slots, of which the first's history must not lead to the second. The function takes the
-  /// second's gradient in a pass that meets the first, and a graph ends there.
+  /// Two slots such that the first's history must not reach the second. The function differentiates
+  /// with respect to the second in a pass that reaches the first, where the graph ends.
   struct Separation {
     Index from, to;
     bool operator==(const Separation&) const = default;
@@ -121,11 +121,10 @@ struct Plan {
   struct Outcome {
     enum class History : std::uint8_t { Unchanged, None, Leaf, Backward };
     Index tensor;
-    /// Counts through `storages` and on through `new_storages`. kNone if the geometry stays.
+    /// An index into `storages` followed by `new_storages`. kNone if the geometry is unchanged.
     Index storage;
     Spec spec;
-    /// A tensor whose base, or which itself, is this one's base. A slot that keeps its own names
-    /// itself.
+    /// This tensor's base, or a view of that base. A slot that keeps its base gives its own index.
     Index base;
     bool viewed_without_grad;
     History history;
@@ -153,10 +152,10 @@ struct Plan {
 
   struct Tangent {
     Spec spec;
-    /// If not empty, what eager mode's backward pass from here is refused with.
+    /// If not empty, the error that an eager backward pass from here throws.
     std::string refusal;
-    /// The targets that such a pass gives a gradient, and the `saved` storages that it reads, which
-    /// count as in an outcome.
+    /// The targets that such a pass reaches, and the `saved` storages that it reads, indexed like
+    /// `Outcome::storage`.
     std::vector<Index> targets, storages;
     /// The other tangents whose tensors this one's is computed from.
     std::vector<Index> passes_through;

@@ -1,5 +1,5 @@
 // A captured function: its graphs, the plan around them and the tensors that it closes over. Both
-// ExportedProgram and compile stand on this. Internal to the library.
+// ExportedProgram and frozen functions are built on this. Internal to the library.
 #pragma once
 
 #include <limpid/graph/explanation.h>
@@ -24,7 +24,7 @@ struct Program {
   Signature backward_signature;
   Plan plan;
   std::vector<Held> held;
-  /// By slot, the hooks that the graph has run in place of their tensor. No file holds them.
+  /// By slot, the tensor's hooks that were traced into the graph. They are not saved to a file.
   std::map<Plan::Index, std::vector<std::weak_ptr<const void>>> hooks;
 };
 
@@ -33,24 +33,23 @@ struct Program {
 Program capture(const FlatFunction& function, const Leaves& arguments,
                 const ExportOptions& options);
 
-/// Throws unless the graphs are sound and the plan fits them, so that a call stays within its
-/// tables.
+/// Throws unless the graphs are valid and the plan matches them, so that a call never indexes out
+/// of bounds.
 void verify(const Program& program);
 
 /// The tensors of one call.
 struct Frame {
   /// The plan's table; after `bind`, the slots.
   SmallVector<Tensor, 12> tensors;
-  /// For each outside storage, by how many bytes its tensors lie further on than in the capture.
+  /// For each outside storage, how many bytes its tensors have shifted since the capture.
   SmallVector<int64_t, 12> shifts;
-  /// Those of all the slots.
+  /// The union of the slots' keys.
   KeySet keys;
   /// Whether a tensor's elements lie in another order than in the capture.
   bool has_other_layout = false;
 };
 
-/// Whether the two, which have the same sizes, have the same strides wherever there is a second
-/// element to step to.
+/// For two geometries of equal sizes: whether their strides match, ignoring dimensions of size 1.
 inline bool same_layout(const Geometry& a, const Geometry& b) {
   for (std::size_t d = 0; d < a.sizes.size(); ++d) {
     if (a.strides[d] != b.strides[d] && a.sizes[d] != 1) return false;
@@ -62,11 +61,11 @@ inline bool same_layout(const Geometry& a, const Geometry& b) {
 std::uint8_t tracking_of(const Tensor& tensor);
 
 Plan::Index hook_count(const Tensor& tensor);
-/// For a slot whose hooks the graph has run: whether the tensor has just those.
+/// For a slot whose hooks were traced into the graph: whether the tensor has exactly those hooks.
 bool has_captured_hooks(const Program& program, Plan::Index slot, const Tensor& tensor);
 
-/// Whether the program holds for these arguments and the thread's grad mode. If not, and `why` is
-/// not null, it says what differs. The plain values among the arguments are the caller's to check.
+/// Whether the program is valid for these arguments and the thread's grad mode. If not, and `why`
+/// is not null, it says what differs. The caller must check the non-tensor arguments.
 bool bind(const Program& program, Operands arguments, Frame& frame, std::string* why);
 
 /// Runs one graph, with Autograd and Track excluded. It may return aliases of its inputs or of each
@@ -78,7 +77,7 @@ using RunnerFactory = std::function<Runner(const Graph& graph, const Plan* forwa
 /// Interprets a graph, which must outlive the result.
 Runner interpret(const Graph& graph, const Plan* forward);
 
-/// The user's outputs that the write-back has no need of, since it makes them as views.
+/// The user outputs that the write-back ignores, since it recreates them as views.
 std::vector<Plan::Index> spare_outputs(const Plan& plan);
 
 class BackwardPass;
@@ -86,7 +85,7 @@ class BackwardPass;
 /// A program with the means to run its graphs. Threads may call it at once.
 class RunnableProgram {
  public:
-  /// The graphs that `factory` is given live as long as what it makes of them is in use.
+  /// The graphs passed to `factory` outlive the runners that it returns.
   explicit RunnableProgram(Program program, const RunnerFactory& factory = interpret);
   RunnableProgram(const RunnableProgram&) = delete;
   virtual ~RunnableProgram() = default;
@@ -110,7 +109,7 @@ class RunnableProgram {
   std::shared_ptr<const BackwardPass> backward_;
 };
 
-/// Moves the versions of the storages that the function writes.
+/// Increments the version counters of the storages that the function writes.
 void bump_versions(const Plan& plan, const Frame& frame);
 
 /// Leaves the write-backs in the graph as final `copy_` nodes. The call then finds them done.

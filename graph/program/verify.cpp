@@ -1,4 +1,4 @@
-// Checks a program against all that binding, the write-back and the backward node take for granted.
+// Checks a program against everything that binding, the write-back and the backward node assume.
 #include "core/check.h"
 #include "graph/program/program.h"
 
@@ -257,7 +257,7 @@ class Verifier {
     for (Entry& entry : table_) measure_chain(entry, 0);
   }
 
-  // A tensor frees its base and its gradient by recursion, and never if they lead back to it.
+  // A tensor frees its base and its gradient recursively, and leaks if they form a cycle.
   int measure_chain(Entry& entry, int before) {
     constexpr int kLongest = 64;
     require(before + entry.chain < kLongest, "a tensor's bases and gradients lead back to it");
@@ -297,7 +297,7 @@ class Verifier {
         require(is_saved(storage), "storage {} is read by a backward pass, but not saved", storage);
       }
     }
-    // A write would outlive the absent tangents that it reads.
+    // A write would survive the pruning of the absent tangents that it reads.
     for (const ir::Node* node : backward.nodes()) {
       require(!node->writes(), "expected a backward graph with no writes, got {}", node->name());
     }

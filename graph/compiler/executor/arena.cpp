@@ -1,4 +1,4 @@
-// The memory of a run: where the intermediates lie, and the tensors that kernels see.
+// The memory of a run: the placement of intermediates, and the tensors that kernels see.
 #include "graph/compiler/schedule.h"
 
 #include "core/check.h"
@@ -110,7 +110,7 @@ void Run::place_arena(std::byte* start) {
 
 void Run::point(std::size_t number, std::byte* first) {
   const Schedule::Buffer& buffer = schedule_->buffers[number];
-  // The start of an input's buffer may be no address at all, since the input may have moved.
+  // An input's buffer may start at an invalid address, since the input's offset may have changed.
   const int64_t before = buffer.kind == Kind::Input ? buffer.offset : 0;
   const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(first) - before;
   auto* base = reinterpret_cast<std::byte*>(start);  // NOLINT(performance-no-int-to-ptr)

@@ -8,7 +8,7 @@ namespace {
 
 using detail::Plan;
 
-// Whether the executor's output is already all that result `i` has to be.
+// Whether the executor's output can be returned as result `i` with no further work.
 bool is_finished(const Plan& plan, const Schedule& schedule, std::size_t i) {
   const Plan::Outcome& outcome = plan.outcomes[i];
   const Plan::NewStorage& storage = plan.new_storages[i];

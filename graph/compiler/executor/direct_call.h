@@ -7,7 +7,7 @@
 
 namespace limpid::exec {
 
-/// Whether the plan is of such a program, given the executor of its forward graph.
+/// Whether the plan allows a direct call, given the executor of its forward graph.
 bool can_call_directly(const detail::Plan& plan, const Executor& executor);
 
 /// For a frame that `bind` has accepted, with the capture's layouts, in a call that is not watched.

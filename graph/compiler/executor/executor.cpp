@@ -99,7 +99,7 @@ void Executor::operator()(Operands inputs, Results& outputs) const {
     if (relaid.empty()) relaid.append(inputs);
     fits &= !expected.overlaps_itself();
   }
-  // Under `compile` a program is run at once, for it is already what recording would make.
+  // Under `compile` a program runs immediately, since it is already compiled.
   const detail::Setting<KeySet> at_once(detail::thread_state.included,
                                         detail::thread_state.included - Key::Record);
   if (!fits || is_watched(keys - Key::Record)) {

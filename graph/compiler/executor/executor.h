@@ -1,4 +1,4 @@
-// Runs a pure graph as fast as the library can. Internal to the library.
+// The built-in executor for pure graphs. Internal to the library.
 #pragma once
 
 #include <limpid/graph/compile_guard.h>
@@ -30,10 +30,10 @@ class Executor {
   /// Runs the pure graph operator by operator if the call is watched.
   void operator()(Operands inputs, Results& outputs) const;
 
-  /// The storages of the outputs that lie in no input and no constant.
+  /// The storages of the outputs that alias no input or constant.
   using Made = detail::SmallVector<detail::Ref<detail::Storage>, 8>;
-  /// Takes the first element of each input that is used, which must be laid out as the graph's is.
-  /// `attributes` has those of the changing nodes.
+  /// Takes a pointer to the first element of each used input, which must have the layout of the
+  /// graph's input. `attributes` holds the attributes of the changing nodes.
   void run(std::byte* const* inputs, Made& made, const void* const* attributes = nullptr) const;
   /// Where an output's first element is after such a run.
   const std::byte* address(const Place& output, std::byte* const* inputs, const Made& made) const;
@@ -42,7 +42,7 @@ class Executor {
   Tensor made_output(std::size_t position, const Made& made) const;
 
   const Explanation& explanation() const { return explanation_; }
-  /// With its writes put back.
+  /// The graph after reinplacing.
   const Graph& graph() const { return imperative_.graph; }
   const Schedule& schedule() const { return schedule_; }
 
@@ -56,7 +56,7 @@ class Executor {
   std::vector<std::uint32_t> used_inputs_, output_buffers_;
   /// For each input, what a run does to its storage.
   std::vector<detail::Access> accesses_;
-  /// Runs that no thread is using: one that takes no lock, and the rest.
+  /// Idle runs: one in a lock-free slot, and the rest under the mutex.
   mutable std::atomic<Run*> spare_{nullptr};
   mutable detail::Mutex mutex_;
   mutable std::vector<std::unique_ptr<Run>> idle_;

@@ -57,7 +57,7 @@ bool FusedLoop::prepare_parts(const Place& product) {
     const std::optional<Dims> strides =
         reshaped_strides({sizes_, broadcast_strides(spec, sizes_)}, matrix);
     if (!strides || (*strides)[1] != 1 || spec.dtype != tile_dtypes_[k]) return false;
-    // Only the part itself is ready.
+    // Only this part of the product has been computed so far.
     if (places_[k].buffer == product.buffer &&
         !same_elements({{matrix, *strides, spec.offset}, spec.dtype}, product.spec)) {
       return false;

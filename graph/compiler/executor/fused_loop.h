@@ -15,10 +15,10 @@ class FusedLoop {
             std::size_t written, TileProgram program);
 
   const TileProgram& program() const { return program_; }
-  /// Takes that program, or the same with other numbers.
+  /// Takes `program()`, or a copy of it with other scalar attributes.
   void run(Bases bases, const TileProgram& program) const;
 
-  /// Whether `run_part` can serve, for a group that follows a product with this result.
+  /// Whether `run_part` can be used, for a group that follows a product with this result.
   bool prepare_parts(const Place& product);
   /// Runs on part of the matrix that `prepare_parts` was given.
   void run_part(Bases bases, const TileProgram& program, int64_t row, int64_t col, int64_t rows,

@@ -1,8 +1,8 @@
-// What an executor runs, with all that can be known ahead of time resolved. Internal to the
-// library.
+// One step of an executor, with everything resolved that can be known ahead of time. Internal to
+// the library.
 //
-// A view is no step: it is a place in a buffer. Buffers are numbered, and only a run knows where
-// each lies.
+// A view needs no step: it is a Place in a buffer. Buffers are numbered, and only a Run knows their
+// addresses.
 #pragma once
 
 #include <limpid/graph/graph.h>
@@ -25,9 +25,9 @@ class Step {
   virtual ~Step() = default;
   virtual void run(Run& run) const = 0;
 
-  /// The node that an error is laid on, or null.
+  /// The node that an error is reported against, or null.
   const ir::Node* node = nullptr;
-  /// All that it reads or writes.
+  /// Every buffer that it reads or writes.
   std::vector<std::uint32_t> buffers;
 };
 

@@ -21,8 +21,8 @@ bool is_plain_product(const ir::Node& node);
 std::unique_ptr<Step> product_step(const ir::Node& node, std::vector<Place> places,
                                    FusedLoop follower);
 
-/// The places are the operands', then those of the results that are no state. The bodies are the
-/// run's from `first_body` on.
+/// The places are the operands', then those of the results that are not state. Its bodies are those
+/// of the run from index `first_body` on.
 std::unique_ptr<Step> control_step(const ir::Node& node, std::vector<Place> places,
                                    std::size_t first_body);
 

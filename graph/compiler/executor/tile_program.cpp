@@ -58,14 +58,14 @@ TileProgram::TileProgram(std::span<const Instruction> instructions, Tiles tiles)
       stages_.push_back({plan->loop->run, plan->parameters, result, inputs, i});
     }
   }
-  // The links share out the fetching of the tiles in memory.
+  // Prefetching of the tiles in memory is spread over the links.
   std::uint32_t fetched = 0;
   for (const Stage& stage : stages_) {
     for (std::uint32_t i = stage.first_link; i < stage.end_link && fetched < tiles.in_memory; ++i)
       links_[i].fetched = fetched++;
   }
 
-  // A result is stored only if something loads it, or if it is the last for a tile in memory.
+  // A result is stored only if something loads it, or if it is the last write to a tile in memory.
   std::vector<bool> is_read(tiles.written, true);
   is_read.resize(tiles.in_memory + tiles.temporary);
   for (std::size_t i = links_.size(); i-- > 0;) {

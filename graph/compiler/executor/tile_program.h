@@ -1,8 +1,8 @@
 // What a group of pointwise operators does to one tile of each of its operands. Internal to the
 // library.
 //
-// Neighbours that can be linked pass their results on in registers. Any other operator's own vector
-// loop runs over the tile, which stays in the cache.
+// Consecutive operators that can be linked pass their results in registers. Any other operator runs
+// its own vector loop over the tile, which stays in the cache.
 #pragma once
 
 #include <limpid/graph/graph.h>
@@ -16,8 +16,7 @@ std::optional<kernels::PointwisePlan> plan_for(const ir::Node& node, const void*
 
 class TileProgram {
  public:
-  /// Tiles are numbered through those in memory, of which the written ones come first, and on
-  /// through the temporary ones.
+  /// Tiles are numbered in this order: written ones in memory, other ones in memory, temporaries.
   struct Instruction {
     /// Empty for a copy.
     std::optional<kernels::PointwisePlan> plan;
@@ -34,7 +33,7 @@ class TileProgram {
 
   TileProgram(std::span<const Instruction> instructions, Tiles tiles);
 
-  /// This program, or if any of its numbers change, one for a run's attributes, kept in `room`.
+  /// This program or, if it has changing numbers, one rebuilt in `room` for a run's attributes.
   const TileProgram& with(const void* const* attributes, std::optional<TileProgram>& room) const {
     return changing_.empty() ? *this : replan(attributes, room);
   }
@@ -47,7 +46,7 @@ class TileProgram {
     }
     tiles_.temporary > 0 ? run_with_temporaries(memory, count) : run_on(memory, count);
   }
-  /// The time that an element takes, counted in additions.
+  /// The cost per element, in units of one addition.
   int64_t work() const { return work_; }
 
  private:

@@ -55,7 +55,7 @@ class Lowering {
     /// Whether its tensors are views of `root`. If not, each is an input.
     bool is_whole = false;
     Tensor root;
-    /// With the first place that each was for.
+    /// Each with the first place that used it.
     std::unordered_map<Spec, std::pair<Tensor, Index>, SpecHash> tensors;
     std::vector<Spec> written;
   };
@@ -105,7 +105,7 @@ class Lowering {
     Tensor& view = memory_of(place).tensors[spec].first;
     if (view.defined()) return view;
     auto& storage = scope_.storage_of(root);
-    detail::Ref<ViewNode> node;  // If it stays null, the scope finds the view a window.
+    detail::Ref<ViewNode> node;  // If it stays null, the scope makes the view a window.
     if (covers(root.spec(), storage.storage().size())) {
       if (const auto steps = view_steps(root.spec(), spec)) {
         node = detail::Ref<ViewNode>::share(&Scope::node_of(root, storage));

@@ -1,7 +1,7 @@
-// Turns a record into a pure graph, by making its calls again in a functionalization scope.
+// Turns a record into a pure graph, by replaying its calls in a functionalization scope.
 //
-// An outside tensor that is only read is an input of its own, wherever in its storage it lies. A
-// storage that is written through several geometries is one input, of which they are views.
+// An outside tensor that is only read is a separate input, whatever its offset. A storage that is
+// written through several geometries is one input, and they are views of it.
 #pragma once
 
 #include "graph/compiler/recording/record.h"
@@ -9,7 +9,7 @@
 
 namespace limpid::recording {
 
-/// What has been seen to change between records of one structure, and so is no constant of a graph.
+/// What has varied between records of one structure, and so cannot be a constant of the graph.
 struct Changes {
   /// For each entry, and for each place.
   std::vector<bool> attributes, offsets;
@@ -42,8 +42,8 @@ struct Lowered {
   std::vector<Output> outputs;
   /// By `Node::changing`.
   std::vector<Source> sources;
-  /// For each place, the one whose offset it must have, which may be itself. kNone if the graph
-  /// holds only for the offset that it has now.
+  /// For each place, the place whose offset it must equal, which may be itself. kNone if the graph
+  /// is valid only for its current offset.
   std::vector<Index> anchors;
 };
 

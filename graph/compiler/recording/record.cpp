@@ -17,7 +17,7 @@ struct Layout {
   std::uint16_t dtype, rank;
 };
 
-// Gives the storage the elements of `result`, where `spec` says.
+// Stores the elements of `result` in the storage, at `spec`.
 void deliver(const Tensor& result, const Spec& spec, const detail::Ref<Storage>& storage) {
   const Storage& made = result.impl()->storage();
   if (made.size() == storage->size() && same_elements(result.spec(), spec)) {

@@ -1,4 +1,4 @@
-// Calls that have been put off, in order, as they would have reached the CPU.
+// Deferred calls, in the order in which they would have reached the CPU.
 //
 // Their tensors have eager's geometry and storages, so a view needs no entry: an operand is a place
 // in a storage. A result's storage has no bytes until the record runs, and gets none if nothing
@@ -17,10 +17,10 @@ inline constexpr Index kNone = UINT32_MAX;
 struct Record {
   struct Memory {
     detail::Ref<detail::Storage> storage;
-    /// Whether it is a result's. Such a one counts as written.
+    /// Whether it belongs to a result. If so, it counts as written.
     bool made;
     bool written;
-    /// Whether its contents are wanted afterwards. Known once the record is closed.
+    /// Whether its contents are needed afterwards. Known once the record is closed.
     bool kept = true;
     Index last_entry = 0;
   };
@@ -48,14 +48,14 @@ struct Record {
   void add_place(Index memory, const Spec& spec);
   void add_absent_place();
   void add_entry(const Call& call, Index first_place, Index first_result);
-  /// Settles what is kept, and completes `structure` and `hash`.
+  /// Decides which storages are kept, and completes `structure` and `hash`.
   void close();
   /// Makes the calls one by one, as eager mode would have.
   void interpret();
   /// Keeps the vectors' memory for the next record.
   void clear();
 
-  /// A dimension of size 1 has some stride, not the one that it had.
+  /// The original stride of a dimension of size 1 is not preserved.
   Spec spec(Index place) const;
 
   std::vector<Memory> memories;

@@ -8,10 +8,10 @@
 namespace limpid::recording {
 namespace {
 
-/// After so many calls in a row that were mostly interpreted, one in `kProbe` is recorded.
+/// After `kPatience` mostly interpreted calls in a row, only one call in `kProbe` is recorded.
 constexpr std::uint64_t kPatience = 16, kProbe = 8;
 constexpr std::size_t kMostSeen = 4096, kMostRecordsCounted = 64;
-/// A program is revised this often for the numbers that were seen to change, and then once for all.
+/// The first revisions of a program make only the numbers that changed dynamic; later ones, all.
 constexpr int kExactRevisions = 3, kMostRevisions = 6;
 
 void log(std::string_view what, const Record& record) {
@@ -38,14 +38,14 @@ void RecordCache::end_call(const Tally& tally) {
   }
 }
 
-// Takes the program out of the cache if one with more numbers changing is to replace it.
+// Removes the program from the cache if one with more dynamic numbers can replace it.
 std::optional<RecordCache::Order> RecordCache::revise(const Record& record,
                                                       Programs::iterator kept) {
   const int revisions = kept->second.revisions + 1;
   if (options_.backend || revisions > kMostRevisions) return std::nullopt;
   std::optional<Changes> changes = kept->second.program->changes_for(record);
   if (!changes) return std::nullopt;
-  // A place that moves is copied. Where most do, as in a loop over rows, that is no gain.
+  // A place whose offset changes is copied: no gain if most change, as in a loop over rows.
   const std::size_t moving = std::ranges::count(changes->offsets, true);
   if (moving > 16 && moving > record.entries.size() / 2) return std::nullopt;
   for (std::size_t i = 0; revisions > kExactRevisions && i < record.entries.size(); ++i) {
@@ -67,8 +67,8 @@ bool RecordCache::admit(const Record& record, bool has_relatives, const Tally& t
   const bool is_first = tally.call == 1 && tally.programs_made < kMostRecordsCounted;
   if (before == 0 && !is_first && !options_.backend) return false;
   if (programs_.size() / most_records_ < options_.max_programs) return true;
-  // If even the oldest has been used since this record last came, they take turns, and to swap them
-  // would make a program on every call.
+  // If even the oldest program has been used since this record was last seen, they alternate, and
+  // evicting it would recompile on every call.
   const auto oldest =
       std::ranges::min_element(programs_, {}, [](const auto& each) { return each.second.used; });
   if (oldest->second.used > before && !options_.backend) return false;

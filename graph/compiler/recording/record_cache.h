@@ -1,7 +1,7 @@
-// The programs of one compiled function, and the choice of which records get one.
+// The programs of one compiled function, and the policy for which records to compile.
 //
-// Making a program costs as much as many calls, so a record gets one only when it comes a second
-// time, or in the function's first call. Until then it is interpreted, which is eager mode.
+// Compiling costs as much as many calls, so a record is compiled only the second time it is seen,
+// in the function's first call, or for a backend. Until then it is interpreted, as in eager mode.
 #pragma once
 
 #include "core/mutex.h"
@@ -23,8 +23,8 @@ class RecordCache {
 
   const CompileOptions& options() const { return options_; }
 
-  /// Nothing if the call had better run eagerly: the function's records do not recur, as when its
-  /// sizes keep growing, so only a call now and then is recorded to see whether that has changed.
+  /// Empty if the call should run eagerly because the function's records do not recur, as when its
+  /// sizes keep growing. An occasional call is still recorded, to see whether that has changed.
   std::optional<Tally> begin_call();
   void end_call(const Tally& tally);
 
@@ -39,7 +39,7 @@ class RecordCache {
     std::shared_ptr<const RecordedProgram> program;
     /// When it was last used, by `clock_` and by the call's number.
     std::uint64_t used, call;
-    /// How often it has been made anew with more of its numbers changing.
+    /// How many times it has been recompiled with more dynamic numbers.
     int revisions;
   };
   using Programs = std::unordered_multimap<std::size_t, Kept>;
@@ -57,7 +57,7 @@ class RecordCache {
 
   mutable detail::Mutex mutex_;
   Programs programs_;
-  /// When each record that has no program came last.
+  /// When each record that has no program was last seen.
   std::unordered_map<std::size_t, std::uint64_t> seen_;
   std::uint64_t clock_ = 0;
   std::size_t most_records_ = 1;

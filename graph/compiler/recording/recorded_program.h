@@ -13,9 +13,9 @@ class RecordedProgram {
   RecordedProgram(const Record& record, Changes changes, const CompileOptions& options);
 
   bool has_structure_of(const Record& record) const { return structure_ == record.structure; }
-  /// These take a record of its structure.
+  /// This and the methods below take a record with the program's structure.
   bool holds_for(const Record& record) const;
-  /// What would have to be changing for it to hold. Nothing if more than numbers differ.
+  /// What must be dynamic for the program to fit the record. Empty if more than numbers differ.
   std::optional<Changes> changes_for(const Record& record) const;
 
   /// False if the optimised graph would write more than the record does. Its copy of a whole cache

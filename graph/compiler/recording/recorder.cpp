@@ -13,13 +13,14 @@ using detail::Access;
 using detail::Storage;
 using detail::thread_state;
 
-/// A record runs when it has this many places, or keeps this many bytes alive that nobody wants.
+/// A record is flushed at this many places, or when it alone keeps this many bytes alive.
 constexpr std::size_t kMostPlaces = 1 << 15;
 constexpr int64_t kMostUnwanted = 1 << 27;
-/// A result this large is made at once, so that a lack of memory shows where it would eagerly.
+/// A result this large is computed immediately, so that running out of memory throws where it would
+/// in eager mode.
 constexpr int64_t kHuge = 1 << 30;
 
-// The parts of `Storage::keys`. The number is the storage's in the record that had it first.
+// The fields of `Storage::keys`. The number is the storage's index in the first record to use it.
 constexpr std::uint64_t kKey = KeySet(Key::Record).bits();
 constexpr std::uint64_t kOneWriter = Storage::kOneWriter, kOneNumber = kOneWriter << 12,
                         kOneRecord = Storage::kOneRecord;
@@ -55,10 +56,10 @@ void for_each_tensor(const Call& call, const Visit& visit) {
 enum class When : std::uint8_t {
   Later,
   Alone,    ///< At once, but a backend may still be given it.
-  Eagerly,  ///< No graph can hold it.
+  Eagerly,  ///< Immediately, but still through any custom backend.
 };
 
-// Refuses the call if its shape rule does. Leaves the specs of the results that it returns.
+// Throws if the shape rule does. Fills `results` with the specs of what the call returns.
 When schedule(const Call& call, Specs& results) {
   if (call.op->has(kDataDependent | kHigherOrder | kSideEffect | kAddressesStorage) ||
       call.operands.size() >= kMostPlaces) {
@@ -169,7 +170,7 @@ Index Recorder::hold(const Tensor& tensor, bool writes) {
   return memory;
 }
 
-// A result that got no contents keeps the key, with no record, and so refuses any use.
+// A result that was never computed keeps the key but has no record, so any use of it throws.
 void Recorder::release(bool is_complete) {
   for (const Record::Memory& memory : record_.memories) {
     if (!memory.kept) continue;
@@ -201,7 +202,7 @@ void Recorder::run() {
       record_.interpret();
     }
   } catch (...) {
-    // What a backend fails at is computed without it, so that its failure loses nothing.
+    // If a backend fails, the record is interpreted instead, so that no write is lost.
     try {
       if (!has_written) record_.interpret();
     } catch (...) {

@@ -1,23 +1,23 @@
-// The Record key: puts off a thread's calls, and runs them when their results are needed.
+// The Record key: defers a thread's calls, and runs them when their results are needed.
 //
-// Nothing can tell, because of three rules:
-// - A call whose outcome could show at once is not put off: one that may be refused for its values,
-//   and one on memory that a pointer reaches.
+// Three rules make the deferral unobservable:
+// - A call is not deferred if it may throw because of its values, or uses memory that is exposed
+//   through a raw pointer.
 // - Reading elements, or taking a pointer, first runs the record.
-// - Each storage says that a record refers to it. That brings any other thread's use of it here,
-//   and that thread runs the record if it must come first.
+// - A storage that a record refers to has the Record key. That routes any other thread's use of it
+//   here, and that thread runs the record first if it has to.
 #pragma once
 
 #include "graph/compiler/recording/record_cache.h"
 
 namespace limpid::recording {
 
-/// Never destroyed, so that any thread may look into any at any time.
+/// Never destroyed, so that any thread may safely access any recorder.
 class Recorder {
  public:
   /// The one that this thread's calls go to, or null.
   static Recorder* current();
-  /// Takes one that is free, and makes it the thread's.
+  /// Takes a free recorder, and makes it the thread's.
   static Recorder& begin(RecordCache& cache, const Tally& tally);
   /// Runs what is left, and frees the recorder even if that throws.
   void end();
@@ -40,17 +40,17 @@ class Recorder {
 
   detail::Mutex mutex_;
   Record record_;
-  /// The numbers of storages that another record had first.
+  /// The indexes of storages that another record used first.
   std::unordered_map<const detail::Storage*, Index> shared_;
-  /// The bytes of outside storages since it was last seen how many only the record keeps alive.
+  /// The bytes of outside storages added since the last count of those that only the record holds.
   int64_t unchecked_bytes_ = 0;
   RecordCache* cache_ = nullptr;
   Tally tally_;
-  /// What another thread met when it ran the record.
+  /// The exception, if any, that another thread caught while running the record.
   std::exception_ptr failure_;
 
   std::atomic<bool> is_taken_{true};
-  /// The one that the thread had before, and the next of all that there are.
+  /// The thread's previous recorder, and the next in the list of all recorders.
   Recorder *outer_ = nullptr, *next_ = nullptr;
 };
 

@@ -17,7 +17,7 @@ Dims identity(int64_t rank) {
   return dims;
 }
 
-// The dimensions that move through memory, from the largest stride down.
+// The dimensions with a size above 1 and a nonzero stride, by decreasing stride.
 Dims moving_dimensions(const Geometry& geometry) {
   Dims dims;
   for (int64_t d = 0; d < geometry.rank(); ++d) {
@@ -46,7 +46,7 @@ struct Way {
   }
 };
 
-// Sees the whole as row-major with these sizes.
+// Views `whole` as row-major with these sizes.
 Way reshaped(const Spec& whole, const Dims& sizes) {
   Way way{whole};
   if (!whole.is_contiguous()) {
@@ -70,7 +70,7 @@ std::optional<Dims> sizes_with_strides_of(const Spec& part, int64_t count) {
   return sizes;
 }
 
-// Goes on to the part, if each of its dimensions runs along one of the way's.
+// Extends the steps to `part`, if each of its dimensions runs along one of `way`'s.
 std::optional<Steps> cut_out(Way way, const Spec& part) {
   const Spec grid = way.spec;
   const Dims wanted = moving_dimensions(part);
