@@ -1,7 +1,7 @@
 #include "autograd/node.h"
 
-#include <limpid/ops/functions.h>
 #include <limpid/dispatch/keys.h>
+#include <limpid/ops/functions.h>
 #include "autograd/accumulator.h"
 #include "autograd/deferred_release.h"
 #include "autograd/history.h"

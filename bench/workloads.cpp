@@ -1,5 +1,7 @@
 // The program that table.py times: the workloads of peer/ and the whole models, with the command
 // line of peer/workloads.cpp and one more mode, `frozen`.
+#include <optional>
+
 #include "models.h"
 
 namespace {
@@ -31,6 +33,24 @@ std::vector<Row> all_rows() {
   return rows;
 }
 
+// As the peer's `measure`, but it times new inputs. The checksum takes pointers to its own, and
+// `compile` fuses nothing in memory that a pointer reaches.
+int measure_anew(const Workload& workload, const std::string& mode, int threads) {
+  tx::set_num_threads(threads);
+  const Function step = in_mode(workload, mode);
+  std::optional<adapter::InferenceGuard> inference;
+  if (!workload.needs_grad) inference.emplace();
+  const auto on_new_inputs = [&](const auto& measurement) {
+    Inputs inputs;
+    workload.make_inputs(inputs);
+    return measurement(step, inputs.tensors);
+  };
+  const double sum = on_new_inputs(checksum), time = on_new_inputs(nanoseconds_per_call);
+  std::printf("%s %s %d %.1f %.6f\n", workload.name.c_str(), mode.c_str(), threads,
+              time / workload.loop_count, sum);
+  return 0;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -47,7 +67,7 @@ int main(int argc, char** argv) try {
 #ifdef WITH_LIMPID
     if (args[1] == "frozen") workload.step = limpid::compile(workload.step, {.frozen = true});
 #endif
-    return measure(workload, args[1] == "frozen" ? "eager" : args[1], std::stoi(args[2]));
+    return measure_anew(workload, args[1] == "frozen" ? "eager" : args[1], std::stoi(args[2]));
   }
   return lists ? 0 : peer_main(argc, argv);
 } catch (const std::exception& error) {

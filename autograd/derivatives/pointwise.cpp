@@ -1,8 +1,8 @@
 // The derivatives of the pointwise operators. At a kink each takes the value that PyTorch does.
-#include <limpid/ops/pointwise.h>
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
+#include <limpid/ops/pointwise.h>
 #include "autograd/derivatives/scaled.h"
 
 #include <numbers>

@@ -1,8 +1,8 @@
 // Derivatives of reductions, scans and softmax.
-#include <limpid/ops/reductions.h>
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
+#include <limpid/ops/reductions.h>
 #include "autograd/widened.h"
 
 #include <cmath>

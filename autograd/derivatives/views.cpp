@@ -1,11 +1,11 @@
 // The derivatives of views, scatters and copies. `as_strided` is left to the handler, since its
 // derivative depends on its operand's strides.
 #include <limpid/autograd/derivative.h>
-#include <limpid/ops/functions.h>
-#include "autograd/region.h"
 #include <limpid/ops/copies.h>
-#include "ops/creation/factories.h"
+#include <limpid/ops/functions.h>
 #include <limpid/ops/scatters.h>
+#include "autograd/region.h"
+#include "ops/creation/factories.h"
 
 namespace limpid::autograd {
 namespace {

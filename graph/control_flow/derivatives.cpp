@@ -3,8 +3,9 @@
 // inputs.
 #include "graph/control_flow/derivatives.h"
 
-#include <limpid/ops/functions.h>
 #include <limpid/graph/passes.h>
+#include <limpid/ops/functions.h>
+#include <limpid/ops/pointwise.h>
 #include "autograd/history.h"
 #include "autograd/reachability.h"
 #include "core/check.h"
@@ -13,7 +14,6 @@
 #include "graph/passes/effects.h"
 #include "graph/passes/optional_gradients.h"
 #include "graph/program/backward_node.h"
-#include <limpid/ops/pointwise.h>
 
 namespace limpid::detail {
 namespace {

@@ -1,12 +1,12 @@
 #include "graph/control_flow/state.h"
 
-#include <limpid/ops/functions.h>
 #include <limpid/dispatch/ops/generator.h>
+#include <limpid/ops/functions.h>
+#include <limpid/ops/pointwise.h>
 #include "autograd/history.h"
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/handlers.h"
-#include <limpid/ops/pointwise.h>
 
 #include <map>
 #include <numeric>

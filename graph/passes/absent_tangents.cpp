@@ -1,10 +1,10 @@
 #include "graph/passes/absent_tangents.h"
 #include <limpid/graph/passes.h>
+#include <limpid/ops/pointwise.h>
 #include "core/check.h"
 #include "graph/passes/effects.h"
 #include "graph/passes/optional_gradients.h"
 #include "ops/creation/factories.h"
-#include <limpid/ops/pointwise.h>
 
 namespace limpid {
 

@@ -1,11 +1,11 @@
 #include "graph/passes/optional_gradients.h"
 
 #include <limpid/graph/passes.h>
+#include <limpid/ops/copies.h>
+#include <limpid/ops/pointwise.h>
 #include "graph/ir/control_ops.h"
 #include "graph/passes/effects.h"
-#include <limpid/ops/copies.h>
 #include "ops/creation/factories.h"
-#include <limpid/ops/pointwise.h>
 
 #include <algorithm>
 #include <unordered_map>

@@ -2,11 +2,11 @@
 // need beyond those, and the forward graph whatever its outputs and those need.
 #include <limpid/graph/partition.h>
 
+#include <limpid/ops/copies.h>
 #include "graph/passes/effects.h"
 #include "graph/passes/extract.h"
 #include "graph/passes/min_cut.h"
 #include "graph/passes/storages.h"
-#include <limpid/ops/copies.h>
 
 namespace limpid {
 

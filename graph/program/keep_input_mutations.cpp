@@ -1,7 +1,7 @@
 // Moves a program's write-backs into its graph.
+#include <limpid/ops/copies.h>
 #include "graph/passes/storages.h"
 #include "graph/program/program.h"
-#include <limpid/ops/copies.h>
 
 namespace limpid {
 

@@ -16,7 +16,9 @@ bool is_one(X x) { return x.known && x.known->toDouble() == 1; }
 
 Symbol node(const char* type, X x) { return unary(type, x.term.value); }
 Symbol node(const char* type, X x, X y) { return binary(type, x.term, y.term); }
-Mask comparison(const char* type, X x, X y) { return {compare(type, x.term, y.term), dtype_of(x, y)}; }
+Mask comparison(const char* type, X x, X y) {
+  return {compare(type, x.term, y.term), dtype_of(x, y)};
+}
 
 // What is left by a division that rounds towards zero.
 Symbol left_over(X x, X y) {
@@ -91,8 +93,9 @@ Symbol remainder(X x, X y) {
 // Integers by squaring, since a runtime's Pow goes through a double.
 Symbol pow(X x, X y) {
   if (is_float(x, y)) return node("Pow", x, y);
-  const auto bits = y.known ? static_cast<int64_t>(std::bit_width(y.known->to<std::uint64_t>() | 1U))
-                            : 8 * element_size(dtype_of(x, y));
+  const auto bits = y.known
+                        ? static_cast<int64_t>(std::bit_width(y.known->to<std::uint64_t>() | 1U))
+                        : 8 * element_size(dtype_of(x, y));
   Symbol result = 1, square = x, rest = y;
   for (int64_t bit = 0; bit < bits; ++bit) {
     const Symbol half = rest / 2;

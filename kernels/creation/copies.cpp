@@ -1,9 +1,9 @@
 // Kernels of the operators that only move elements.
-#include <limpid/ops/copies.h>
 #include <limpid/kernels/kernel.h>
+#include <limpid/ops/copies.h>
+#include <limpid/ops/scatters.h>
 #include "core/layouts.h"
 #include "kernels/loops/copy.h"
-#include <limpid/ops/scatters.h>
 
 namespace limpid::kernels {
 namespace {

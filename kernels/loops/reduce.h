@@ -6,8 +6,8 @@
 // with the logarithm of the count.
 #pragma once
 
-#include "kernels/loops/row_loops.h"
 #include <limpid/ops/reductions.h>
+#include "kernels/loops/row_loops.h"
 
 namespace limpid::kernels {
 

@@ -1,6 +1,6 @@
 // Kernels of convolution and pooling.
-#include <limpid/ops/conv_pool.h>
 #include <limpid/kernels/kernel.h>
+#include <limpid/ops/conv_pool.h>
 #include "kernels/matmul/matrices.h"
 #include "kernels/nn/conv.h"
 #include "kernels/nn/pool.h"

@@ -37,14 +37,17 @@ using Formulas = FormulaList<ops::PointwiseOperators, ops::PointwiseVariants>;
 
 /// False for an operator that only chooses among the formulas of others.
 template <class F>
-inline constexpr bool has_formula = requires { F::formula_traits; };
+inline constexpr bool has_formula = requires {
+  F::formula_traits;
+};
 
 /// Whether its result or an operand is a bool, whatever dtype it computes in.
 template <class F>
 constexpr bool involves_bools() {
   if constexpr (has_formula<F>) {
     using Info = ops::FormulaInfo<F>;
-    return Info::has(ops::kCompares) || Info::is_condition(0) || Info::is_condition(1) || Info::is_condition(2);
+    return Info::has(ops::kCompares) || Info::is_condition(0) || Info::is_condition(1) ||
+           Info::is_condition(2);
   }
   return false;
 }

@@ -90,7 +90,8 @@ template <class Op>
     const DType dtype = Info::common_dtype(in, result, scalars...);
     return {&inner_loop(Formulas::id<F>, dtype),
             {(Info::has(ops::kScales) ? factor(scalars, dtype) : value(scalars, dtype))...},
-            dtype, Formulas::id<F>};
+            dtype,
+            Formulas::id<F>};
   });
 }
 
@@ -145,7 +146,8 @@ bool is_easy(const Call& call, const void** starts) {
   call.op->shape(call.attributes, call.operands, unused);
 }
 
-bool run_short(const Call& call, Tensor& result, const PointwisePlan& plan, const void* const* starts) {
+bool run_short(const Call& call, Tensor& result, const PointwisePlan& plan,
+               const void* const* starts) {
   const Tensor& first = call.operands[0];
   if (call.form == Form::Fresh) {
     using detail::TensorImpl;
@@ -179,8 +181,8 @@ void install(Operator& op, Planner planner) {
 template <class Op>
 void install() {
   install(*detail::declared<Op>, {[](const void* op, Operands in, DType result) {
-            return plan(detail::unerase<Op>(op), in, result);
-          }});
+    return plan(detail::unerase<Op>(op), in, result);
+  }});
   if constexpr (!involves_bools<Op>()) detail::declared<Op>->fast_path = fast_path<Op>;
 }
 

@@ -33,31 +33,39 @@ HWY_INLINE void repeat(const Body& body) {
 
 // Replaces each of `held`, which is input 0, with the formula's result.
 template <class F, class Tag, int kVectors, class At, std::size_t... kOther, std::size_t... kExtra>
-HWY_INLINE void apply(const Link& link, void* const* tiles, [[maybe_unused]] const At& at, hn::Vec<Tag> (&held)[kVectors],
-                      std::index_sequence<kOther...>, std::index_sequence<kExtra...>) {
+HWY_INLINE void apply(const Link& link, void* const* tiles, [[maybe_unused]] const At& at,
+                      hn::Vec<Tag> (&held)[kVectors], std::index_sequence<kOther...>,
+                      std::index_sequence<kExtra...>) {
   using Vector = lanes::Vector<Tag>;
-  [[maybe_unused]] float* const others[]{static_cast<float*>(tiles[link.inputs[1]]), static_cast<float*>(tiles[link.inputs[2]])};
-  [[maybe_unused]] const Vector parameters[]{hn::Set(Tag(), link.parameters[0]), hn::Set(Tag(), link.parameters[1])};
+  [[maybe_unused]] float* const others[]{static_cast<float*>(tiles[link.inputs[1]]),
+                                         static_cast<float*>(tiles[link.inputs[2]])};
+  [[maybe_unused]] const Vector parameters[]{hn::Set(Tag(), link.parameters[0]),
+                                             hn::Set(Tag(), link.parameters[1])};
 #pragma GCC unroll 16
   for (int j = 0; j < kVectors; ++j) {
-    held[j] = F::formula(Vector(held[j]), Vector(hn::LoadU(Tag(), at(others[kOther], j)))..., parameters[kExtra]...).value;
+    held[j] = F::formula(Vector(held[j]), Vector(hn::LoadU(Tag(), at(others[kOther], j)))...,
+                         parameters[kExtra]...)
+                  .value;
   }
 }
 
 // Says whether F is the link's formula. Compilers turn a run of these into a table of jumps.
 template <class F, class Tag, int kVectors, class At>
-HWY_INLINE bool apply_if(FormulaId formula, const Link& link, void* const* tiles, const At& at, hn::Vec<Tag> (&held)[kVectors]) {
+HWY_INLINE bool apply_if(FormulaId formula, const Link& link, void* const* tiles, const At& at,
+                         hn::Vec<Tag> (&held)[kVectors]) {
   if constexpr (is_cheap<F>()) {
     if (formula != Formulas::id<F>) return false;
     using Info = ops::FormulaInfo<F>;
-    apply<F, Tag>(link, tiles, at, held, std::make_index_sequence<Info::tensors - 1>(), std::make_index_sequence<Info::scalars>());
+    apply<F, Tag>(link, tiles, at, held, std::make_index_sequence<Info::tensors - 1>(),
+                  std::make_index_sequence<Info::scalars>());
     return true;
   }
   return false;
 }
 
 template <class Tag, int kVectors, class At, class... F>
-HWY_INLINE void apply_any(ops::TypeList<F...>, const Link& link, void* const* tiles, const At& at, hn::Vec<Tag> (&held)[kVectors]) {
+HWY_INLINE void apply_any(ops::TypeList<F...>, const Link& link, void* const* tiles, const At& at,
+                          hn::Vec<Tag> (&held)[kVectors]) {
   const FormulaId formula = link.function;
   static_cast<void>((apply_if<F, Tag>(formula, link, tiles, at, held) || ...));
 }

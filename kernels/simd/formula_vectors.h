@@ -1,5 +1,6 @@
 // What a formula computes on when it is transcendental or fused: a Highway vector of floats or
-// doubles. What formula_elements.h also has gives the same bits here, but for a NaN's sign and payload.
+// doubles. What formula_elements.h also has gives the same bits here, but for a NaN's sign and
+// payload.
 #pragma once
 
 #include "kernels/simd/vector_math.h"

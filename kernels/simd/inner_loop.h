@@ -37,14 +37,17 @@ struct ElementLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kEx
   template <std::size_t kIndex>
   using Argument = std::conditional_t<Info::is_condition(kIndex), bool, T>;
   template <std::size_t kIndex>
-  using Wrapped = std::conditional_t<Info::is_condition(kIndex), elements::Mask<T>, elements::Element<T>>;
+  using Wrapped =
+      std::conditional_t<Info::is_condition(kIndex), elements::Mask<T>, elements::Element<T>>;
 
-  static constexpr std::array<DType, 1 + InnerLoop::kMaxInputs> kDTypes{dtype_of<Result>, dtype_of<Argument<kInput>>...};
+  static constexpr std::array<DType, 1 + InnerLoop::kMaxInputs> kDTypes{
+      dtype_of<Result>, dtype_of<Argument<kInput>>...};
   static constexpr std::uint8_t kWork = Info::has(ops::kNoSimd) ? kSlow : 1;
   static constexpr int64_t kLine = 64 / sizeof(Result);
 
   // GCC vectorises no `omp simd` loop whose own body holds a struct.
-  static HWY_INLINE Result compute(Argument<kInput>... inputs, Argument<sizeof...(kInput) + kExtra>... parameters) {
+  static HWY_INLINE Result compute(Argument<kInput>... inputs,
+                                   Argument<sizeof...(kInput) + kExtra>... parameters) {
     return F::formula(Wrapped<kInput>{inputs}..., elements::Element<T>(parameters)...).value;
   }
 
@@ -98,7 +101,8 @@ struct VectorLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kExt
   using Tag = hn::ScalableTag<T>;
   using Vector = lanes::Vector<Tag>;
 
-  static constexpr std::array<DType, 1 + InnerLoop::kMaxInputs> kDTypes{dtype_of<T>, dtype_of<T>, dtype_of<T>, dtype_of<T>};
+  static constexpr std::array<DType, 1 + InnerLoop::kMaxInputs> kDTypes{dtype_of<T>, dtype_of<T>,
+                                                                        dtype_of<T>, dtype_of<T>};
   static constexpr std::uint8_t kWork = std::is_same_v<T, float> ? 4 : kSlow;
 
   // Two vectors at a time give the processor a second chain of instructions to work on.
@@ -107,17 +111,21 @@ struct VectorLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kExt
     const Tag d;
     const auto width = static_cast<int64_t>(hn::Lanes(d));
     const T* const from[]{static_cast<const T*>(inputs[kInput])...};
-    [[maybe_unused]] const std::array<double, sizeof...(kExtra)> numbers{parameters[kExtra].real...};
+    [[maybe_unused]] const std::array<double, sizeof...(kExtra)> numbers{
+        parameters[kExtra].real...};
     for (int64_t i = 0; i < count; i += 2 * width) {
-      const Vector first = F::formula(Vector(hn::LoadU(d, from[kInput] + i))..., Vector(numbers[kExtra])...);
-      const Vector second = F::formula(Vector(hn::LoadU(d, from[kInput] + i + width))..., Vector(numbers[kExtra])...);
+      const Vector first =
+          F::formula(Vector(hn::LoadU(d, from[kInput] + i))..., Vector(numbers[kExtra])...);
+      const Vector second =
+          F::formula(Vector(hn::LoadU(d, from[kInput] + i + width))..., Vector(numbers[kExtra])...);
       hn::StoreU(first.value, d, result + i);
       hn::StoreU(second.value, d, result + i + width);
     }
   }
 
   // The tail is padded and goes through the very same instructions.
-  static void run(void* result, const void* const* inputs, int64_t count, const Parameter* parameters) {
+  static void run(void* result, const void* const* inputs, int64_t count,
+                  const Parameter* parameters) {
     constexpr int64_t kStep = 2 * hn::MaxLanes(Tag());
     const int64_t rest = count % kStep, whole = count - rest;
     if (whole != 0) pairs(static_cast<T*>(result), inputs, whole, parameters);
@@ -134,13 +142,19 @@ struct VectorLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kExt
 template <class F, class T>
 constexpr InnerLoop make_loop() {
   using Info = ops::FormulaInfo<F>;
-  static_assert(Info::tensors <= InnerLoop::kMaxInputs && Info::scalars <= InnerLoop::kMaxParameters);
+  static_assert(Info::tensors <= InnerLoop::kMaxInputs &&
+                Info::scalars <= InnerLoop::kMaxParameters);
   using Inputs = std::make_index_sequence<Info::tensors>;
   using Parameters = std::make_index_sequence<Info::scalars>;
-  using Loop = std::conditional_t<Info::has(ops::kTranscendental), VectorLoop<F, T, Inputs, Parameters>,
-                                  ElementLoop<F, T, Inputs, Parameters>>;
-  return {.run = Loop::run, .dtypes = Loop::kDTypes, .inputs = Info::tensors, .work = Loop::kWork,
-          .scales = Info::is_factor(Info::tensors - 1), .divides = Info::has(ops::kDivides)};
+  using Loop =
+      std::conditional_t<Info::has(ops::kTranscendental), VectorLoop<F, T, Inputs, Parameters>,
+                         ElementLoop<F, T, Inputs, Parameters>>;
+  return {.run = Loop::run,
+          .dtypes = Loop::kDTypes,
+          .inputs = Info::tensors,
+          .work = Loop::kWork,
+          .scales = Info::is_factor(Info::tensors - 1),
+          .divides = Info::has(ops::kDivides)};
 }
 
 }  // namespace

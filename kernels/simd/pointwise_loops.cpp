@@ -44,7 +44,8 @@ const PointwiseLoops::ForDType* integers(DType dtype) {
 
 template <Level kLevel>
 const PointwiseLoops& PointwiseLoops::at() {
-  static constexpr PointwiseLoops kTable{simd::kLoops<float>, simd::kLoops<double>, simd::integers<kLevel>};
+  static constexpr PointwiseLoops kTable{simd::kLoops<float>, simd::kLoops<double>,
+                                         simd::integers<kLevel>};
   return kTable;
 }
 template const PointwiseLoops& PointwiseLoops::at<Level::LIMPID_LEVEL>();

@@ -27,7 +27,8 @@ DType result_dtype(DType promoted, FormulaTraits traits) {
   if ((traits & (kCompares | kLogical)) != 0) return kBool;
   if (is_floating(promoted)) return promoted;
   if ((traits & kNoBool) != 0) require_number(promoted);
-  require((traits & kFloatOnly) == 0, "expected floating point, got {}; convert with to()", promoted);
+  require((traits & kFloatOnly) == 0, "expected floating point, got {}; convert with to()",
+          promoted);
   return (traits & kToFloat) != 0 ? kFloat32 : promoted;
 }
 

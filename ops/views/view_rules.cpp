@@ -1,7 +1,7 @@
 // The geometry of each view in views.h.
+#include <limpid/ops/scatters.h>
 #include "core/check.h"
 #include "core/layouts.h"
-#include <limpid/ops/scatters.h>
 #include "ops/views/views.h"
 
 #include <algorithm>

@@ -152,13 +152,14 @@ TEST_P(InnerLoops, BackwardLoopsMatchFiniteDifferences) {
     for (double& value : moved) value += step;
     return computed<double>(function, {moved}, {{0.1}});
   };
-  for (const auto& [forward, backward, takes_result] : {std::tuple{id<Tanh>, id<TanhBackward>, true},
-                                                        {id<Sigmoid>, id<SigmoidBackward>, true},
-                                                        {id<Relu>, id<ThresholdBackward>, true},
-                                                        {id<LeakyRelu>, id<LeakyReluBackward>, false},
-                                                        {id<Gelu>, id<GeluBackward>, false},
-                                                        {id<GeluTanh>, id<GeluTanhBackward>, false},
-                                                        {id<Silu>, id<SiluBackward>, false}}) {
+  for (const auto& [forward, backward, takes_result] :
+       {std::tuple{id<Tanh>, id<TanhBackward>, true},
+        {id<Sigmoid>, id<SigmoidBackward>, true},
+        {id<Relu>, id<ThresholdBackward>, true},
+        {id<LeakyRelu>, id<LeakyReluBackward>, false},
+        {id<Gelu>, id<GeluBackward>, false},
+        {id<GeluTanh>, id<GeluTanhBackward>, false},
+        {id<Silu>, id<SiluBackward>, false}}) {
     const auto above = shifted(forward, 1e-6), below = shifted(forward, -1e-6);
     const auto actual =
         computed<double>(backward, {gradient, takes_result ? shifted(forward, 0) : x}, {{0.1}});
@@ -168,11 +169,13 @@ TEST_P(InnerLoops, BackwardLoopsMatchFiniteDifferences) {
 
 TEST_P(InnerLoops, NanPassesThroughWhatChoosesBetweenValues) {
   const std::vector<float> x{kNan, 1, -2}, y{0, kNan, 3};
-  EXPECT_THAT(computed<float>(id<Maximum>, {x, y}), ElementsAre(testing::IsNan(), testing::IsNan(), 3));
+  EXPECT_THAT(computed<float>(id<Maximum>, {x, y}),
+              ElementsAre(testing::IsNan(), testing::IsNan(), 3));
   EXPECT_THAT(computed<float>(id<Minimum>, {x, y}),
               ElementsAre(testing::IsNan(), testing::IsNan(), -2));
   EXPECT_THAT(computed<float>(id<Relu>, {x}), ElementsAre(testing::IsNan(), 1, 0));
-  EXPECT_THAT(computed<float>(id<Clamp>, {x}, {{-1.0}, {0.5}}), ElementsAre(testing::IsNan(), 0.5, -1));
+  EXPECT_THAT(computed<float>(id<Clamp>, {x}, {{-1.0}, {0.5}}),
+              ElementsAre(testing::IsNan(), 0.5, -1));
   EXPECT_THAT(computed<float>(id<Sign>, {x}), ElementsAre(0, 1, -1));
 }
 

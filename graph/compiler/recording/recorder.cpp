@@ -55,13 +55,30 @@ void for_each_tensor(const Call& call, const Visit& visit) {
 
 enum class When : std::uint8_t {
   Later,
-  Alone,    ///< At once, but a backend may still be given it.
-  Eagerly,  ///< Immediately, but still through any custom backend.
+  Alone,    ///< Immediately, but still through any custom backend.
+  Eagerly,  ///< Immediately, as in eager mode.
 };
 
-// Throws if the shape rule does. Fills `results` with the specs of what the call returns.
-When schedule(const Call& call, Specs& results) {
-  if (call.op->has(kDataDependent | kHigherOrder | kSideEffect | kAddressesStorage) ||
+// `alone` is for a call that touches memory which a pointer reaches.
+When schedule_for_tensors(const Call& call, When alone) {
+  When when = When::Later;
+  for_each_tensor(call, [&](const Tensor& tensor, Access access) {
+    if (!tensor.defined()) return;
+    const Access exposure = tensor.impl()->storage().exposure();
+    if (exposure != Access::None && std::max(exposure, access) == Access::Write) {
+      when = std::max(when, alone);
+    }
+    if (tensor.impl()->numel() == 0) when = When::Eagerly;
+  });
+  return when;
+}
+
+// Throws if the call's shape rule does. Fills in the specs of the results that the call returns.
+When schedule(const Call& call, bool has_backend, Specs& results) {
+  const When alone = has_backend ? When::Alone : When::Eagerly;
+  When when = schedule_for_tensors(call, alone);
+  if (when == When::Eagerly ||
+      call.op->has(kDataDependent | kHigherOrder | kSideEffect | kAddressesStorage) ||
       call.operands.size() >= kMostPlaces) {
     return When::Eagerly;
   }
@@ -73,20 +90,12 @@ When schedule(const Call& call, Specs& results) {
   if (results.empty() || (call.form == Form::Out && call.out->sizes() != results[0].sizes)) {
     return When::Eagerly;
   }
-  When when = call.op->checks_values(results[0].dtype) ? When::Alone : When::Later;
+  if (call.op->checks_values(results[0].dtype)) when = alone;
   if (call.writes()) results.resize(results.size() - call.written().size());
   for (const Spec& result : results) {
     const int64_t bytes = result.storage_bytes();
-    when = std::max(when, bytes == 0 ? When::Eagerly : bytes >= kHuge ? When::Alone : When::Later);
+    when = std::max(when, bytes == 0 ? When::Eagerly : bytes >= kHuge ? alone : When::Later);
   }
-  for_each_tensor(call, [&](const Tensor& tensor, Access access) {
-    if (!tensor.defined()) return;
-    const Access exposure = tensor.impl()->storage().exposure();
-    if (exposure != Access::None && std::max(exposure, access) == Access::Write) {
-      when = std::max(when, When::Alone);
-    }
-    if (tensor.impl()->numel() == 0) when = When::Eagerly;
-  });
   return when;
 }
 
@@ -293,9 +302,11 @@ Results Recorder::handle(const Call& call) {
 
   Recorder* own = current();
   Specs specs;
-  const When when = own != nullptr ? schedule(call, specs) : When::Eagerly;
-  if (when != When::Later && own != nullptr) own->flush();
-  if (when == When::Eagerly || (when == When::Alone && !own->cache_->options().backend)) {
+  const When when = own != nullptr
+                        ? schedule(call, static_cast<bool>(own->cache_->options().backend), specs)
+                        : When::Eagerly;
+  if (when == When::Alone) own->flush();
+  if (when == When::Eagerly) {
     wait_for_all();
     return run_eagerly(call);
   }

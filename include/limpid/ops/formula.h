@@ -1,13 +1,15 @@
-// What a pointwise operator is made of. Its operands broadcast and its result is dense in their order
-// of dimensions, so all that sets it apart is how dtypes promote and its formula for one element:
+// What a pointwise operator is made of. Its operands broadcast and its result is dense in their
+// order of dimensions, so all that sets it apart is how dtypes promote and its formula for one
+// element:
 //
 //   struct Silu : Unary<"silu", kFloatOnly | kTranscendental> {
 //     static auto formula(auto x) { return x * Sigmoid::formula(x); }
 //   };
 //
 // A formula takes the schema's tensors and then its Scalars. It is called on single elements for
-// the CPU's loop, on SIMD vectors for a fused loop, and on a model's values to write ONNX. A backend
-// may call it on a type of its own. docs/operators.md lists the functions that a formula may use.
+// the CPU's loop, on SIMD vectors for a fused loop, and on a model's values to write ONNX. A
+// backend may call it on a type of its own. docs/operators.md lists the functions that a formula
+// may use.
 #pragma once
 
 #include <limpid/dispatch/fields.h>
@@ -101,7 +103,7 @@ struct OnTensors {
 
 /// As in PyTorch, its `out=` casts only if the operator itself may change the dtype.
 template <detail::FixedString kName, FormulaTraits kFormula>
-struct Unary : OnTensors<"", kFormula, kFormula & (kToFloat | kLogical) ? kCasts : kExact> {
+struct Unary : OnTensors<"", kFormula, kFormula&(kToFloat | kLogical) ? kCasts : kExact> {
   static constexpr auto line = kName + "(Tensor self) -> Tensor | inplace out";
   static constexpr const char* schema = line.text;
 };
@@ -141,7 +143,9 @@ struct FormulaInfo {
   /// Whether argument `i` is a bool, whatever dtype the others are computed in.
   static constexpr bool is_condition(std::size_t i) { return has(kLogical | condition_at(i)); }
   /// See kScales.
-  static constexpr bool is_factor(std::size_t i) { return has(kScales) && i + 1 == tensors + scalars; }
+  static constexpr bool is_factor(std::size_t i) {
+    return has(kScales) && i + 1 == tensors + scalars;
+  }
 
   /// The dtype that the arguments are converted to, in a call whose result has the dtype `result`.
   template <class... Scalars>

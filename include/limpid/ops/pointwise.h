@@ -53,7 +53,8 @@ using GeScalar = WithScalar<"ge.Scalar", Ge>;
 // ---- Arithmetic --------------------------------------------------------------------------------
 
 struct Add {
-  static constexpr auto schema = "add.Tensor(Tensor self, Tensor other, Scalar alpha=1) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "add.Tensor(Tensor self, Tensor other, Scalar alpha=1) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise | kCasts;
   static constexpr FormulaTraits formula_traits = kAnyDType;
   Scalar alpha;
@@ -62,7 +63,8 @@ struct Add {
 };
 
 struct AddScalar {
-  static constexpr auto schema = "add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kAnyDType;
   Scalar other, alpha;
@@ -71,7 +73,8 @@ struct AddScalar {
 };
 
 struct Sub {
-  static constexpr auto schema = "sub.Tensor(Tensor self, Tensor other, Scalar alpha=1) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "sub.Tensor(Tensor self, Tensor other, Scalar alpha=1) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise | kCasts;
   static constexpr FormulaTraits formula_traits = kNoBool;
   Scalar alpha;
@@ -80,7 +83,8 @@ struct Sub {
 };
 
 struct SubScalar {
-  static constexpr auto schema = "sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kNoBool;
   Scalar other, alpha;
@@ -89,8 +93,9 @@ struct SubScalar {
 };
 
 struct Addcmul {
-  static constexpr auto schema = "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1)"
-" -> Tensor | inplace out";
+  static constexpr auto schema =
+      "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1)"
+      " -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise | kCasts;
   static constexpr FormulaTraits formula_traits = kNoBool | kScales;
   Scalar value;
@@ -99,8 +104,9 @@ struct Addcmul {
 };
 
 struct Addcdiv {
-  static constexpr auto schema = "addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1)"
-" -> Tensor | inplace out";
+  static constexpr auto schema =
+      "addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1)"
+      " -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise | kCasts;
   static constexpr FormulaTraits formula_traits = kFloatOnly | kScales;
   Scalar value;
@@ -109,11 +115,14 @@ struct Addcdiv {
 };
 
 struct LerpFromEnd : OnTensors<"(Tensor self, Tensor end, Scalar weight)", kFloatOnly | kScales> {
-  static auto formula(auto start, auto end, auto weight) { return end + (weight - 1) * (end - start); }
+  static auto formula(auto start, auto end, auto weight) {
+    return end + (weight - 1) * (end - start);
+  }
 };
 
 struct Lerp {
-  static constexpr auto schema = "lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise | kCasts;
   static constexpr FormulaTraits formula_traits = kFloatOnly | kScales;
   Scalar weight;
@@ -137,7 +146,8 @@ struct DivFloor : Binary<"div_floor", kNoBool | kNoSimd | kDivides> {
 };
 
 struct DivMode {
-  static constexpr auto schema = "div.Tensor_mode(Tensor self, Tensor other, str? rounding_mode) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "div.Tensor_mode(Tensor self, Tensor other, str? rounding_mode) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise | kCasts | kChecksValues;
   std::optional<std::string> rounding_mode;
   Spec shape(Operands in) const;
@@ -152,7 +162,8 @@ struct Remainder : Binary<"remainder.Tensor", kNoBool | kNoSimd | kDivides> {
 };
 
 struct RemainderScalar {
-  static constexpr auto schema = "remainder.Scalar(Tensor self, Scalar other) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "remainder.Scalar(Tensor self, Scalar other) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise | kCasts;
   static constexpr FormulaTraits formula_traits = kNoBool | kNoSimd;
   Scalar other;
@@ -160,7 +171,8 @@ struct RemainderScalar {
   static auto formula(auto x, auto y) { return remainder(x, y); }
 };
 
-struct Pow : OnTensors<"pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor | inplace out", kNoBool | kNoSimd> {
+struct Pow : OnTensors<"pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor | inplace out",
+                       kNoBool | kNoSimd> {
   static auto formula(auto x, auto y) { return pow(x, y); }
 };
 
@@ -173,7 +185,8 @@ struct Cube : Unary<"cube", kAnyDType> {
 };
 
 struct PowScalar {
-  static constexpr auto schema = "pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise | kCasts;
   static constexpr FormulaTraits formula_traits = kAnyDType | kNoSimd;
   Scalar exponent;
@@ -208,7 +221,8 @@ using ClampMin = WithScalar<"clamp_min", Maximum>;
 using ClampMax = WithScalar<"clamp_max", Minimum>;
 
 struct Clamp {
-  static constexpr auto schema = "clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kNoBool;
   std::optional<Scalar> min, max;
@@ -221,7 +235,8 @@ struct Clamp {
 };
 
 struct Where {
-  static constexpr auto schema = "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor | out";
+  static constexpr auto schema =
+      "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor | out";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kAnyDType | condition_at(0);
   Spec shape(Operands in) const;
@@ -229,7 +244,8 @@ struct Where {
 };
 
 struct MaskedFill {
-  static constexpr auto schema = "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor | inplace";
+  static constexpr auto schema =
+      "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor | inplace";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kAnyDType | condition_at(1);
   Scalar value;
@@ -251,7 +267,8 @@ struct Silu : Unary<"silu", kFloatOnly | kTranscendental> {
 };
 
 struct LeakyRelu {
-  static constexpr auto schema = "leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor | inplace out";
+  static constexpr auto schema =
+      "leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kFloatOnly | kScales;
   Scalar negative_slope;
@@ -268,24 +285,30 @@ struct GeluTanh : Unary<"gelu_tanh", kFloatOnly | kTranscendental> {
 };
 
 struct Gelu {
-  static constexpr auto schema = "gelu(Tensor self, str approximate='none') -> Tensor | inplace out";
+  static constexpr auto schema =
+      "gelu(Tensor self, str approximate='none') -> Tensor | inplace out";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kFloatOnly | kTranscendental;
   std::string approximate;
   Spec shape(Operands in) const;
   static auto formula(auto x) { return x * normal_cdf(x); }
-  auto choose(const auto& use) const { return approximate == "tanh" ? use(GeluTanh{}) : use(*this); }
+  auto choose(const auto& use) const {
+    return approximate == "tanh" ? use(GeluTanh{}) : use(*this);
+  }
 };
 
-struct TanhBackward : OnTensors<"tanh_backward(Tensor grad_output, Tensor output) -> Tensor", kFloatOnly> {
+struct TanhBackward
+    : OnTensors<"tanh_backward(Tensor grad_output, Tensor output) -> Tensor", kFloatOnly> {
   static auto formula(auto grad, auto y) { return grad * (1 - y * y); }
 };
 
-struct SigmoidBackward : OnTensors<"sigmoid_backward(Tensor grad_output, Tensor output) -> Tensor", kFloatOnly> {
+struct SigmoidBackward
+    : OnTensors<"sigmoid_backward(Tensor grad_output, Tensor output) -> Tensor", kFloatOnly> {
   static auto formula(auto grad, auto y) { return grad * (1 - y) * y; }
 };
 
-struct SiluBackward : OnTensors<"silu_backward(Tensor grad_output, Tensor self) -> Tensor", kFloatOnly | kTranscendental> {
+struct SiluBackward : OnTensors<"silu_backward(Tensor grad_output, Tensor self) -> Tensor",
+                                kFloatOnly | kTranscendental> {
   static auto formula(auto grad, auto x) {
     const auto gate = Sigmoid::formula(x);
     return grad * mul_add(x * gate, 1 - gate, gate);
@@ -293,7 +316,8 @@ struct SiluBackward : OnTensors<"silu_backward(Tensor grad_output, Tensor self) 
 };
 
 struct ThresholdBackward {
-  static constexpr auto schema = "threshold_backward(Tensor grad_output, Tensor self, Scalar threshold) -> Tensor";
+  static constexpr auto schema =
+      "threshold_backward(Tensor grad_output, Tensor self, Scalar threshold) -> Tensor";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kFloatOnly;
   Scalar threshold;
@@ -302,7 +326,8 @@ struct ThresholdBackward {
 };
 
 struct LeakyReluBackward {
-  static constexpr auto schema = "leaky_relu_backward(Tensor grad_output, Tensor self, Scalar negative_slope) -> Tensor";
+  static constexpr auto schema =
+      "leaky_relu_backward(Tensor grad_output, Tensor self, Scalar negative_slope) -> Tensor";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kFloatOnly | kScales;
   Scalar negative_slope;
@@ -319,7 +344,8 @@ struct GeluTanhBackward : Binary<"gelu_tanh_backward", kFloatOnly | kTranscenden
 };
 
 struct GeluBackward {
-  static constexpr auto schema = "gelu_backward(Tensor grad_output, Tensor self, str approximate='none') -> Tensor";
+  static constexpr auto schema =
+      "gelu_backward(Tensor grad_output, Tensor self, str approximate='none') -> Tensor";
   static constexpr Traits traits = kPointwise;
   static constexpr FormulaTraits formula_traits = kFloatOnly | kTranscendental;
   std::string approximate;
@@ -328,15 +354,25 @@ struct GeluBackward {
     const auto density = exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
     return grad * mul_add(x, density, normal_cdf(x));
   }
-  auto choose(const auto& use) const { return approximate == "tanh" ? use(GeluTanhBackward{}) : use(*this); }
+  auto choose(const auto& use) const {
+    return approximate == "tanh" ? use(GeluTanhBackward{}) : use(*this);
+  }
 };
 
 // ---- All of them -------------------------------------------------------------------------------
 
 /// Each is declared, and gets its CPU kernel, its fused step and its ONNX rule, from this list.
-using PointwiseOperators = TypeList<Neg, Abs, Sign, Floor, Ceil, Round, Relu, Reciprocal, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf, LogicalNot, Mul, Div, Eq, Ne, Lt, Le, Gt, Ge, LogicalAnd, LogicalOr, MulScalar, DivScalar, EqScalar, NeScalar, LtScalar, LeScalar, GtScalar, GeScalar, Add, AddScalar, Sub, SubScalar, Addcmul, Addcdiv, Lerp, DivMode, Remainder, RemainderScalar, Pow, PowScalar, IsNan, Maximum, Minimum, Clamp, Where, MaskedFill, Sigmoid, Silu, LeakyRelu, Gelu, TanhBackward, SigmoidBackward, SiluBackward, ThresholdBackward, LeakyReluBackward, GeluBackward>;
+using PointwiseOperators =
+    TypeList<Neg, Abs, Sign, Floor, Ceil, Round, Relu, Reciprocal, Sqrt, Rsqrt, Exp, Expm1, Log,
+             Log1p, Sin, Cos, Tanh, Erf, LogicalNot, Mul, Div, Eq, Ne, Lt, Le, Gt, Ge, LogicalAnd,
+             LogicalOr, MulScalar, DivScalar, EqScalar, NeScalar, LtScalar, LeScalar, GtScalar,
+             GeScalar, Add, AddScalar, Sub, SubScalar, Addcmul, Addcdiv, Lerp, DivMode, Remainder,
+             RemainderScalar, Pow, PowScalar, IsNan, Maximum, Minimum, Clamp, Where, MaskedFill,
+             Sigmoid, Silu, LeakyRelu, Gelu, TanhBackward, SigmoidBackward, SiluBackward,
+             ThresholdBackward, LeakyReluBackward, GeluBackward>;
 
 /// Formulas that an operator's `choose` may pick. They are not operators, and cannot be called.
-using PointwiseVariants = TypeList<LerpFromEnd, DivTrunc, DivFloor, Square, Cube, ClampMin, ClampMax, GeluTanh, GeluTanhBackward>;
+using PointwiseVariants = TypeList<LerpFromEnd, DivTrunc, DivFloor, Square, Cube, ClampMin,
+                                   ClampMax, GeluTanh, GeluTanhBackward>;
 
 }  // namespace limpid::ops

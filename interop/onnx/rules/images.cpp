@@ -2,8 +2,8 @@
 //
 // The usual float32 calls become ONNX's own operators. Any other gathers each window's elements by
 // tables of indexes, one for the rows and one for the columns, and then reduces or multiplies.
-#include "interop/onnx/translate.h"
 #include <limpid/ops/conv_pool.h>
+#include "interop/onnx/translate.h"
 
 #include <array>
 

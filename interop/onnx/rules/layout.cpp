@@ -1,8 +1,8 @@
 // The rules of the operators that place elements by their positions alone: views and their
 // inverses, copies, arrangements and factories.
+#include <limpid/ops/manipulation.h>
 #include "core/check.h"
 #include "interop/onnx/translate.h"
-#include <limpid/ops/manipulation.h>
 #include "ops/views/views.h"
 
 namespace limpid::to_onnx {

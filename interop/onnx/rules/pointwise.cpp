@@ -10,7 +10,9 @@ using formula::Mask;
 using formula::Symbol;
 
 // An argument is rounded to `dtype` first, so that float16's 0.1 equals 0.1, unless it is a factor.
-DType read_as(DType dtype, bool is_factor) { return is_factor && is_floating(dtype) ? computed(dtype) : dtype; }
+DType read_as(DType dtype, bool is_factor) {
+  return is_factor && is_floating(dtype) ? computed(dtype) : dtype;
+}
 
 template <class Info, std::size_t kIndex>
 auto operand(const Site& site, DType dtype) {
@@ -44,12 +46,16 @@ Value by_formula(const Site& site) {
       // Braces fix the order in which the arguments' nodes are added.
       const std::tuple arguments{operand<Info, kIndex>(site, dtype)...,
                                  number(site, scalars, dtype, Info::has(ops::kScales))...};
-      return std::apply([](const auto&... each) { return value_of(F::formula(each...)); }, arguments);
-    }(std::make_index_sequence<Info::tensors>());
+      return std::apply([](const auto&... each) { return value_of(F::formula(each...)); },
+                        arguments);
+    }
+    (std::make_index_sequence<Info::tensors>());
   });
 }
 
-constexpr std::string_view name_in(std::string_view schema) { return schema.substr(0, schema.find('(')); }
+constexpr std::string_view name_in(std::string_view schema) {
+  return schema.substr(0, schema.find('('));
+}
 
 template <class... Ops>
 constexpr std::array<Rule, sizeof...(Ops)> rules_for(ops::TypeList<Ops...>) {
