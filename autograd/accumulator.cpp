@@ -25,7 +25,7 @@ bool is_sole_owner(const Tensor& gradient) {
   const bool base_shares = impl.base && &impl.base->storage() == &storage;
   return impl.use_count() == 1 && (!impl.base || impl.base->use_count() == 1) &&
          storage.handles() == (base_shares ? 2 : 1) && storage.has_bytes_to_itself() &&
-         gradient.storage_offset() == 0 && storage.size() == gradient.nbytes();
+         gradient.spec().offset == 0 && storage.size() == gradient.nbytes();
 }
 
 Accumulator::Accumulator(const Spec& layout) : Node(Last()), layout_(layout) {

@@ -138,7 +138,7 @@ void check_kernel(const BoundOp& op, std::vector<Tensor> samples) {
     if (sample.defined()) sample = detail::readable(sample);
   }
   // Track stays on, so that the version counter reveals even a write that changes no value.
-  const ExcludeGuard direct(KeySet::from(Key::Mode) - Key::Track);
+  const ExcludeGuard direct((KeySet::from(Key::Mode) - Key::Track) | Key::Record);
   const std::vector<Tensor> plain = trial(op, samples, false, 0),
                             again = trial(op, samples, false, 1),
                             strided = trial(op, samples, true, 0);

@@ -45,7 +45,7 @@ Tensor sum_to(const Tensor& gradient, const Dims& sizes) {
 
 // Only a contiguous sum, so that the layout is the same as an out-of-place sum's.
 bool may_overwrite(const Tensor& sum) {
-  return !GradMode::is_enabled() && sum.is_contiguous() && is_sole_owner(sum);
+  return !GradMode::is_enabled() && sum.impl()->is_contiguous() && is_sole_owner(sum);
 }
 
 void run_hooks(const Observers& observers, Gradients& gradients) {

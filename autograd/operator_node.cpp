@@ -50,7 +50,7 @@ OperatorNode::OperatorNode(const Call& call, Edges inputs)
     }
     operands_.emplace_back(operand.spec()).present = true;
     operands_.back().column_major =
-        !operand.is_contiguous() && operand.dim() == 2 && operand.strides()[0] == 1;
+        !operand.impl()->is_contiguous() && operand.dim() == 2 && operand.spec().strides[0] == 1;
     if (saves_.has(in(i))) {
       saved_.push_back({SavedTensor(is_written(call, operand) ? operand.clone() : operand), i});
     }

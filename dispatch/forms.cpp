@@ -1,6 +1,7 @@
 #include "dispatch/forms.h"
 
 #include "core/check.h"
+#include "dispatch/handlers.h"
 #include "core/layouts.h"
 
 #include <algorithm>
@@ -112,6 +113,7 @@ std::optional<Spec> resized_for(const Tensor& out, const Spec& result) {
 void resize(const Tensor& tensor, const Spec& spec) {
   TensorImpl& impl = *tensor.impl();
   const TensorImpl checked(spec, impl.shared_storage());
+  if (spec.storage_bytes() > impl.storage().size()) await_recorded(impl.storage(), Access::Write);
   impl.storage().reserve(spec.storage_bytes());
   impl.rebind(spec, impl.shared_storage());
 }

@@ -41,6 +41,9 @@ Tensor stand_in(const Tensor& tensor);
 /// Tells the capture that `copy` would be a view of `source` in eager mode.
 inline void (*note_copied_view)(const Tensor& copy, const Tensor& source) = nullptr;
 
+/// Tells the capture that the function has asked for the strides, or the offset, of `tensor`.
+inline void (*note_layout_query)(const Tensor& tensor, bool offset) = nullptr;
+
 /// A tensor in ordinary memory with the same values, for reading only. Throws on Meta.
 Tensor readable(const Tensor& tensor);
 

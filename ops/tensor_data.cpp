@@ -13,6 +13,11 @@ bool Tensor::is_meta() const {
   return KeySet(checked().keys()).has(Key::Meta) && !detail::thread_state.is_active(Key::Capture);
 }
 
+void Tensor::note_layout_query(bool offset) const {
+  if (impl_ && detail::thread_state.is_active(Key::Capture))
+    detail::note_layout_query(*this, offset);
+}
+
 Device Tensor::device() const {
   return is_meta() && !detail::thread_state.included.has(Key::Capture) ? kMeta : kCPU;
 }

@@ -26,7 +26,7 @@ void LayoutUse::note(const Call& call, Operands results) {
   }
   for (const Tensor& result : call.is_view() ? Operands() : results) {
     // Products, convolutions and attention choose their results' layout regardless of the operands.
-    if (follows && !(call.op->has(kExpensive) && result.is_contiguous())) {
+    if (follows && !(call.op->has(kExpensive) && result.impl()->is_contiguous())) {
       uses_[&result.impl()->storage()] = {};
     } else {
       uses_.erase(&result.impl()->storage());
@@ -34,7 +34,7 @@ void LayoutUse::note(const Call& call, Operands results) {
   }
   const bool is_reshape = call.as<ops::View>() != nullptr;
   const bool is_packing = call.as<ops::Alias>() != nullptr && call.form == Form::Fresh &&
-                          !call.operands[0].is_contiguous();
+                          !call.operands[0].impl()->is_contiguous();
   if (!follows || !(is_reshape || is_packing) || results[0].numel() <= 1) return;
   Use& source = *find(call.operands[0]);
   source.is_view_or_copy = find(results[0])->is_view_or_copy = true;

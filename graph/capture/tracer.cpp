@@ -112,6 +112,11 @@ bool Tracer::owns(const Tensor& tensor) const {
                          : storage.wrapped_in_scope == number_ && keys_of(tensor).has(Key::Meta);
 }
 
+void Tracer::note_layout_query(const Tensor& tensor, bool offset) {
+  if (owns(tensor)) offset ? note_addressed(tensor) : layouts_.depend_on(tensor);
+  if (parent_ != nullptr) parent_->note_layout_query(tensor, offset);
+}
+
 Tensor Tracer::lift(const Tensor& tensor) {
   if (!tensor.defined()) return tensor;
   copied_views_.check_read(tensor);
@@ -153,8 +158,8 @@ void Tracer::check(const Call& call) {
   for (const Tensor* written : call.written()) {
     copied_views_.check_write(*written);
     require(!frozen_.contains(&written->impl()->storage()),
-            "cannot write to borrowed memory that was wrapped inside a capture; call from_blob "
-            "before it");
+            "cannot write to a tensor that was loaded, or wrapped with from_blob, inside a "
+            "capture; do that before it, or clone the tensor");
   }
 }
 
@@ -283,6 +288,9 @@ Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,
 void install_capture() {
   note_copied_view = [](const Tensor& copy, const Tensor& source) {
     active().note_copied_view(copy, source);
+  };
+  note_layout_query = [](const Tensor& tensor, bool offset) {
+    active().note_layout_query(tensor, offset);
   };
   set_handler(Key::Capture, {[](const Call& call) { return active().handle(call); },
                              [](const Tensor& tensor) { return active().lift(tensor); }});

@@ -40,6 +40,7 @@ class Tracer : protected functional::Outside {
   void note_copied_view(const Tensor& copy, const Tensor& source) {
     copied_views_.add(copy, lift(source));
   }
+  void note_layout_query(const Tensor& tensor, bool offset);
   LayoutUse& layouts() { return layouts_; }
   /// The Capture key.
   Results handle(const Call& call);

@@ -102,12 +102,14 @@ Tensor BodyTracer::add_carried(const Tensor& initial) {
 // A view, whose geometry the body may change as it likes.
 Tensor BodyTracer::add_row(const Tensor& rows) {
   const AutoGradMode as_select(differentiates_);
-  return add_port(Kind::Row, rows, {{rows.sizes().slice(1), rows.strides().slice(1)}, rows.dtype()})
+  return add_port(Kind::Row, rows,
+                  {{rows.sizes().slice(1), rows.spec().strides.slice(1)}, rows.dtype()})
       .alias();
 }
 
 Tensor BodyTracer::adopt(const Tensor& outside) {
-  return add_port(Kind::Outer, outside, {{outside.sizes(), outside.strides()}, outside.dtype()});
+  return add_port(Kind::Outer, outside,
+                  {{outside.sizes(), outside.spec().strides}, outside.dtype()});
 }
 
 const BodyTracer::Inside* BodyTracer::port_on(const Tensor& tensor) const {
@@ -126,8 +128,9 @@ void BodyTracer::note_addressed(const Tensor& tensor) {
   const Inside* inside = port_on(tensor);
   if (inside == nullptr) return;
   const Tensor& outside = inside->port.outside;
-  require(inside->port.kind != Kind::Row && outside.storage_offset() == 0 &&
-              outside.impl()->storage().size() == outside.nbytes() && outside.is_contiguous(),
+  require(inside->port.kind != Kind::Row && outside.spec().offset == 0 &&
+              outside.impl()->storage().size() == outside.nbytes() &&
+              outside.impl()->is_contiguous(),
           "in {}, cannot address the storage of {}, which it does not fill; clone it first", op_,
           name_of(tensor));
   if (parent() != nullptr) parent()->note_addressed(outside);

@@ -112,7 +112,7 @@ class Carried {
   // The body was traced on contiguous values.
   void require_contiguous(BodyTracer& tracer, const Tensors& next) const {
     for (std::size_t i = 0; i < next.size() && tracer.layouts().matters(); ++i) {
-      if (!initial_[i].is_contiguous() || !next[i].is_contiguous()) {
+      if (!initial_[i].impl()->is_contiguous() || !next[i].impl()->is_contiguous()) {
         throw Error(op_, text("cannot carry value {} ({}), which is not contiguous, since the body "
                               "depends on whether a reshape copies; call contiguous on it",
                               i, initial_[i].spec()));

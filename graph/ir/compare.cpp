@@ -38,8 +38,12 @@ bool same_call(const Node& a, const Node& b) {
 }
 
 std::size_t hash_call(const Node& node) {
-  std::size_t hash = boost::hash_value(&node.name());
-  for (const Argument& attribute : attributes_of(node)) {
+  return boost::hash_value(&node.name()) ^ hash_attributes(node.bound());
+}
+
+std::size_t hash_attributes(const BoundOp& op) {
+  std::size_t hash = 0;
+  for (const Argument& attribute : op.op().encode(op.attributes())) {
     if (const auto* number = std::get_if<Scalar>(&attribute.value())) {
       boost::hash_combine(hash, number->to<double>());
     } else if (const auto* dims = std::get_if<Dims>(&attribute.value())) {

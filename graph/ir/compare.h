@@ -9,6 +9,7 @@ namespace limpid::ir {
 bool same_call(const Node& a, const Node& b);
 /// Equal for nodes that make the same call.
 std::size_t hash_call(const Node& node);
+std::size_t hash_attributes(const BoundOp& op);
 
 /// Where the graphs first differ, such as "at add.Scalar"; empty if they make the same calls in the
 /// same order on the same inputs and constants. Names and labels do not count.

@@ -3,6 +3,7 @@
 
 #include <limpid/dispatch/registry.h>
 #include "core/check.h"
+#include "dispatch/handlers.h"
 #include "dispatch/forms.h"
 #include "graph/ir/infer.h"
 
@@ -126,6 +127,7 @@ Value* Graph::add_input(const Spec& spec, std::string name) {
 Value* Graph::add_constant(const Tensor& tensor) {
   if (is_on_meta(tensor))
     throw Error("add_constant", "expected a tensor with elements, got a Meta one");
+  detail::await_recorded(tensor.impl()->storage(), detail::Access::Read);
   Value* value = constants_.emplace_back(new_value(detail::make_meta(tensor.spec()), nullptr, 0));
   value->constant_ = tensor;
   return value;

@@ -18,6 +18,8 @@ namespace {
 /// A folded result may always be this large, and larger only if its operands were.
 constexpr int64_t kSmallConstant = 1 << 16;
 
+constexpr int64_t kLargeResult = 1 << 18;
+
 // For a table in which nodes are equal if they make the same call on the same values.
 struct SameComputation {
   std::size_t operator()(const Node* node) const {
@@ -73,12 +75,24 @@ void merge_common_subexpressions(Graph& graph) {
   rewrite_subgraphs(graph, merge_common_subexpressions);
   const StorageSet written = written_storages(graph);
   StorageSet returned = storages_of(graph.outputs());
-  std::unordered_set<Node*, SameComputation, SameComputation> firsts;
+  // With how many bytes the graph had made by then.
+  std::unordered_map<Node*, int64_t, SameComputation, SameComputation> firsts;
+  int64_t made = 0;
   for (Node* node : graph.nodes()) {
+    int64_t bytes = 0;
+    for (const Value* result : node->results())
+      bytes += node->form() == Form::View ? 0 : bytes_of(result);
+    made += std::min(bytes, kLargeResult * 1024);
     if (any_lies_in(node->results(), written) || any_lies_in(node->operands(), written)) continue;
     if (node->changing || has_side_effect(*node)) continue;
-    Node* first = *firsts.insert(node).first;
+    const auto [first, made_then] = *firsts.emplace(node, made).first;
     if (first == node) continue;
+    // Merging the conversions of each weight for two tokens would keep all of them alive at once.
+    if (bytes > kLargeResult && (made - made_then) / 4 > bytes) {
+      firsts.erase(first);
+      firsts.emplace(node, made);
+      continue;
+    }
     if (node->form() == Form::Fresh && any_lies_in(node->results(), returned)) {
       if (any_lies_in(first->results(), returned)) continue;
       returned.merge(storages_of(first->results()));

@@ -36,9 +36,9 @@ Tensor view_at(const Tensor& on, const Spec& spec) {
 
 // The tensor with the strides that the graph was made for: itself, a view, or else a copy.
 Tensor laid_out(const Tensor& tensor, const Spec& spec) {
-  if (tensor.strides() == spec.strides) return tensor;
+  if (tensor.spec().strides == spec.strides) return tensor;
   if (same_layout(tensor.spec(), spec)) {
-    return view_at(tensor, {{spec.sizes, spec.strides, tensor.storage_offset()}, spec.dtype});
+    return view_at(tensor, {{spec.sizes, spec.strides, tensor.spec().offset}, spec.dtype});
   }
   return empty_strided(spec.sizes, spec.strides, tensor.options()).copy_(tensor);
 }

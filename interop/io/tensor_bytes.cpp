@@ -29,6 +29,7 @@ Tensor read_elements(ByteReader& file, const Dims& sizes, const StoredType& type
         mapped.get(), tensor_sizes, [mapped](void*) {}, type.dtype);
   }
   Tensor tensor = allocate({tensor_sizes, type.dtype});
+  tensor.impl()->storage().wrapped_in_scope = thread_state.scope;
   const std::span<std::byte> stored = bytes_of(tensor).first(count);
   file.read(stored);
   for (int64_t at = 0; order == std::endian::big && at < count; at += type.bits / 8) {

@@ -69,7 +69,7 @@ void require_intact(const Safetensors& contents, std::uint64_t version) {
 std::string program_checksum(const NamedTensors& entries) {
   uLong crc = 0;
   for (const Tensor& list : in_order(entries)) {
-    if (list.numel() > 0) crc = crc32_z(crc, data<Bytef>(list), list.numel());
+    if (list.numel() > 0) crc = crc32_z(crc, data<Bytef>(readable(list)), list.numel());
   }
   return text("{:08x}", crc);
 }

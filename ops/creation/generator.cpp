@@ -6,6 +6,7 @@
 #include <limpid/ops/functions.h>
 #include <limpid/ops/random.h>
 #include "core/check.h"
+#include "dispatch/handlers.h"
 #include "core/mutex.h"
 #include "core/per_thread.h"
 #include "dispatch/forms.h"
@@ -43,6 +44,7 @@ struct Generator {
   }
 
   void restart(int64_t seed) const {
+    detail::await_recorded(state.impl()->storage(), detail::Access::Write);
     detail::data<int64_t>(state)[ops::kSeed] = seed;
     detail::data<int64_t>(state)[ops::kDraws] = 0;
   }

@@ -64,9 +64,7 @@ Tensor from_blob(void* data, const Dims& sizes, const Dims& strides,
             "expected memory aligned to {} bytes for {}", element_size(spec.dtype), spec.dtype);
     auto storage =
         detail::make_ref<detail::Storage>(data, spec.storage_bytes(), std::move(deleter));
-    if (storage->origin() == detail::Storage::Origin::Borrowed) {
-      storage->wrapped_in_scope = detail::thread_state.scope;
-    }
+    storage->wrapped_in_scope = detail::thread_state.scope;
     return ops::with_options(
         options, [&] { return Tensor(detail::make_ref<detail::TensorImpl>(spec, storage)); });
   });

@@ -64,11 +64,12 @@ Tensors rows_of(const Tensor& self, int64_t dim) {
 }
 
 Tensor contiguous(const Tensor& self) {
-  // The view tells a capture that other strides would give a copy.
-  if (detail::thread_state.is_active(Key::Capture) && self.defined() && self.is_contiguous()) {
-    call(ops::View{self.sizes()}, self);
-  }
-  return with_op_name("contiguous", [&] { return self.is_contiguous() ? self : alias_copy(self); });
+  return with_op_name("contiguous", [&] {
+    if (!self.spec().is_contiguous()) return alias_copy(self);
+    // The view tells a capture that other strides would give a copy.
+    if (detail::thread_state.is_active(Key::Capture)) call(ops::View{self.sizes()}, self);
+    return self;
+  });
 }
 
 }  // namespace

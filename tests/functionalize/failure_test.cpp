@@ -1,4 +1,5 @@
 // Memory that runs out and modes that throw, under a guard and when it ends.
+#include <limpid/graph/compile.h>
 #include <support/matchers.h>
 
 #include <malloc.h>
@@ -95,6 +96,15 @@ TEST(OutOfMemory, AtTheEndSpoilsOnlyWhatItCouldNotFinish) {
   }
   EXPECT_THAT(x.sum(), HasValues({1000}));
   EXPECT_THAT(refusal([&] { lost.sum(); }), HasSubstr("elements were lost"));
+}
+
+TEST(OutOfMemory, ForACompiledProgramsBuffersLosesNoEarlierWrite) {
+  const Tensor steps = zeros(1), x = ones(1000);
+  const auto step = compile([&] { return steps.add_(1), x * 2; });
+  step();
+  const auto limit = limit_blocks(0);
+  EXPECT_THAT(refusal([&] { step(); }), HasSubstr("out of memory"));
+  EXPECT_THAT(steps, HasValues({2}));
 }
 
 TEST(ThrowingMode, AtTheEndIsPassedOnAndLosesNoWrite) {

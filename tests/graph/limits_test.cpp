@@ -1,5 +1,6 @@
 // What a graph cannot repeat is refused, and never silently wrong.
 #include <limpid/graph/control_flow.h>
+#include <limpid/interop/npy.h>
 
 #include <future>
 
@@ -39,6 +40,27 @@ TEST(CaptureLimits, GradientThatIsTakenInsideGoesThroughTheInputsHooks) {
     EXPECT_THAT(compiled(x), HasValues({10}));
     EXPECT_THAT(refusal_in_cond(slope, x), HasSubstr("has a hook"));
   }
+}
+
+TEST(CaptureLimits, AFunctionThatAsksForTheLayoutHoldsOnlyForThatLayout) {
+  const auto by_strides = [](const Tensor& x) { return x * (x.is_contiguous() ? 1 : 2); };
+  const auto by_offset = [](const Tensor& x) { return x * (x.storage_offset() + 1); };
+  EXPECT_THAT(refusal([&] {
+                export_program(by_strides, ones({2, 2}))(ones({2, 2}).t());
+              }),
+              HasSubstr("strides"));
+  const auto frozen = compile(by_offset, {.frozen = true});
+  for (const int64_t row : {0, 1}) EXPECT_THAT(frozen(ones(2)[row]), HasValues({row + 1.0}));
+}
+
+TEST(CaptureLimits, ATensorThatIsLoadedInsideIsNoState) {
+  const ScratchFolder folder;
+  save_npy(folder / "ones.npy", ones(1));
+  const auto writing = [&](const Tensor& x) { return load_npy(folder / "ones.npy").add_(x); };
+  EXPECT_THAT(refusal([&] { export_program(writing, ones(1)); }), HasSubstr("was loaded"));
+  const auto program = export_program([&] { return load_npy(folder / "ones.npy"); }, std::tuple());
+  program().zero_();
+  EXPECT_THAT(program(), HasValues({1}));
 }
 
 TEST(CaptureLimits, WorkOnAnotherThread) {
@@ -85,7 +107,7 @@ TEST(CaptureLimits, EachOtherRefusalGivesTheWayOut) {
   EXPECT_THAT(refusal_of([](const Tensor& x) { x.backward(); }, leaf(1) * 2),
               HasSubstr("call backward outside"));
   EXPECT_THAT(refusal_of([&](const Tensor& x) { from_blob(&memory, 1).add_(x); }, ones(1)),
-              HasSubstr("call from_blob before it"));
+              HasSubstr("do that before it"));
   const auto addressing = [](const Tensor& xs) {
     return map([](const Tensor& row) { return row.as_strided(1, 1); }, xs);
   };

@@ -85,6 +85,49 @@ TEST(Recording, MoreSizesInRotationThanAreKeptDoNotThrash) {
   EXPECT_LE(programs_for(scenario, 90), 9);
 }
 
+TEST(Recording, AListOfSizesThatNeverRecursMakesFewPrograms) {
+  const Scenario scenario = [] {
+    return [](int call) { return Tensors{constant_pad_nd(wave({2}), {call, 60 - call}) + 1}; };
+  };
+  EXPECT_LE(programs_for(scenario, 60), 2);
+}
+
+TEST(Recording, KeepsNoLargeResultAliveToSaveComputingItAgain) {
+  const Tensors weights = ones({16, 256, 512}, kInt8).unbind(0);
+  const auto two_tokens = compile([&](Tensor y) {
+    for (int token = 0; token < 2; ++token) {
+      for (const Tensor& weight : weights) y = weight.to(kFloat32).mv(y).repeat({2}) / 512;
+    }
+    return y;
+  });
+  const int64_t before = bytes_allocated();
+  EXPECT_THAT(two_tokens(ones(512))[0], HasValues({1}));
+  EXPECT_LT(bytes_allocated() - before, 4 * 4 * weights[0].numel());
+}
+
+TEST(Recording, WhatIsSavedOrMadeAConstantInsideHasItsElements) {
+  const ScratchFolder folder;
+  const Tensor weight = ones(30);
+  auto program = export_program([&](const Tensor& x) { return (x * weight).sum(); }, ones(30));
+  const CompileGuard guard;
+  weight.add_(1);
+  save_program(folder / "program", program);
+  EXPECT_THAT(load_program(folder / "program")(ones(30)), ElementsAre(HasValues({60})));
+  program.transform([](Graph& graph) {
+    graph.replace_uses(graph.inputs()[1], graph.add_constant(full(30, 3.0)));
+  });
+  EXPECT_THAT(compile(program)(ones(30)), HasValues({90}));
+}
+
+TEST(Recording, AResultGrowsUnderAnInnerGuard) {
+  const auto growing = compile([] {
+    const Tensor x = ones(2) * 2;
+    functionalize([&] { x.resize_(40)[39].fill_(1); })();
+    return x[0] + x[39];
+  });
+  EXPECT_THAT(growing(), HasValues({3}));
+}
+
 TEST(Recording, ReadsElementsAndTakesSizesFromData) {
   const Scenario scenario = [] {
     return [](int call) {

@@ -54,7 +54,8 @@ Executor::Executor(const Graph& pure, std::span<const ir::Destination> destinati
   }
 }
 
-void Executor::run(std::byte* const* inputs, Made& made, const void* const* attributes) const {
+void Executor::run(std::byte* const* inputs, Made& made, const void* const* attributes,
+                   bool* has_started) const {
   const Lease run(*this);
   for (const std::uint32_t i : used_inputs_) run->point(i, inputs[i]);
   for (const std::uint32_t i : output_buffers_) {
@@ -64,6 +65,7 @@ void Executor::run(std::byte* const* inputs, Made& made, const void* const* attr
   if (!run->has_own_arena()) run->place_arena(arena.emplace(schedule_.arena_bytes).data());
   run->attributes = attributes;
   const ExcludeGuard as_for_a_kernel(KeySet::from(Key::Mode) | Key::Record);
+  if (has_started != nullptr) *has_started = true;
   run->execute();
 }
 

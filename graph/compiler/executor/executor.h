@@ -33,8 +33,10 @@ class Executor {
   /// The storages of the outputs that alias no input or constant.
   using Made = detail::SmallVector<detail::Ref<detail::Storage>, 8>;
   /// Takes a pointer to the first element of each used input, which must have the layout of the
-  /// graph's input. `attributes` holds the attributes of the changing nodes.
-  void run(std::byte* const* inputs, Made& made, const void* const* attributes = nullptr) const;
+  /// graph's input. `attributes` holds the attributes of the changing nodes. `has_started` is set
+  /// once its buffers are allocated.
+  void run(std::byte* const* inputs, Made& made, const void* const* attributes = nullptr,
+           bool* has_started = nullptr) const;
   /// Where an output's first element is after such a run.
   const std::byte* address(const Place& output, std::byte* const* inputs, const Made& made) const;
   /// For an output that lies in one of those storages.

@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/log.h"
+#include "graph/ir/compare.h"
 
 #include <algorithm>
 
@@ -61,6 +62,9 @@ bool RecordCache::admit(const Record& record, bool has_relatives, const Tally& t
   std::size_t key = record.hash;
   for (std::size_t i = 0; has_relatives && i < record.places.size(); ++i) {
     key = key * 1000003 + record.places[i].offset;
+  }
+  for (std::size_t i = 0; has_relatives && i < record.entries.size(); ++i) {
+    key = key * 1000003 + ir::hash_attributes(record.entries[i].op);
   }
   if (seen_.size() >= kMostSeen) seen_.clear();
   const std::uint64_t before = std::exchange(seen_[key], clock_);

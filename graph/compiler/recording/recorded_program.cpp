@@ -120,11 +120,11 @@ std::optional<Changes> RecordedProgram::changes_for(const Record& record) const 
   return changes;
 }
 
-void RecordedProgram::run(const Record& record) const {
-  backend_ ? run_backend(record) : run_executor(record);
+void RecordedProgram::run(const Record& record, bool& has_written) const {
+  backend_ ? run_backend(record) : run_executor(record, has_written);
 }
 
-void RecordedProgram::run_executor(const Record& record) const {
+void RecordedProgram::run_executor(const Record& record, bool& has_written) const {
   kernels::Scratch<std::byte*, 64> inputs(lowered_.inputs.size());
   for (std::size_t i = 0; const Lowered::Input& input : lowered_.inputs) {
     inputs[i] = storage_of(record, input.memory).data() +
@@ -139,7 +139,7 @@ void RecordedProgram::run_executor(const Record& record) const {
                           : windows.emplace_back(window_for(record, source)).attributes();
   }
   exec::Executor::Made made;
-  executor_->run(inputs.data(), made, attributes.data());
+  executor_->run(inputs.data(), made, attributes.data(), &has_written);
 
   for (std::size_t i = 0; i < lowered_.outputs.size(); ++i) {
     const Lowered::Output& output = lowered_.outputs[i];

@@ -21,8 +21,9 @@ class RecordedProgram {
   /// False if the optimised graph would write more than the record does. Its copy of a whole cache
   /// would be slower than eager mode, and could undo another thread's write to the rest.
   bool can_run() const { return executor_ != nullptr || backend_; }
-  /// Gives the kept storages their contents. If a backend throws, nothing has been written.
-  void run(const Record& record) const;
+  /// Gives the kept storages their contents. If it throws, `has_written` says whether any may
+  /// have changed.
+  void run(const Record& record, bool& has_written) const;
 
   Explanation explanation() const { return executor_ ? executor_->explanation() : Explanation(); }
 
@@ -34,7 +35,7 @@ class RecordedProgram {
   }
   Likeness compare_entry(const Record& record, Index entry) const;
   bool writes_only_what_the_record_does() const;
-  void run_executor(const Record& record) const;
+  void run_executor(const Record& record, bool& has_written) const;
   void run_backend(const Record& record) const;
 
   std::vector<int64_t> structure_, offsets_;

@@ -15,7 +15,7 @@ using detail::thread_state;
 
 /// A record is flushed at this many places, or when it alone keeps this many bytes alive.
 constexpr std::size_t kMostPlaces = 1 << 15;
-constexpr int64_t kMostUnwanted = 1 << 27;
+constexpr int64_t kMostUnwanted = 1 << 25;
 /// A result this large is computed immediately, so that running out of memory throws where it would
 /// in eager mode.
 constexpr int64_t kHuge = 1 << 30;
@@ -204,14 +204,13 @@ void Recorder::run() {
   bool has_written = false;
   try {
     if (const auto program = cache_->program_for(record_, tally_)) {
-      has_written = !cache_->options().backend;
-      program->run(record_);
+      program->run(record_, has_written);
     } else {
       has_written = true;
       record_.interpret();
     }
   } catch (...) {
-    // If a backend fails, the record is interpreted instead, so that no write is lost.
+    // If a backend fails, or a program cannot have its buffers, the record is interpreted instead.
     try {
       if (!has_written) record_.interpret();
     } catch (...) {
@@ -219,7 +218,8 @@ void Recorder::run() {
       throw;
     }
     release(!has_written);
-    throw;
+    if (has_written || cache_->options().backend) throw;
+    return;
   }
   release(true);
 }
@@ -238,23 +238,27 @@ bool Recorder::must_wait(const Storage& storage, Access access) const {
                                  : writers(keys) > (record_.memories[own].written ? 1U : 0U);
 }
 
-void Recorder::synchronize(Storage& storage, Access access) {
-  for (Recorder* each = all_recorders; each != nullptr; each = each->next_) {
-    const std::uint64_t keys = storage.keys;
-    if ((access == Access::Write ? records(keys) : writers(keys)) == 0) break;
-    if (each == running || !each->is_taken_) continue;
-    const std::lock_guard lock(each->mutex_);
-    const Index memory = each->find(storage);
-    if (memory == kNone || (access == Access::Read && !each->record_.memories[memory].written)) {
-      continue;
-    }
-    try {
-      each->run();
-    } catch (...) {
-      if (each != innermost) each->failure_ = std::current_exception();
-      throw;
-    }
+void Recorder::run_if_before(const Storage& storage, Access access) {
+  const std::uint64_t keys = storage.keys;
+  if ((access == Access::Write ? records(keys) : writers(keys)) == 0) return;
+  if (this == running || !is_taken_) return;
+  const std::lock_guard lock(mutex_);
+  const Index memory = find(storage);
+  if (memory == kNone || (access == Access::Read && !record_.memories[memory].written)) return;
+  try {
+    run();
+  } catch (...) {
+    if (this != innermost) failure_ = std::current_exception();
+    throw;
   }
+}
+
+// The thread's own records come first, since to look into another's waits while that one runs.
+void Recorder::synchronize(Storage& storage, Access access) {
+  for (Recorder* each = innermost; each != nullptr; each = each->outer_)
+    each->run_if_before(storage, access);
+  for (Recorder* each = all_recorders; each != nullptr; each = each->next_)
+    each->run_if_before(storage, access);
   const std::uint64_t keys = storage.keys;
   require((keys & kKey) == 0 || records(keys) > 0,
           "this tensor has no elements, for the compiled call that was to compute them failed");
@@ -275,6 +279,7 @@ Results Recorder::record(const Call& call, const Specs& specs) {
                         std::memory_order_relaxed);
     record_.memories.push_back({.storage = storage, .made = true, .written = true});
     record_.add_place(memory, spec);
+    unchecked_bytes_ += storage->size();
     results.emplace_back(detail::make_ref<detail::TensorImpl>(spec, std::move(storage)));
   }
   record_.add_entry(call, first_place, first_result);

@@ -37,12 +37,14 @@ class Recorder {
   /// With the lock held.
   void run();
   void flush();
+  /// Runs the record if it must come before the access.
+  void run_if_before(const detail::Storage& storage, detail::Access access);
 
   detail::Mutex mutex_;
   Record record_;
   /// The indexes of storages that another record used first.
   std::unordered_map<const detail::Storage*, Index> shared_;
-  /// The bytes of outside storages added since the last count of those that only the record holds.
+  /// The bytes added since the last count of the outside storages that only the record holds.
   int64_t unchecked_bytes_ = 0;
   RecordCache* cache_ = nullptr;
   Tally tally_;

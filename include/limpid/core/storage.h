@@ -79,7 +79,7 @@ class Storage final : public Counted {
   /// index in the first record to use it, and how many records refer to it.
   std::atomic<std::uint64_t> keys{0};
   static constexpr std::uint64_t kOneWriter = 1ULL << 8, kOneRecord = 1ULL << 36;
-  /// For borrowed memory, literals and stand-ins: the functionalization scope that made them, or 0.
+  /// For outside memory, files, literals and stand-ins: the scope that they were made in, or 0.
   std::uint64_t wrapped_in_scope = 0;
   /// For a storage made inside a functionalization scope: the state that replaces its bytes.
   Ref<LayerState> functional;

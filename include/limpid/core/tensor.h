@@ -83,8 +83,8 @@ class Tensor {
   DType dtype() const { return spec().dtype; }
   DType scalar_type() const { return dtype(); }
   const Dims& sizes() const { return spec().sizes; }
-  const Dims& strides() const { return spec().strides; }
-  int64_t storage_offset() const { return spec().offset; }
+  const Dims& strides() const { return layout(false).spec().strides; }
+  int64_t storage_offset() const { return layout(true).spec().offset; }
   int64_t dim() const { return spec().rank(); }
   int64_t ndimension() const { return dim(); }
   int64_t size(int64_t dim) const { return sizes()[position(dim, "size")]; }
@@ -92,7 +92,7 @@ class Tensor {
   int64_t numel() const { return checked().numel(); }
   int64_t element_size() const { return limpid::element_size(dtype()); }
   int64_t nbytes() const { return numel() * element_size(); }
-  bool is_contiguous() const { return checked().is_contiguous(); }
+  bool is_contiguous() const { return layout(false).is_contiguous(); }
   bool is_floating_point() const { return is_floating(dtype()); }
   bool is_cpu() const { return device().is_cpu(); }
   bool is_meta() const;
@@ -506,6 +506,13 @@ class Tensor {
     if (!impl_) refuse_undefined();
     return *impl_;
   }
+  // A capture must learn that the function's course may depend on the strides, or on the offset.
+  const detail::TensorImpl& layout(bool offset) const {
+    if (detail::variable_observer.any()) [[unlikely]]
+      note_layout_query(offset);
+    return checked();
+  }
+  [[gnu::cold]] void note_layout_query(bool offset) const;
   std::size_t position(int64_t d, const char* asker) const {
     if (d < -dim() || d >= dim()) refuse_dimension(d, asker);
     return d < 0 ? d + dim() : d;

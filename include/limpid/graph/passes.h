@@ -19,7 +19,8 @@ void rewrite_subgraphs(Graph& graph, const Pass& pass);
 /// Erases the nodes that no output and no write depends on, and unused constants.
 void remove_dead_code(Graph& graph);
 
-/// Merges nodes that make the same call on the same values. The graph must be pure.
+/// Merges nodes that make the same call on the same values, unless that would keep a large
+/// result alive for long. The graph must be pure.
 void merge_common_subexpressions(Graph& graph);
 
 /// Replaces values that depend on no input with constants, unless that would take much memory.
