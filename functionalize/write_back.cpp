@@ -39,8 +39,11 @@ bool FunctionalStorage::is_in_place(const Tensor& value, const Spec& spec) const
 }
 
 void FunctionalStorage::leave_adopted_memory() {
+  // A value may stay where it belongs, unless an older one is to be copied over it first.
+  bool follows_a_copy = false;
   const auto leave = [&](Tensor& value, const Spec& spec) {
-    if (value.impl()->storage().has_bytes_to_itself() || is_in_place(value, spec)) return;
+    follows_a_copy |= !is_in_place(value, spec);
+    if (!follows_a_copy || value.impl()->storage().has_bytes_to_itself()) return;
     value = kernels::duplicate(value, value.dtype());
   };
   if (is_meta()) return;

@@ -96,6 +96,26 @@ TEST_P(OutsideMemory, OneTokenIntoACacheAllocatesNoCopyOfIt) {
   }
 }
 
+TEST(ModeUnderAGuard, ThatCopiesAViewLosesNoLaterWriteInPlace) {
+  struct CopiesMatrices : Mode {
+    Results intercept(const Call& call) override {
+      Results results = redispatch(call);
+      if (results[0].dim() == 2) results[0] = results[0].clone();
+      return results;
+    }
+    bool holds_tensors() const override { return false; }
+  };
+  const Tensor x = ones({2, 2});
+  {
+    const CopiesMatrices mode;
+    const FunctionalizeGuard guard;
+    const Tensor flat = x.view(4).add_(1);
+    x.sum();
+    flat.neg_();
+  }
+  EXPECT_THAT(x, HasValues({-2, -2, -2, -2}));
+}
+
 TEST(ModeUnderAGuard, ThatAnswersWithAMetaTensorGetsAnError) {
   struct Careless : Mode {
     Results intercept(const Call& call) override { return {call.operands[0].to(kMeta)}; }

@@ -152,6 +152,13 @@ std::string Record::difference_from(const Record& eager, Likeness likeness) cons
   for (std::size_t i = 0; i < std::min(events_.size(), eager.events_.size()); ++i) {
     const Event &got = events_[i], &wanted = eager.events_[i];
     if (got.ends_comparison(wanted, likeness, has_control_flow)) return "";
+    // A program accepts a view that only the strides of its inputs forbid.
+    const bool has_other_strides = i + 1 < events_.size() && events_[i + 1].kind == Event::Last;
+    if (!is_exact && has_other_strides && refuser(wanted.refusal) == "view") return "";
+    // If it also closes over that argument, the capture is refused, perhaps for the old sizes.
+    if (!is_exact && eager.has_resized_argument && got.kind == Event::Call &&
+        !got.refusal.empty() && got.refusal.find("sizes") != std::string::npos)
+      return "";
     // One result's pass may use what eager mode saves only for another's.
     if (has_several_histories && got.refusal.starts_with("captured program: a ")) return "";
     // The library's loops and the plain ones refuse in different words.

@@ -35,6 +35,7 @@ class Record {
   std::string difference_from(const Record& eager, Likeness likeness) const;
 
   bool has_control_flow = false;
+  bool has_resized_argument = false;
   /// Whether a call gave more than one result that requires a gradient.
   bool has_several_histories = false;
 

@@ -60,6 +60,12 @@ std::function<Tensors(const Tensors&)> interpreting_backend(const Graph& graph) 
   return [&graph](const Tensors& inputs) { return graph.run(inputs); };
 }
 
+std::vector<Dims> sizes_of(const Tensors& tensors) {
+  std::vector<Dims> sizes;
+  for (const Tensor& each : tensors) sizes.push_back(each.defined() ? each.sizes() : Dims());
+  return sizes;
+}
+
 std::string refusal_of(const Block& block) {
   try {
     block();
@@ -131,9 +137,11 @@ Function Trial::wrap(const Function& function) {
   return [this, wrapped](const Tensors& in) {
     const bool has_other_strides = note_layouts(in);
     const detail::Setting<bool> calling(is_in_call_, true);
+    const std::vector<Dims> sizes = sizes_of(in);
     Tensors results;
     record.note_call(refusal_of([&] { results = wrapped(in); }));
     ++calls_;
+    record.has_resized_argument |= sizes_of(in) != sizes;
     if (has_other_strides) record.observe_last(results);
     record.has_several_histories |= std::ranges::count_if(results, [](const Tensor& each) {
                                       return each.defined() && each.requires_grad();
