@@ -127,7 +127,8 @@ bool ProgramTracer::PlanBuilder::is_used_by_value(Index number) {
   for (const Index slot : memory.slots) {
     if (!placeholders_[slot].is_direct) continue;
     const Spec& spec = plan_.slots[slot].spec;
-    Spec place(spec.sizes, spec.dtype);
+    // Tensors with the same elements may share one value, whatever their sizes.
+    Spec place(spec.numel(), spec.dtype);
     place.offset = spec.offset;
     if (spec.overlaps_itself() || !places.insert(place).second) return false;
   }

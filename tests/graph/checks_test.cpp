@@ -129,5 +129,12 @@ TEST(Checks, ThousandsOfWeightsInOneBufferAreWrittenUnlessTwoOverlap) {
   EXPECT_THAT(refusal([&] { program(weights); }), HasSubstr("lie over the same memory"));
 }
 
+TEST(Checks, TwoExamplesWithTheSameElementsDoNotStandForEachOtherLater) {
+  const auto frozen = compile(std::minus<Tensor>(), {.frozen = true});
+  const Tensor example = ones({1});
+  frozen(example, example[0]);
+  EXPECT_THAT(frozen(full({1}, 5.0), ones({})), HasValues({4}));
+}
+
 }  // namespace
 }  // namespace limpid::test

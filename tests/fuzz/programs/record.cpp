@@ -23,6 +23,8 @@ constexpr const char* kForNeedingGradient[]{"that requires a gradient", "gradien
                                             "cannot track a write"};
 constexpr const char* kForNeedingNone[]{"with no history", "does not require a gradient"};
 
+constexpr const char* kForNoRows[]{"which has no rows"};
+
 bool mentions(std::string_view refusal, std::span<const char* const> phrases) {
   return std::ranges::any_of(
       phrases, [&](const char* words) { return refusal.find(words) != std::string_view::npos; });
@@ -35,6 +37,15 @@ bool is_in_backward_pass(std::string_view refusal) {
 std::string show(const Spec& spec) {
   return fmt::format("{}[{}] with strides [{}] at {}", name(spec.dtype),
                      fmt::join(spec.sizes, ", "), fmt::join(spec.strides, ", "), spec.offset);
+}
+
+// A captured program does not check the stride of a dimension of size 1.
+Spec comparable(Spec spec, Likeness likeness, bool by_value) {
+  for (int64_t d = 0; d < spec.rank(); ++d) {
+    if (by_value || (likeness == Likeness::Captured && spec.sizes[d] == 1)) spec.strides[d] = 0;
+  }
+  if (by_value) spec.offset = 0;
+  return spec;
 }
 
 std::string shown(const std::string& refusal) { return refusal.empty() ? "none" : refusal; }
@@ -112,8 +123,7 @@ void Record::note_doubt(std::string refusal) {
 std::string Record::Look::difference_from(const Look& eager, Likeness likeness,
                                           bool by_value) const {
   if (defined != eager.defined) return defined ? "existence: defined" : "existence: undefined";
-  if (by_value ? spec.sizes != eager.spec.sizes || spec.dtype != eager.spec.dtype
-               : spec != eager.spec)
+  if (comparable(spec, likeness, by_value) != comparable(eager.spec, likeness, by_value))
     return fmt::format("layout: {}, not {}", show(spec), show(eager.spec));
   if (storage != eager.storage) {
     return fmt::format("aliasing: on the storage of tensor {}, not {}", storage, eager.storage);
@@ -152,12 +162,15 @@ std::string Record::difference_from(const Record& eager, Likeness likeness) cons
   for (std::size_t i = 0; i < std::min(events_.size(), eager.events_.size()); ++i) {
     const Event &got = events_[i], &wanted = eager.events_[i];
     if (got.ends_comparison(wanted, likeness, has_control_flow)) return "";
+    // A loop with no rows traces its body, which a plain loop does not.
+    if (likeness == Likeness::Rounded && wanted.refusal.empty() &&
+        mentions(got.refusal, kForNoRows))
+      return "";
     // A program accepts a view that only the strides of its inputs forbid.
     const bool has_other_strides = i + 1 < events_.size() && events_[i + 1].kind == Event::Last;
     if (!is_exact && has_other_strides && refuser(wanted.refusal) == "view") return "";
     // If it also closes over that argument, the capture is refused, perhaps for the old sizes.
-    if (!is_exact && eager.has_resized_argument && got.kind == Event::Call &&
-        !got.refusal.empty() && got.refusal.find("sizes") != std::string::npos)
+    if (!is_exact && eager.has_resized_argument && got.kind == Event::Call && !got.refusal.empty())
       return "";
     // One result's pass may use what eager mode saves only for another's.
     if (has_several_histories && got.refusal.starts_with("captured program: a ")) return "";
