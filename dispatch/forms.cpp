@@ -1,6 +1,7 @@
 #include "dispatch/forms.h"
 
 #include "core/check.h"
+#include "dispatch/handlers.h"
 #include "core/layouts.h"
 
 #include <algorithm>
@@ -50,7 +51,7 @@ void check_destination(const Call& call, const Specs& specs) {
   require_writable(call, target);
 }
 
-// Whether `inner` belongs outside `outer` (positive), inside it (negative), or nobody says.
+// Positive if `inner` should have the larger stride, negative if `outer` should, else 0.
 int compare_dimensions(std::span<const Dims> strides, const Dims& sizes, int64_t inner,
                        int64_t outer) {
   for (const Dims& stride : strides) {
@@ -82,7 +83,7 @@ int compare_dimensions(std::span<const Dims> strides, const Dims& sizes, int64_t
   }
 }
 
-// Whether the operand has no reason to put any dimension inside a later one.
+// Whether the operand's strides are consistent with row-major order.
 bool keeps_order(const Tensor& operand) {
   if (!operand.defined() || operand.is_contiguous()) return true;
   return std::ranges::adjacent_find(operand.strides(), std::less_equal()) ==
@@ -112,6 +113,7 @@ std::optional<Spec> resized_for(const Tensor& out, const Spec& result) {
 void resize(const Tensor& tensor, const Spec& spec) {
   TensorImpl& impl = *tensor.impl();
   const TensorImpl checked(spec, impl.shared_storage());
+  if (spec.storage_bytes() > impl.storage().size()) await_recorded(impl.storage(), Access::Write);
   impl.storage().reserve(spec.storage_bytes());
   impl.rebind(spec, impl.shared_storage());
 }

@@ -1,4 +1,4 @@
-// Brings memory up to date with what a scope holds. Every value is made safe before any is copied.
+// Flushes a scope's values to memory. Values that a write would clobber are copied first.
 #include "core/layouts.h"
 #include "dispatch/handlers.h"
 #include "functionalize/log.h"
@@ -39,8 +39,11 @@ bool FunctionalStorage::is_in_place(const Tensor& value, const Spec& spec) const
 }
 
 void FunctionalStorage::leave_adopted_memory() {
+  // A value may stay where it belongs, unless an older one is to be copied over it first.
+  bool follows_a_copy = false;
   const auto leave = [&](Tensor& value, const Spec& spec) {
-    if (value.impl()->storage().has_bytes_to_itself() || is_in_place(value, spec)) return;
+    follows_a_copy |= !is_in_place(value, spec);
+    if (!follows_a_copy || value.impl()->storage().has_bytes_to_itself()) return;
     value = kernels::duplicate(value, value.dtype());
   };
   if (is_meta()) return;
@@ -91,7 +94,7 @@ void Scope::settle() {
       return false;
     }
   };
-  // What a mode refuses is computed beneath it, so that the refusal loses no write.
+  // If a mode throws, the value is recomputed beneath it, so that no write is lost.
   const auto finish = [&](FunctionalStorage& storage) {
     if (succeeds(storage, &FunctionalStorage::finish_values)) return true;
     const BackendGuard backend;

@@ -76,7 +76,7 @@ Tracer::Tracer(bool reapply_views, EscapeCheck& escapes)
 
 Tracer::~Tracer() {
   escapes_.watch(nullptr);
-  // One that closes over its own tensor would keep it alive.
+  // A hook that closes over its own tensor would keep that alive.
   for (const auto& hook : hooks_) hook->removed = true, hook->hook = nullptr;
   scope_.made().for_each([&](functional::FunctionalStorage& made) {
     made.storage().keys |= KeySet(Key::Capture).bits();
@@ -88,7 +88,7 @@ Tracer::~Tracer() {
 Tracer* Tracer::current() { return thread_state.is_active(Key::Capture) ? innermost : nullptr; }
 
 Ref<Storage> Tracer::make_storage(int64_t bytes) {
-  // Capture refuses it to other threads, and to this one afterwards.
+  // The Capture key rejects any use by another thread, or after the capture.
   auto storage = make_ref<Storage>(Storage::NoBytes(), bytes, (Key::Meta | Key::Capture).bits());
   storage->wrapped_in_scope = number_;
   return stand_in_storages_.emplace_back(std::move(storage));
@@ -110,6 +110,11 @@ bool Tracer::owns(const Tensor& tensor) const {
   const auto* made = static_cast<const functional::FunctionalStorage*>(storage.functional.get());
   return made != nullptr ? made->scope() == &scope_
                          : storage.wrapped_in_scope == number_ && keys_of(tensor).has(Key::Meta);
+}
+
+void Tracer::note_layout_query(const Tensor& tensor, bool offset) {
+  if (owns(tensor)) offset ? note_addressed(tensor) : layouts_.depend_on(tensor);
+  if (parent_ != nullptr) parent_->note_layout_query(tensor, offset);
 }
 
 Tensor Tracer::lift(const Tensor& tensor) {
@@ -153,8 +158,8 @@ void Tracer::check(const Call& call) {
   for (const Tensor* written : call.written()) {
     copied_views_.check_write(*written);
     require(!frozen_.contains(&written->impl()->storage()),
-            "cannot write to borrowed memory that was wrapped inside a capture; call from_blob "
-            "before it");
+            "cannot write to a tensor that was loaded, or wrapped with from_blob, inside a "
+            "capture; do that before it, or clone the tensor");
   }
 }
 
@@ -182,7 +187,7 @@ Results Tracer::handle(const Call& call) {
   }
 }
 
-// The function goes on as if the gradient exists, and a graph cannot do otherwise.
+// The function continues as if the gradient exists, so the graph must check that it does.
 Tensor Tracer::require_gradient(const Tensor& gradient) const {
   if (!has_optional_gradients_ || read_ != nullptr) return {};
   const ExcludeGuard untracked(Key::Autograd);
@@ -259,7 +264,7 @@ Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,
   try {
     gradients = pass(starts, tangents);
   } catch (const Error&) {
-    // Eager mode refuses a backward pass only when it is run, and only if it gets that far.
+    // Eager mode throws only if the backward pass is run, and only if it reaches the faulty node.
     for (std::size_t i = starts.size(); i-- > 0;) {
       try {
         pass({starts[i]}, {tangents[i]});
@@ -283,6 +288,9 @@ Tracer::Pullback Tracer::differentiate(std::span<const autograd::Edge> outputs,
 void install_capture() {
   note_copied_view = [](const Tensor& copy, const Tensor& source) {
     active().note_copied_view(copy, source);
+  };
+  note_layout_query = [](const Tensor& tensor, bool offset) {
+    active().note_layout_query(tensor, offset);
   };
   set_handler(Key::Capture, {[](const Call& call) { return active().handle(call); },
                              [](const Tensor& tensor) { return active().lift(tensor); }});

@@ -10,7 +10,6 @@
 #include "graph/passes/extract.h"
 #include "graph/passes/optional_gradients.h"
 
-
 namespace limpid::detail {
 namespace {
 
@@ -30,7 +29,7 @@ std::vector<std::size_t> sources_of(
   return {positions[0].begin(), positions[0].end()};
 }
 
-// What a subgraph gives is copied anyway.
+// A subgraph's results are copied anyway.
 void remove_clones(Graph& graph) {
   for (ir::Node* node : graph.nodes()) {
     if (node->as<ops::Clone>() != nullptr) graph.replace_uses(node->result(), node->operand(0));
@@ -56,8 +55,8 @@ BodyTracer::BodyTracer(std::string_view op, Repeats repeats, Operands operands,
       repeats_(repeats),
       operands_(operands.begin(), operands.end()),
       differentiates_(GradMode::is_enabled()) {
-  // A loop saves more than a plain one, since more is taken to need a gradient. So that no write
-  // spoils it, what is saved is a copy.
+  // A traced loop saves more than a plain one, since more tensors are assumed to need gradients. It
+  // saves copies, so that a later write cannot invalidate them.
   autograd::before_saving = [this](const Tensor& tensor) {
     if (const Inside* inside = port_on(lift(tensor)))
       const_cast<Inside*>(inside)->port.saved = true;
@@ -103,12 +102,14 @@ Tensor BodyTracer::add_carried(const Tensor& initial) {
 // A view, whose geometry the body may change as it likes.
 Tensor BodyTracer::add_row(const Tensor& rows) {
   const AutoGradMode as_select(differentiates_);
-  return add_port(Kind::Row, rows, {{rows.sizes().slice(1), rows.strides().slice(1)}, rows.dtype()})
+  return add_port(Kind::Row, rows,
+                  {{rows.sizes().slice(1), rows.spec().strides.slice(1)}, rows.dtype()})
       .alias();
 }
 
 Tensor BodyTracer::adopt(const Tensor& outside) {
-  return add_port(Kind::Outer, outside, {{outside.sizes(), outside.strides()}, outside.dtype()});
+  return add_port(Kind::Outer, outside,
+                  {{outside.sizes(), outside.spec().strides}, outside.dtype()});
 }
 
 const BodyTracer::Inside* BodyTracer::port_on(const Tensor& tensor) const {
@@ -127,8 +128,9 @@ void BodyTracer::note_addressed(const Tensor& tensor) {
   const Inside* inside = port_on(tensor);
   if (inside == nullptr) return;
   const Tensor& outside = inside->port.outside;
-  require(inside->port.kind != Kind::Row && outside.storage_offset() == 0 &&
-              outside.impl()->storage().size() == outside.nbytes() && outside.is_contiguous(),
+  require(inside->port.kind != Kind::Row && outside.spec().offset == 0 &&
+              outside.impl()->storage().size() == outside.nbytes() &&
+              outside.impl()->is_contiguous(),
           "in {}, cannot address the storage of {}, which it does not fill; clone it first", op_,
           name_of(tensor));
   if (parent() != nullptr) parent()->note_addressed(outside);
@@ -154,7 +156,7 @@ Results BodyTracer::run(const Call& call) {
   require_kept(!reshapes);
   if (reshapes || repeats_ == Repeats::Never || !GradMode::is_enabled()) {
     redispatch(call);
-  } else {  // The operands may only be taken to need a gradient, so `out` cannot be refused.
+  } else {  // The operands may only be assumed to need gradients, so `out=` must be allowed.
     const Tensor result = redispatch({call.op, call.attributes, call.operands})[0];
     {
       const NoGradGuard untracked;
@@ -168,7 +170,7 @@ Results BodyTracer::run(const Call& call) {
 
 bool BodyTracer::is_written(std::size_t i) const {
   const Storage& storage = ports_[i].stand_in.impl()->storage();
-  // A write of no elements leaves only a history.
+  // A write to an empty tensor changes only its history.
   return static_cast<functional::FunctionalStorage&>(*storage.functional).generation() > 0 ||
          (storage.version() > 0 && is_tracked(i));
 }

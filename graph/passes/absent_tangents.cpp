@@ -1,10 +1,10 @@
 #include "graph/passes/absent_tangents.h"
 #include <limpid/graph/passes.h>
+#include <limpid/ops/pointwise.h>
 #include "core/check.h"
 #include "graph/passes/effects.h"
 #include "graph/passes/optional_gradients.h"
 #include "ops/creation/factories.h"
-#include <limpid/ops/pointwise.h>
 
 namespace limpid {
 
@@ -12,7 +12,7 @@ using namespace ir;
 
 namespace {
 
-/// In this order, since a node's results have the greatest of its operands'.
+/// The order matters: a node's results get the maximum over its operands.
 enum class Flow : std::uint8_t { Primal, Absent, Present };
 
 // In `sum + absent`, as the engine adds up gradients: the sum, if it has the result's shape.

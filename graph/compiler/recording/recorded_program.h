@@ -13,16 +13,17 @@ class RecordedProgram {
   RecordedProgram(const Record& record, Changes changes, const CompileOptions& options);
 
   bool has_structure_of(const Record& record) const { return structure_ == record.structure; }
-  /// These take a record of its structure.
+  /// This and the methods below take a record with the program's structure.
   bool holds_for(const Record& record) const;
-  /// What would have to be changing for it to hold. Nothing if more than numbers differ.
+  /// What must be dynamic for the program to fit the record. Empty if more than numbers differ.
   std::optional<Changes> changes_for(const Record& record) const;
 
   /// False if the optimised graph would write more than the record does. Its copy of a whole cache
   /// would be slower than eager mode, and could undo another thread's write to the rest.
   bool can_run() const { return executor_ != nullptr || backend_; }
-  /// Gives the kept storages their contents. If a backend throws, nothing has been written.
-  void run(const Record& record) const;
+  /// Gives the kept storages their contents. If it throws, `has_written` says whether any may
+  /// have changed.
+  void run(const Record& record, bool& has_written) const;
 
   Explanation explanation() const { return executor_ ? executor_->explanation() : Explanation(); }
 
@@ -34,7 +35,7 @@ class RecordedProgram {
   }
   Likeness compare_entry(const Record& record, Index entry) const;
   bool writes_only_what_the_record_does() const;
-  void run_executor(const Record& record) const;
+  void run_executor(const Record& record, bool& has_written) const;
   void run_backend(const Record& record) const;
 
   std::vector<int64_t> structure_, offsets_;

@@ -13,13 +13,14 @@ using detail::Access;
 using detail::Storage;
 using detail::thread_state;
 
-/// A record runs when it has this many places, or keeps this many bytes alive that nobody wants.
+/// A record is flushed at this many places, or when it alone keeps this many bytes alive.
 constexpr std::size_t kMostPlaces = 1 << 15;
-constexpr int64_t kMostUnwanted = 1 << 27;
-/// A result this large is made at once, so that a lack of memory shows where it would eagerly.
+constexpr int64_t kMostUnwanted = 1 << 25;
+/// A result this large is computed immediately, so that running out of memory throws where it would
+/// in eager mode.
 constexpr int64_t kHuge = 1 << 30;
 
-// The parts of `Storage::keys`. The number is the storage's in the record that had it first.
+// The fields of `Storage::keys`. The number is the storage's index in the first record to use it.
 constexpr std::uint64_t kKey = KeySet(Key::Record).bits();
 constexpr std::uint64_t kOneWriter = Storage::kOneWriter, kOneNumber = kOneWriter << 12,
                         kOneRecord = Storage::kOneRecord;
@@ -54,13 +55,30 @@ void for_each_tensor(const Call& call, const Visit& visit) {
 
 enum class When : std::uint8_t {
   Later,
-  Alone,    ///< At once, but a backend may still be given it.
-  Eagerly,  ///< No graph can hold it.
+  Alone,    ///< Immediately, but still through any custom backend.
+  Eagerly,  ///< Immediately, as in eager mode.
 };
 
-// Refuses the call if its shape rule does. Leaves the specs of the results that it returns.
-When schedule(const Call& call, Specs& results) {
-  if (call.op->has(kDataDependent | kHigherOrder | kSideEffect | kAddressesStorage) ||
+// `alone` is for a call that touches memory which a pointer reaches.
+When schedule_for_tensors(const Call& call, When alone) {
+  When when = When::Later;
+  for_each_tensor(call, [&](const Tensor& tensor, Access access) {
+    if (!tensor.defined()) return;
+    const Access exposure = tensor.impl()->storage().exposure();
+    if (exposure != Access::None && std::max(exposure, access) == Access::Write) {
+      when = std::max(when, alone);
+    }
+    if (tensor.impl()->numel() == 0) when = When::Eagerly;
+  });
+  return when;
+}
+
+// Throws if the call's shape rule does. Fills in the specs of the results that the call returns.
+When schedule(const Call& call, bool has_backend, Specs& results) {
+  const When alone = has_backend ? When::Alone : When::Eagerly;
+  When when = schedule_for_tensors(call, alone);
+  if (when == When::Eagerly ||
+      call.op->has(kDataDependent | kHigherOrder | kSideEffect | kAddressesStorage) ||
       call.operands.size() >= kMostPlaces) {
     return When::Eagerly;
   }
@@ -72,20 +90,12 @@ When schedule(const Call& call, Specs& results) {
   if (results.empty() || (call.form == Form::Out && call.out->sizes() != results[0].sizes)) {
     return When::Eagerly;
   }
-  When when = call.op->checks_values(results[0].dtype) ? When::Alone : When::Later;
+  if (call.op->checks_values(results[0].dtype)) when = alone;
   if (call.writes()) results.resize(results.size() - call.written().size());
   for (const Spec& result : results) {
     const int64_t bytes = result.storage_bytes();
-    when = std::max(when, bytes == 0 ? When::Eagerly : bytes >= kHuge ? When::Alone : When::Later);
+    when = std::max(when, bytes == 0 ? When::Eagerly : bytes >= kHuge ? alone : When::Later);
   }
-  for_each_tensor(call, [&](const Tensor& tensor, Access access) {
-    if (!tensor.defined()) return;
-    const Access exposure = tensor.impl()->storage().exposure();
-    if (exposure != Access::None && std::max(exposure, access) == Access::Write) {
-      when = std::max(when, When::Alone);
-    }
-    if (tensor.impl()->numel() == 0) when = When::Eagerly;
-  });
   return when;
 }
 
@@ -169,7 +179,7 @@ Index Recorder::hold(const Tensor& tensor, bool writes) {
   return memory;
 }
 
-// A result that got no contents keeps the key, with no record, and so refuses any use.
+// A result that was never computed keeps the key but has no record, so any use of it throws.
 void Recorder::release(bool is_complete) {
   for (const Record::Memory& memory : record_.memories) {
     if (!memory.kept) continue;
@@ -194,14 +204,13 @@ void Recorder::run() {
   bool has_written = false;
   try {
     if (const auto program = cache_->program_for(record_, tally_)) {
-      has_written = !cache_->options().backend;
-      program->run(record_);
+      program->run(record_, has_written);
     } else {
       has_written = true;
       record_.interpret();
     }
   } catch (...) {
-    // What a backend fails at is computed without it, so that its failure loses nothing.
+    // If a backend fails, or a program cannot have its buffers, the record is interpreted instead.
     try {
       if (!has_written) record_.interpret();
     } catch (...) {
@@ -209,7 +218,8 @@ void Recorder::run() {
       throw;
     }
     release(!has_written);
-    throw;
+    if (has_written || cache_->options().backend) throw;
+    return;
   }
   release(true);
 }
@@ -228,23 +238,27 @@ bool Recorder::must_wait(const Storage& storage, Access access) const {
                                  : writers(keys) > (record_.memories[own].written ? 1U : 0U);
 }
 
-void Recorder::synchronize(Storage& storage, Access access) {
-  for (Recorder* each = all_recorders; each != nullptr; each = each->next_) {
-    const std::uint64_t keys = storage.keys;
-    if ((access == Access::Write ? records(keys) : writers(keys)) == 0) break;
-    if (each == running || !each->is_taken_) continue;
-    const std::lock_guard lock(each->mutex_);
-    const Index memory = each->find(storage);
-    if (memory == kNone || (access == Access::Read && !each->record_.memories[memory].written)) {
-      continue;
-    }
-    try {
-      each->run();
-    } catch (...) {
-      if (each != innermost) each->failure_ = std::current_exception();
-      throw;
-    }
+void Recorder::run_if_before(const Storage& storage, Access access) {
+  const std::uint64_t keys = storage.keys;
+  if ((access == Access::Write ? records(keys) : writers(keys)) == 0) return;
+  if (this == running || !is_taken_) return;
+  const std::lock_guard lock(mutex_);
+  const Index memory = find(storage);
+  if (memory == kNone || (access == Access::Read && !record_.memories[memory].written)) return;
+  try {
+    run();
+  } catch (...) {
+    if (this != innermost) failure_ = std::current_exception();
+    throw;
   }
+}
+
+// The thread's own records come first, since to look into another's waits while that one runs.
+void Recorder::synchronize(Storage& storage, Access access) {
+  for (Recorder* each = innermost; each != nullptr; each = each->outer_)
+    each->run_if_before(storage, access);
+  for (Recorder* each = all_recorders; each != nullptr; each = each->next_)
+    each->run_if_before(storage, access);
   const std::uint64_t keys = storage.keys;
   require((keys & kKey) == 0 || records(keys) > 0,
           "this tensor has no elements, for the compiled call that was to compute them failed");
@@ -265,6 +279,7 @@ Results Recorder::record(const Call& call, const Specs& specs) {
                         std::memory_order_relaxed);
     record_.memories.push_back({.storage = storage, .made = true, .written = true});
     record_.add_place(memory, spec);
+    unchecked_bytes_ += storage->size();
     results.emplace_back(detail::make_ref<detail::TensorImpl>(spec, std::move(storage)));
   }
   record_.add_entry(call, first_place, first_result);
@@ -292,9 +307,11 @@ Results Recorder::handle(const Call& call) {
 
   Recorder* own = current();
   Specs specs;
-  const When when = own != nullptr ? schedule(call, specs) : When::Eagerly;
-  if (when != When::Later && own != nullptr) own->flush();
-  if (when == When::Eagerly || (when == When::Alone && !own->cache_->options().backend)) {
+  const When when = own != nullptr
+                        ? schedule(call, static_cast<bool>(own->cache_->options().backend), specs)
+                        : When::Eagerly;
+  if (when == When::Alone) own->flush();
+  if (when == When::Eagerly) {
     wait_for_all();
     return run_eagerly(call);
   }
