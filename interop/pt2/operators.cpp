@@ -33,8 +33,15 @@ bool is_number(const Operand& operand) {
   return operand.is_number || std::holds_alternative<Scalar>(operand.constant.value());
 }
 
-// PyTorch lets a number stand for a tensor, as in `add.Tensor(x, 1)`.
+// limpid has overloads of their own for a memory format, and for a number that stands for a tensor,
+// as in `add.Tensor(x, 1)`.
 std::string overload_for(const Node& node) {
+  const auto is_format = [](const Operand& operand) {
+    return operand.name == "memory_format" && !operand.constant.is_none();
+  };
+  const std::string with_format = node.name + ".memory_format";
+  if (std::ranges::any_of(node.operands, is_format) && find_operator(with_format))
+    return with_format;
   const auto is_other = [](const Operand& operand) {
     return operand.name == "other" && is_number(operand);
   };
@@ -62,7 +69,8 @@ Node::Strides use_of_strides(const NamedOperator& found) {
                       "reshape_as", "flatten", "ravel", "contiguous", "resize"})) {
     return Node::Reads;
   }
-  return found.form == Form::Fresh && !found.op->composite ? Node::Ignores : Node::PassesOn;
+  const bool is_fresh = name == "clone" || (found.form == Form::Fresh && !found.op->composite);
+  return is_fresh ? Node::Ignores : Node::PassesOn;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The targets that are no operators of limpid's: those that give or take plain numbers, and the
 // spellings that only an exported program uses.
 #include <limpid/dispatch/keys.h>
+#include <limpid/dispatch/registry.h>
 #include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "interop/pt2/binding.h"
@@ -46,10 +47,13 @@ Arguments assert_range(In in) {
   return {};
 }
 
-// Every device is the CPU here.
+// Every device is the CPU here. As in PyTorch, a format matters only to images and volumes.
 Arguments convert(In in) {
-  return {self(in).to(in[1].to<std::optional<DType>>().value_or(self(in).dtype()), false,
-                      in[2].to<bool>())};
+  const Tensor result = self(in).to(in[1].to<std::optional<DType>>().value_or(self(in).dtype()),
+                                    false, in[2].to<bool>());
+  if (in[3].is_none() || in[3] == "preserve_format" || (result.dim() != 4 && result.dim() != 5))
+    return {result};
+  return {call_by_name("contiguous.memory_format", {result, in[3]})[0]};
 }
 
 struct Primitive {
@@ -77,10 +81,10 @@ const Primitive kPrimitives[]{
   {"sym_constrain_range(Scalar size, int? min, int? max)", assert_range},
   {"sym_constrain_range_for_size(Scalar size, int? min=0, int? max)", assert_range},
 
-  {"to.dtype(Tensor self, dtype dtype, bool copy=False)", convert, Node::PassesOn},
-  {"to.device(Tensor self, dtype dtype, bool copy=False)", convert, Node::PassesOn},
-  {"to.dtype_layout(Tensor self, dtype? dtype, bool copy=False)", convert, Node::PassesOn},
-  {"_to_copy(Tensor self, dtype? dtype, bool copy=True)", convert},
+  {"to.dtype(Tensor self, dtype dtype, bool copy=False, str? memory_format)", convert, Node::PassesOn},
+  {"to.device(Tensor self, dtype dtype, bool copy=False, str? memory_format)", convert, Node::PassesOn},
+  {"to.dtype_layout(Tensor self, dtype? dtype, bool copy=False, str? memory_format)", convert, Node::PassesOn},
+  {"_to_copy(Tensor self, dtype? dtype, bool copy=True, str? memory_format)", convert},
   // A write to the result must not change the program's constant.
   {"lift_fresh_copy(Tensor self)",          [](In in) -> Arguments { return {self(in).clone()}; }},
   {"lift_fresh(Tensor self)",               [](In in) -> Arguments { return {self(in).clone()}; }},

@@ -36,6 +36,14 @@ double read_float(const Json& json) {
   return json.string() == "Infinity" ? INFINITY : -INFINITY;
 }
 
+std::string_view read_memory_format(const Json& code) {
+  constexpr std::string_view kNames[]{"contiguous_format", "channels_last", "channels_last_3d",
+                                      "preserve_format"};
+  require(code.integer() >= 1 && code.integer() <= std::ssize(kNames),
+          "the file is damaged: there is no memory format {}", code.integer());
+  return kNames[code.integer() - 1];
+}
+
 std::optional<Argument> read_literal(std::string_view kind, const Json& json) {
   if (kind == "as_int") return json.integer();
   if (kind == "as_bool") return json.boolean();
@@ -43,7 +51,7 @@ std::optional<Argument> read_literal(std::string_view kind, const Json& json) {
   if (kind == "as_string") return json.string();
   if (kind == "as_operator") return operator_name(json.string());
   if (kind == "as_scalar_type") return read_dtype(json);
-  if (kind == "as_memory_format") return json.integer();
+  if (kind == "as_memory_format") return read_memory_format(json);
   if (kind == "as_layout") require_strided(json);
   if (kind == "as_layout" || kind == "as_device" || kind == "as_none") return Argument();
   return std::nullopt;

@@ -93,6 +93,17 @@ TEST_F(Pt2, StridesThatNoViewNeedsCostNoCopy) {
   EXPECT_THAT(log.names(), ElementsAre("matmul", "matmul", "view"));
 }
 
+TEST_F(Pt2, CopiesTakeAMemoryFormat) {
+  const Tensors results = load(Pt2Writer().input("x", {"1", "2", "3", "4"}).graph(R"(
+      a = aten.to.dtype_layout self=x memory_format={"as_memory_format":2}
+      b = aten.contiguous self=x memory_format={"as_memory_format":2}
+      c = aten.clone self=a memory_format={"as_memory_format":1}
+      return a b c)"))(ones({1, 2, 3, 4}));
+  EXPECT_EQ(results[0].strides().slice(1), (Dims{1, 8, 2}));
+  EXPECT_EQ(results[1].strides().slice(1), (Dims{1, 8, 2}));
+  EXPECT_TRUE(results[2].is_contiguous());
+}
+
 TEST_F(Pt2, TiedWeightsAreOneTensorAndOthersShareTheirStorage) {
   const Tensor table = arange(6.0).view({2, 3});
   const Pt2Program model = load(Pt2Writer()
