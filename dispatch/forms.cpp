@@ -1,8 +1,8 @@
 #include "dispatch/forms.h"
 
 #include "core/check.h"
-#include "dispatch/handlers.h"
 #include "core/layouts.h"
+#include "dispatch/handlers.h"
 
 #include <algorithm>
 

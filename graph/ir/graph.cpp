@@ -3,8 +3,8 @@
 
 #include <limpid/dispatch/registry.h>
 #include "core/check.h"
-#include "dispatch/handlers.h"
 #include "dispatch/forms.h"
+#include "dispatch/handlers.h"
 #include "graph/ir/infer.h"
 
 #include <algorithm>

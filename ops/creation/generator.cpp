@@ -6,10 +6,10 @@
 #include <limpid/ops/functions.h>
 #include <limpid/ops/random.h>
 #include "core/check.h"
-#include "dispatch/handlers.h"
 #include "core/mutex.h"
 #include "core/per_thread.h"
 #include "dispatch/forms.h"
+#include "dispatch/handlers.h"
 
 #include <unistd.h>
 
