@@ -92,20 +92,13 @@ const Primitive kPrimitives[]{
   {"sym_constrain_range(Scalar size, int? min, int? max)", assert_range},
   {"sym_constrain_range_for_size(Scalar size, int? min=0, int? max)", assert_range},
 
-<<<<<<< HEAD
-  {"to.dtype(Tensor self, dtype dtype, bool copy=False)", convert, Node::PassesOn},
-  {"to.device(Tensor self, dtype dtype, bool copy=False)", convert, Node::PassesOn},
-  {"to.dtype_layout(Tensor self, dtype? dtype, bool copy=False)", convert, Node::PassesOn},
-  {"_to_copy(Tensor self, dtype? dtype, bool copy=True)", convert},
-  {"embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False)", embed},
-  {"avg_pool2d_backward(Tensor grad_output, Tensor self, int[] kernel_size, int[] stride, int[] padding,"
-   " bool ceil_mode, bool count_include_pad, int? divisor_override)", unpool_means},
-=======
   {"to.dtype(Tensor self, dtype dtype, bool copy=False, str? memory_format)", convert, Node::PassesOn},
   {"to.device(Tensor self, dtype dtype, bool copy=False, str? memory_format)", convert, Node::PassesOn},
   {"to.dtype_layout(Tensor self, dtype? dtype, bool copy=False, str? memory_format)", convert, Node::PassesOn},
   {"_to_copy(Tensor self, dtype? dtype, bool copy=True, str? memory_format)", convert},
->>>>>>> 1eeedbcd4a1941f80093f93a32d2536027121a09
+  {"embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False)", embed},
+  {"avg_pool2d_backward(Tensor grad_output, Tensor self, int[] kernel_size, int[] stride, int[] padding,"
+   " bool ceil_mode, bool count_include_pad, int? divisor_override)", unpool_means},
   // A write to the result must not change the program's constant.
   {"lift_fresh_copy(Tensor self)",          [](In in) -> Arguments { return {self(in).clone()}; }},
   {"lift_fresh(Tensor self)",               [](In in) -> Arguments { return {self(in).clone()}; }},

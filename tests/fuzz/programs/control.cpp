@@ -21,6 +21,8 @@ std::pair<Tensors, Tensors> split_at(const Tensors& tensors, std::size_t count) 
   return {{tensors.begin(), middle}, {middle, tensors.end()}};
 }
 
+bool has_no_rows(const Tensor& xs) { return xs.defined() && xs.dim() > 0 && xs.size(0) == 0; }
+
 Tensors plain_scan(const Function& body, Tensors carried, const Tensor& xs) {
   std::vector<Tensors> columns;
   for (int64_t row = 0; row < xs.size(0); ++row) {
@@ -70,6 +72,7 @@ Tensors Trial::cond(const Tensor& pred, const Function& if_true, const Function&
 }
 
 Tensors Trial::map(const Function& body, const Tensor& xs, const Tensor& operand) {
+  record.has_loop_without_rows |= has_no_rows(xs);
   const auto on_row = [&](const Tensor& row, const Tensor& rest) { return body({row, rest}); };
   return control(
       [&] { return plain_scan([&](const Tensors& in) { return on_row(in[0], operand); }, {}, xs); },
@@ -77,6 +80,7 @@ Tensors Trial::map(const Function& body, const Tensor& xs, const Tensor& operand
 }
 
 Tensors Trial::scan(const Function& body, const Tensors& carried, const Tensor& xs) {
+  record.has_loop_without_rows |= has_no_rows(xs);
   const auto step = [&](const Tensors& state, const Tensor& row) {
     return split_at(body(joined(state, {row})), state.size());
   };

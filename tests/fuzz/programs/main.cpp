@@ -13,7 +13,7 @@ std::vector<Way> ways_for(std::uint64_t seed, const Program& program, const Reco
   const auto bits = static_cast<unsigned>(seed * 0x9E3779B97F4A7C15 >> 48);
   const unsigned options = bits >> 4 & 31, compile_options = (bits & 8) != 0 ? options : 0;
   std::vector<Way> ways{{Way::Functionalized, bits & 3}, {Way::Compiled, compile_options}};
-  if (eager.has_control_flow) ways.push_back({Way::Eager});
+  if (eager.has_control_flow && !eager.has_loop_without_rows) ways.push_back({Way::Eager});
   if (program.has_state) return ways;
   ways.push_back((bits & 4) != 0 ? Way{Way::Exported, options & 7}
                                  : Way{Way::Frozen, compile_options});

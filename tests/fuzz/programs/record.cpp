@@ -23,8 +23,6 @@ constexpr const char* kForNeedingGradient[]{"that requires a gradient", "gradien
                                             "cannot track a write"};
 constexpr const char* kForNeedingNone[]{"with no history", "does not require a gradient"};
 
-constexpr const char* kForNoRows[]{"which has no rows"};
-
 bool mentions(std::string_view refusal, std::span<const char* const> phrases) {
   return std::ranges::any_of(
       phrases, [&](const char* words) { return refusal.find(words) != std::string_view::npos; });
@@ -162,10 +160,6 @@ std::string Record::difference_from(const Record& eager, Likeness likeness) cons
   for (std::size_t i = 0; i < std::min(events_.size(), eager.events_.size()); ++i) {
     const Event &got = events_[i], &wanted = eager.events_[i];
     if (got.ends_comparison(wanted, likeness, has_control_flow)) return "";
-    // A loop with no rows traces its body, which a plain loop does not.
-    if (likeness == Likeness::Rounded && wanted.refusal.empty() &&
-        mentions(got.refusal, kForNoRows))
-      return "";
     // A program accepts a view that only the strides of its inputs forbid.
     const bool has_other_strides = i + 1 < events_.size() && events_[i + 1].kind == Event::Last;
     if (!is_exact && has_other_strides && refuser(wanted.refusal) == "view") return "";

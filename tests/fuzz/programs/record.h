@@ -36,6 +36,8 @@ class Record {
 
   bool has_control_flow = false;
   bool has_resized_argument = false;
+  /// A plain loop cannot know the results of such a one.
+  bool has_loop_without_rows = false;
   /// Whether a call gave more than one result that requires a gradient.
   bool has_several_histories = false;
 
