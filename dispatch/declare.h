@@ -8,7 +8,6 @@
 #pragma once
 
 #include <limpid/dispatch/read_operator.h>
-#include <limpid/kernels/kernel.h>
 
 namespace limpid {
 namespace detail {
@@ -55,8 +54,6 @@ void declare_one() {
 }
 
 }  // namespace detail
-
-using kernels::set_kernel;
 
 template <class... Ops>
 void declare() {

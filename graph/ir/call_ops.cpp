@@ -1,5 +1,6 @@
 #include "graph/ir/call_ops.h"
 
+#include <limpid/kernels/kernel.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "kernels/loops/copy.h"
@@ -38,8 +39,8 @@ void run_body(const Op& op, Operands in, Operands out) {
 
 void declare_graph_calls() {
   declare<ops::CallGraph, ops::WithGradMode>();
-  set_kernel<ops::CallGraph>(run_body<ops::CallGraph>);
-  set_kernel<ops::WithGradMode>(run_body<ops::WithGradMode>);
+  kernels::set_kernel<ops::CallGraph>(run_body<ops::CallGraph>);
+  kernels::set_kernel<ops::WithGradMode>(run_body<ops::WithGradMode>);
 }
 
 }  // namespace limpid

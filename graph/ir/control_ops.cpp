@@ -1,6 +1,7 @@
 // The shape rules of the control-flow nodes, and kernels that interpret their subgraphs.
 #include "graph/ir/control_ops.h"
 
+#include <limpid/kernels/kernel.h>
 #include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
@@ -171,11 +172,11 @@ Spec ops::OptionalGradient::shape(Operands in) const {
 
 void declare_branches_and_loops() {
   declare<ops::Cond, ops::WhileLoop, ops::Scan, ops::WhileLoopBackward, ops::OptionalGradient>();
-  set_kernel<ops::Cond>(run_cond);
-  set_kernel<ops::WhileLoop>(run_while_loop);
-  set_kernel<ops::Scan>(run_scan);
-  set_kernel<ops::WhileLoopBackward>(run_while_loop_backward);
-  set_kernel<ops::OptionalGradient>(run_optional_gradient);
+  kernels::set_kernel<ops::Cond>(run_cond);
+  kernels::set_kernel<ops::WhileLoop>(run_while_loop);
+  kernels::set_kernel<ops::Scan>(run_scan);
+  kernels::set_kernel<ops::WhileLoopBackward>(run_while_loop_backward);
+  kernels::set_kernel<ops::OptionalGradient>(run_optional_gradient);
 }
 
 }  // namespace limpid

@@ -11,7 +11,7 @@ namespace {  // Each level must have copies of its own.
 namespace hn = hwy::HWY_NAMESPACE;
 
 /// Highway's emulated vectors may lose the sign of a zero when they round.
-constexpr bool kRoundsNatively = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+inline constexpr bool kRoundsNatively = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
 
 template <class Tag>
 struct Vector;

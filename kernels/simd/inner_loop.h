@@ -18,7 +18,7 @@ template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
 
 /// The work of a division of integers or a call to the C library.
-constexpr std::uint8_t kSlow = 32;
+inline constexpr std::uint8_t kSlow = 32;
 
 template <class T>
 HWY_INLINE T value_of(const Parameter& parameter) {

@@ -65,7 +65,7 @@ std::string section_for(const std::filesystem::path& header) {
       if (end == std::string::npos) continue;
       declaration.resize(declaration[end] == ';' ? end : end + 1);
       if (rows.empty() || !comment.empty()) {
-        rows += "| `" + declaration + "` | " + comment + " |\n";
+        rows.append("| `").append(declaration).append("` | ").append(comment).append(" |\n");
       } else if (!declaration.ends_with("delete")) {
         rows.insert(rows.rfind("` | ") + 1, "<br>`" + declaration + "`");
       }

@@ -17,7 +17,6 @@ namespace {
 using detail::make_ref;
 using detail::Storage;
 using detail::functional::SpecHash;
-using detail::functional::store;
 
 Storage& storage_of(const Record& record, Index memory) { return *record.memories[memory].storage; }
 

@@ -35,12 +35,11 @@ struct AllCapturable {
 template <class T, int kDepth>
 constexpr bool is_capturable() {
   using Bare = std::remove_const_t<T>;
-  if constexpr (std::is_same_v<T, Tensor> || PlainValue<Bare> || kDepth == 8) {
+  if constexpr (std::is_same_v<T, Tensor> || PlainValue<Bare> ||
+                std::is_same_v<Bare, std::vector<bool>> || kDepth == 8) {
     return true;
   } else if constexpr (!std::is_copy_constructible_v<T> || refers_outside<T>) {
     return false;
-  } else if constexpr (std::is_same_v<Bare, std::vector<bool>>) {
-    return true;
   } else if constexpr (is_optional<Bare>) {
     return is_capturable<std::remove_reference_t<decltype(*std::declval<T&>())>, kDepth + 1>();
   } else if constexpr (Iterable<T>) {
