@@ -282,7 +282,7 @@ std::string Expression::str(std::span<const std::string> names) const {
       }
       stack.resize(stack.size() - term.operands);
       if (function->name == "neg") {
-        spelt.insert(0, "-");
+        spelt = text("-{}", spelt);
       } else if (function->sign.empty() || &term != &terms_.back()) {
         spelt = text("{}({})", function->sign.empty() ? function->name : "", spelt);
       }

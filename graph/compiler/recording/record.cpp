@@ -91,7 +91,6 @@ void Record::close() {
 }
 
 void Record::interpret() {
-  const ExcludeGuard counted(Key::Track);  // Each write moved its version when it was recorded.
   for (const Entry& entry : entries) {
     Results tensors;
     for (Index i = entry.first_place; i < entry.first_result; ++i) {
