@@ -4,6 +4,7 @@
 #include "core/mutex.h"
 #include "dispatch/handlers.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace limpid {
@@ -96,7 +97,8 @@ namespace {
 // Only cmake/demo.cmake leaves any family or key out.
 constexpr bool is_built([[maybe_unused]] std::string_view part) {
 #ifdef LIMPID_DEMO_PARTS
-  return std::string_view(LIMPID_DEMO_PARTS).find(part) != std::string_view::npos;
+  constexpr std::string_view kParts[]{LIMPID_DEMO_PARTS};
+  return std::ranges::count(kParts, part) > 0;
 #else
   return true;
 #endif
@@ -114,7 +116,7 @@ void install_all() {
   // All are declared first, since one family's file may hold a kernel or a derivative of another's.
   LIMPID_FAMILIES(LIMPID_DECLARE)
   LIMPID_FAMILIES(LIMPID_INSTALL)
-  declare_synonyms();
+  if constexpr (is_built("synonyms")) declare_synonyms();
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ add_executable(demo examples/demo.cpp builtins.cpp ${sources}
   ops/views/reshapes.cpp ops/views/scatters.cpp ops/views/view_rules.cpp ops/views/views.cpp)
 target_include_directories(demo PRIVATE . include)
 target_compile_definitions(demo PRIVATE
-  LIMPID_DEMO_PARTS="views reshapes scatters copies factories pointwise"
+  [[LIMPID_DEMO_PARTS="views","reshapes","scatters","copies","factories","pointwise"]]
   LIMPID_LEVEL=Baseline HWY_COMPILE_ONLY_STATIC)
 target_precompile_headers(demo PRIVATE <algorithm> <fmt/core.h> <limpid/dispatch/call.h>)
 target_link_libraries(demo PRIVATE TBB::tbb fmt::fmt hwy::hwy ${CMAKE_DL_LIBS})

@@ -45,7 +45,9 @@ void install_copies() {
   detail::declared<Copy>->fast_path = copy_between_storages;
   copy_to_region<SelectScatter, SliceScatter, DiagonalScatter, UnfoldScatter, WindowScatter>();
   set_kernel<AssertAll>([](const AssertAll& op, Operands in, Operands out) {
-    require(in[1].all().item<bool>(), "{}", op.message);
+    const Tensor flags = duplicate(in[1], kBool);
+    const bool* first = detail::data<bool>(flags);
+    require(std::count(first, first + flags.numel(), false) == 0, "{}", op.message);
     copy(out[0], in[0]);
   });
   set_kernel<Fill>([](const Fill& op, Operands, Operands out) { fill(out[0], op.value); });
