@@ -122,9 +122,10 @@ void write_operators(Writer& writer, int sparseness) {
 // A running mean over an infinity is that infinity or NaN, and a causal gradient's NaN reaches the
 // masked keys or not, according to the order of the sums. docs/onnx.md says so.
 bool spreads_nan_its_own_way(const Trial& trial) {
+  const auto has = [&](const char* part) { return trial.name.find(part) != std::string::npos; };
   return (trial.name.starts_with("batch_norm") && trial.calls[0].size() > 3) ||
-         (trial.name.starts_with("attention_backward") &&
-          trial.name.find("True") != std::string::npos);
+         ((has("native_batch_norm") || trial.name.starts_with("attention_backward")) &&
+          has("True"));
 }
 
 // The same rows, with NaN, each infinity and zero among the operands' elements in turn.
