@@ -80,8 +80,14 @@ class CompiledFunction {
   auto operator()(Args&&... arguments) const {
     using Result = decltype(detail::call_with(*function_, std::forward<Args>(arguments)...));
     if (recorded_) {
-      const CompileGuard guard(*recorded_);
-      return detail::call_with(*function_, std::forward<Args>(arguments)...);
+      CompileGuard guard(*recorded_);
+      if constexpr (std::is_void_v<Result>) {
+        return detail::call_with(*function_, std::forward<Args>(arguments)...);
+      } else {
+        Result result = detail::call_with(*function_, std::forward<Args>(arguments)...);
+        guard.finish();  // Clang leaks a return value if a destructor throws.
+        return result;
+      }
     }
     if (detail::thread_state.is_active(Key::Capture)) {  // It becomes part of the outer graph.
       return detail::call_with(*function_, std::forward<Args>(arguments)...);
