@@ -23,9 +23,13 @@ bool is_sole_owner(const Tensor& gradient) {
   const detail::TensorImpl& impl = *gradient.impl();
   const detail::Storage& storage = impl.storage();
   const bool base_shares = impl.base && &impl.base->storage() == &storage;
+  // Another thread may be giving a recorded result its bytes, which will be its own.
+  const bool owns_bytes = KeySet(impl.keys()).has(Key::Record)
+                              ? storage.exposure() == detail::Access::None
+                              : storage.has_bytes_to_itself();
   return impl.use_count() == 1 && (!impl.base || impl.base->use_count() == 1) &&
-         storage.handles() == (base_shares ? 2 : 1) && storage.has_bytes_to_itself() &&
-         gradient.spec().offset == 0 && storage.size() == gradient.nbytes();
+         storage.handles() == (base_shares ? 2 : 1) && owns_bytes && gradient.spec().offset == 0 &&
+         storage.size() == gradient.nbytes();
 }
 
 Accumulator::Accumulator(const Spec& layout) : Node(Last()), layout_(layout) {

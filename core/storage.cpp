@@ -44,7 +44,8 @@ void Storage::share_bytes_of(const Storage& other) {
   if (few) std::memcpy(inline_bytes_, other.inline_bytes_, kInlineBytes);
   data_ = few ? inline_bytes_ : other.data_;
   keeper_ = other.keeper_;
-  origin_ = other.origin_;
+  // Another thread may ask for the origin of a recorded result while this gives it its bytes.
+  if (origin_ != other.origin_) origin_ = other.origin_;
 }
 
 void Storage::borrow_bytes_of(const Storage& other) {
