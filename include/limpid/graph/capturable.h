@@ -32,6 +32,7 @@ struct AllCapturable {
   }
 };
 
+// NOLINTBEGIN(bugprone-branch-clone): in an instance, the discarded branches all look alike.
 template <class T, int kDepth>
 constexpr bool is_capturable() {
   using Bare = std::remove_const_t<T>;
@@ -53,6 +54,7 @@ constexpr bool is_capturable() {
     return false;
   }
 }
+// NOLINTEND(bugprone-branch-clone)
 
 template <class T>
 concept Capturable = is_capturable<T>();
