@@ -52,7 +52,7 @@ Tensor angle(X y, X x) {
 Tensor hypotenuse(X x, X y) {
   const Tensor longer = x.abs().maximum(y.abs()), shorter = x.abs().minimum(y.abs());
   const Tensor length = longer * (where(longer == 0, 0, shorter / longer).square() + 1).sqrt();
-  return where(x.isinf() | y.isinf(), HUGE_VAL, length);
+  return where(x.isinf() | y.isinf(), std::numeric_limits<double>::infinity(), length);
 }
 
 }  // namespace
