@@ -74,11 +74,13 @@ void Accumulator::set_first(const Tensor& gradient) {
   }
 }
 
-void Accumulator::update_layout(const Spec& layout) {
-  if (layout == layout_) return;
+void Accumulator::follow(const Tensor& tensor) {
+  const Device device = tensor.impl()->storage().device();
+  if (tensor.spec() == layout_ && device == outputs[0].device) return;
   const std::lock_guard lock(mutex_);
-  layout_ = layout;
-  outputs[0] = Shape(layout);
+  layout_ = tensor.spec();
+  outputs[0] = Shape(layout_);
+  outputs[0].device = device;
 }
 
 Tensor Accumulator::close() {

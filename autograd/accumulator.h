@@ -18,7 +18,7 @@ class Accumulator final : public Node {
   /// Adds to `grad`. The first gradient becomes `grad` with no copy if nothing else can see it.
   void add(const Tensor& gradient);
   /// Records the tensor's geometry, which may have changed while gradients were off.
-  void update_layout(const Spec& layout);
+  void follow(const Tensor& tensor);
   /// Called when the tensor is destroyed. Releases `grad`, whose graph may point back here.
   Tensor close();
 

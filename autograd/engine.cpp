@@ -200,6 +200,8 @@ class BackwardPass {
     const Shape& shape = edge.node->outputs[edge.output];
     if (gradient.sizes() != shape.sizes) gradient = sum_to(gradient, shape.sizes);
     if (gradient.dtype() != shape.dtype) gradient = gradient.to(shape.dtype);
+    if (gradient.impl()->storage().device() != shape.device && !gradient.is_meta())
+      gradient = gradient.to(shape.device);
     Pending& entry = pending_[edge.node->number()];
     if (!entry.node) {
       entry.node = edge.node;

@@ -102,7 +102,7 @@ TensorState& state_of(const Tensor& tensor) {
 Accumulator& accumulator_of(const Tensor& tensor) {
   Ref<Accumulator>& accumulator = state_of(tensor).accumulator;
   if (!accumulator) accumulator = make_ref<Accumulator>(tensor.spec());
-  accumulator->update_layout(tensor.spec());
+  accumulator->follow(tensor);
   return *accumulator;
 }
 
@@ -129,7 +129,7 @@ Edge history(const Tensor& tensor) {
     state = find_state(*tensor.impl());
   }
   if (state == nullptr) return {};
-  if (is_tracked_leaf(tensor)) state->accumulator->update_layout(tensor.spec());
+  if (is_tracked_leaf(tensor)) state->accumulator->follow(tensor);
   return state->history;
 }
 
@@ -139,15 +139,18 @@ void set_history(const Tensor& tensor, Edge edge) {
     std::erase_if(observers_of(*state.history.node).retainers,
                   [&](const auto& on) { return on.observer == state.accumulator; });
     state.retains_grad = static_cast<bool>(edge);
-    state.accumulator->update_layout(tensor.spec());
+    state.accumulator->follow(tensor);
     if (edge) observers_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
   }
+  const Device device = tensor.impl()->storage().device();
+  if (edge && edge.node->outputs[edge.output].device != device)
+    edge.node->outputs[edge.output].device = device;
   state.history = std::move(edge);
   const Node* base = node_of(base_of(tensor));
   state.base_number = base != nullptr ? base->number() : 0;
 
   // The key on the storage also routes views made earlier, or with gradients off, to the handler.
-  constexpr std::uint8_t kKey = KeySet(Key::Autograd).bits();
+  constexpr std::uint16_t kKey = KeySet(Key::Autograd).bits();
   tensor.impl()->own_keys |= kKey;
   auto& shared = tensor.impl()->storage().keys;
   if ((shared.load(std::memory_order_relaxed) & kKey) == 0) shared |= kKey;
@@ -199,7 +202,9 @@ void rewrite_history(const Tensor& tensor, Edge edge) {
 }
 
 Edge strided_view_history(const Tensor& base, const Spec& view) {
-  return make_ref<StridedViewNode>(history(base), base.spec(), view)->add_output(view);
+  Edge edge = make_ref<StridedViewNode>(history(base), base.spec(), view)->add_output(view);
+  edge.node->outputs[0].device = base.impl()->storage().device();
+  return edge;
 }
 
 std::vector<std::shared_ptr<RemovableHook>> hooks_of(const Tensor& tensor) {

@@ -23,13 +23,15 @@ struct Edge {
 
 using Edges = detail::SmallVector<Edge, 2>;
 
-/// The sizes and dtype that a tensor's gradient must have.
+/// The sizes, dtype and device that a tensor's gradient must have.
 struct Shape {
   Shape() {}
   explicit Shape(const Spec& spec) : sizes(spec.sizes), dtype(spec.dtype) {}
 
   Dims sizes;
   DType dtype = kFloat32;
+  /// The CPU also stands for Meta. `set_history` fills this in.
+  Device device;
 };
 
 struct Observers;

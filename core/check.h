@@ -4,6 +4,7 @@
 //   require(self.dim() <= 2, "expected at most 2 dimensions, got sizes {}", self.sizes());
 #pragma once
 
+#include <limpid/core/device.h>
 #include <limpid/core/error.h>
 #include <limpid/core/geometry.h>
 #include <limpid/core/scalar.h>
@@ -17,6 +18,7 @@ namespace limpid {
 std::string to_string(const Dims& dims);      ///< [2, 3]
 std::string to_string(const Scalar& scalar);  ///< True, 1 or 1.0
 std::string to_string(const Spec& spec);      ///< float32[2, 3]
+inline std::string to_string(Device device) { return device.str(); }
 inline std::string_view to_string(DType dtype) { return name(dtype); }
 
 namespace detail {
@@ -24,7 +26,7 @@ namespace detail {
 template <class T>
 decltype(auto) printable(const T& value) {
   if constexpr (std::is_same_v<T, Dims> || std::is_same_v<T, Scalar> || std::is_same_v<T, Spec> ||
-                std::is_same_v<T, DType>) {
+                std::is_same_v<T, DType> || std::is_same_v<T, Device>) {
     return to_string(value);
   } else {
     return (value);
@@ -33,7 +35,7 @@ decltype(auto) printable(const T& value) {
 
 }  // namespace detail
 
-/// fmt's formatting, which here also takes Dims, Scalar, Spec and DType.
+/// fmt's formatting, which here also takes Dims, Scalar, Spec, DType and Device.
 template <class... Args>
 std::string text(std::string_view format, const Args&... args) {
   return [&](const auto&... items) {

@@ -13,11 +13,12 @@ struct Entry {
   std::string_view name, summary;
 };
 
-constexpr std::array<Entry, 4> kTopics{{
+constexpr std::array<Entry, 5> kTopics{{
     {"dispatch", "each call, at each key that handles it"},
     {"functionalize", "adoptions, queued writes, replays, widenings and write-backs"},
     {"graph", "a captured graph, before and after each pass"},
     {"recompiles", "why a compiled function captures again"},
+    {"fallback", "each call that a device leaves to the CPU"},
 }};
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace limpid::logs {
 
-enum class Topic : std::uint8_t { Dispatch, Functionalize, Graph, Recompiles };
+enum class Topic : std::uint8_t { Dispatch, Functionalize, Graph, Recompiles, Fallback };
 
 extern std::uint8_t enabled_topics;
 

@@ -125,6 +125,8 @@ Tensor readable(const Tensor& tensor) {
              : "a Meta tensor has no elements to read");
   }
   Tensor value = resolved(Key::Functionalize, seen);
+  if (keys_of(value).has(Key::Device))
+    return handlers[static_cast<int>(Key::Device)].resolve(value);
   await_recorded(value.impl()->storage(), Access::Read);
   require(!value.impl()->is_wrapped(),
           "this tensor's elements are held by a FunctionalizeGuard whose key is excluded; suspend "
@@ -171,7 +173,7 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
 
 std::string_view name(Key key) {
   constexpr std::array<std::string_view, kKeyCount> kNames{
-      "CPU", "Record", "Meta", "Mode", "Functionalize", "Track", "Autograd", "Capture"};
+      "CPU", "Record", "Device", "Meta", "Mode", "Functionalize", "Track", "Autograd", "Capture"};
   return kNames[static_cast<int>(key)];
 }
 

@@ -8,7 +8,7 @@ namespace limpid::detail {
 struct Handler {
   /// Runs with its own key and those above it excluded.
   Results (*run)(const Call& call) = nullptr;
-  /// For a key that substitutes its operands: the substitute for `tensor`.
+  /// For a key that substitutes its operands: the substitute for `tensor`. For Device, a CPU copy.
   Tensor (*resolve)(const Tensor& tensor) = nullptr;
   /// For a key that defers work: runs whatever must precede this access to the memory.
   void (*synchronize)(Storage& storage, Access access) = nullptr;
@@ -51,7 +51,7 @@ Tensor readable(const Tensor& tensor);
 struct BackendGuard {
   ExcludeGuard above{KeySet::from(Key::Mode)};
   Setting<KeySet> included{thread_state.included,
-                           thread_state.included - (Key::Meta | Key::Record)};
+                           thread_state.included - (Key::Meta | Key::Device | Key::Record)};
 };
 
 Results run_on_meta(const Call& call);

@@ -10,7 +10,7 @@
 namespace limpid::detail::functional {
 namespace {
 
-constexpr std::uint8_t kKeyBit = KeySet(Key::Functionalize).bits();
+constexpr std::uint16_t kKeyBit = KeySet(Key::Functionalize).bits();
 
 using Claims = std::unordered_multimap<const Storage*, const Claim*>;
 

@@ -15,8 +15,8 @@ namespace {
 TensorOptions like(const char* op, const Tensor& self, const TensorOptions& options) {
   if (options.requires_grad())
     throw Error(op, "expected options without requires_grad; call requires_grad_ on the result");
-  const TensorOptions typed = options.dtype(options.dtype_opt().value_or(self.dtype()));
-  return self.device() == kMeta ? typed.device(kMeta) : typed;
+  return options.dtype(options.dtype_opt().value_or(self.dtype()))
+      .device(options.device_opt().value_or(self.device()));
 }
 
 Tensor filled_where(const Tensor& self, const Tensor& mask, const Tensor& value) {
@@ -27,15 +27,22 @@ Tensor filled_where(const Tensor& self, const Tensor& mask, const Tensor& value)
 
 }  // namespace
 
-Tensor Tensor::to(const TensorOptions& options) const {
+Tensor Tensor::to(const TensorOptions& options, bool non_blocking, bool copy) const {
   const TensorOptions wanted = like("to", *this, options);
-  return to(wanted.device(), wanted.dtype());
+  return to(wanted.device(), wanted.dtype(), non_blocking, copy);
 }
-Tensor Tensor::to(Device device, DType dtype) const { return to(device).to(dtype); }
-Tensor Tensor::to(const Tensor& other) const { return to(other.device(), other.dtype()); }
+Tensor Tensor::to(Device device, DType dtype, bool non_blocking, bool copy) const {
+  // The CPU converts, since the device may lack the other dtype.
+  if (is_cpu()) return to(dtype).to(device, non_blocking, copy && dtype == this->dtype());
+  return to(device).to(dtype, non_blocking, copy && device == this->device());
+}
+Tensor Tensor::to(const Tensor& other, bool non_blocking, bool copy) const {
+  return to(other.options(), non_blocking, copy);
+}
 Tensor Tensor::type_as(const Tensor& other) const { return to(other); }
 Tensor Tensor::toType(DType dtype) const { return to(dtype); }
 Tensor Tensor::cpu() const { return to(kCPU); }
+Tensor Tensor::cuda() const { return to(kCUDA); }
 
 Tensor Tensor::new_empty(const Dims& size, const TensorOptions& options) const {
   return empty(size, like("new_empty", *this, options));

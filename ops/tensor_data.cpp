@@ -19,7 +19,8 @@ void Tensor::note_layout_query(bool offset) const {
 }
 
 Device Tensor::device() const {
-  return is_meta() && !detail::thread_state.included.has(Key::Capture) ? kMeta : kCPU;
+  const Device holder = checked().storage().device();
+  return detail::thread_state.included.has(Key::Capture) ? kCPU : is_meta() ? kMeta : holder;
 }
 
 Scalar Tensor::item() const {
@@ -48,6 +49,8 @@ void* Tensor::pointer(DType wanted, bool to_write) const {
     const detail::ThreadState& state = detail::thread_state;
     if (is_meta() || state.is_active(Key::Capture)) detail::readable(*this);
     detail::Storage& storage = impl_->storage();
+    require(storage.device().is_cpu(), "the host cannot address memory on \"{}\"; call cpu() first",
+            storage.device());
     const detail::Access access = to_write ? detail::Access::Write : detail::Access::Read;
     const auto is_held = [&] {
       return KeySet(storage.keys.load()).has(Key::Functionalize) &&

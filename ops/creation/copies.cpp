@@ -5,6 +5,7 @@
 #include "core/layouts.h"
 #include "dispatch/declare.h"
 #include "dispatch/forms.h"
+#include "dispatch/placement.h"
 #include "ops/composite.h"
 
 namespace limpid {
@@ -44,6 +45,10 @@ Tensor fill(const Tensor& self, const Scalar& value) { return call(Fill{value}, 
 
 Tensor Tensor::clone() const { return limpid::clone(*this); }
 const Tensor& Tensor::copy_(const Tensor& src, bool /*non_blocking*/) const {
+  std::optional<detail::OnDevice> across;
+  if (detail::storage_device(*this) != detail::storage_device(src)) [[unlikely]] {
+    across.emplace(detail::storage_device(*this));
+  }
   return call_in_place(Copy{}, *this, src);
 }
 const Tensor& Tensor::fill_(const Scalar& value) const { return call_in_place(Fill{value}, *this); }
@@ -64,12 +69,14 @@ Tensor Tensor::to(DType dtype, bool /*non_blocking*/, bool copy) const {
       "to", [&] { return dtype == this->dtype() && !copy ? *this : call(ToCopy{dtype}, *this); });
 }
 
-Tensor Tensor::to(Device device) const {
-  const bool stands_in = detail::thread_state.is_active(Key::Capture);
-  if (device == this->device() || stands_in) return *this;
-  if (device == kCPU) throw Error("to", "a Meta tensor has no elements to bring to the CPU");
-  const IncludeGuard meta(Key::Meta);
-  return clone();
+Tensor Tensor::to(Device device, bool /*non_blocking*/, bool copy) const {
+  return with_op_name("to", [&] {
+    const bool stands_in = detail::thread_state.is_active(Key::Capture);
+    if (device == this->device() || stands_in) return copy ? clone() : *this;
+    require(!is_meta(), "a Meta tensor has no elements to bring to {}", device);
+    const detail::OnDevice there(device);
+    return clone();
+  });
 }
 
 void declare_copies() {

@@ -64,7 +64,8 @@ Tensor randint_like(const Tensor& self, int64_t high, const TensorOptions& optio
 Tensor randint_like(const Tensor& self, int64_t low, int64_t high, const TensorOptions& options) {
   return with_op_name("randint_like", [&] {
     return randint(low, high, self.sizes(),
-                   options.dtype(options.dtype_opt().value_or(self.dtype())).device(self.device()));
+                   options.dtype(options.dtype_opt().value_or(self.dtype()))
+                       .device(options.device_opt().value_or(self.device())));
   });
 }
 

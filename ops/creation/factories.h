@@ -3,14 +3,20 @@
 
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/factories.h>
+#include "dispatch/placement.h"
 
 namespace limpid::ops {
 
 /// The result of `make()`, on the device and with the need for gradients that `options` ask for.
 template <class Make>
 Tensor with_options(const TensorOptions& options, const Make& make) {
-  const IncludeGuard device(options.device() == kMeta ? KeySet(Key::Meta) : KeySet());
+  std::optional<detail::OnDevice> there;
+  if (!options.device().is_cpu()) [[unlikely]]
+    there.emplace(options.device());
   Tensor result = make();
+  if (options.device_opt() && detail::storage_device(result) != options.device() &&
+      !result.is_meta())
+    result = result.to(options.device());
   if (options.requires_grad()) result.requires_grad_();
   return result;
 }

@@ -57,7 +57,8 @@ Tensor from_blob(void* data, const Dims& sizes, const Dims& strides,
   return with_op_name("from_blob", [&] {
     Spec spec(Dims(), options.dtype_opt().value_or(kFloat32));
     ops::AsStrided{sizes, strides, 0}.view(spec);
-    require(options.device() == kCPU, "expected the CPU as the device of memory, got Meta");
+    require(options.device() == kCPU, "expected the CPU as the device of memory, got {}",
+            options.device());
     require(data != nullptr || spec.numel() == 0,
             "expected memory for sizes {}, got a null pointer", sizes);
     require(reinterpret_cast<std::uintptr_t>(data) % element_size(spec.dtype) == 0,

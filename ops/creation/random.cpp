@@ -42,7 +42,7 @@ template <class Op, class Use>
 Tensor draw(const Op& op, Device device, const Use& use) {
   const Tensor state = state_for(device), numbers = call(op, state);
   try {
-    return use(numbers);
+    return use(device.is_external() ? numbers.to(device) : numbers);
   } catch (const Error&) {
     state[kDraws].sub_(1);
     throw;
@@ -63,7 +63,7 @@ template <class Op>
 Tensor make_like(const char* name, const Tensor& self, const TensorOptions& options) {
   return with_op_name(name, [&] {
     const Op op{self.sizes(), 0, 1, options.dtype_opt().value_or(self.dtype())};
-    const TensorOptions like = self.is_meta() ? options.device(kMeta) : options;
+    const TensorOptions like = options.device(options.device_opt().value_or(self.device()));
     if (self.is_contiguous()) return make(name, op, like);
     return draw(op, like.device(), [&](const Tensor& numbers) {
       return with_options(like, [&] { return empty_like(self, op.dtype).copy_(numbers); });
@@ -153,7 +153,9 @@ Tensor randn_like(const Tensor& self, const TensorOptions& options) {
 Tensor multinomial(const Tensor& self, int64_t num_samples, bool replacement) {
   return with_op_name("multinomial", [&] {
     const NoGradGuard no_grad;
-    return call(Multinomial{num_samples, replacement}, state_for(self.device()), self);
+    const Tensor drawn =
+        call(Multinomial{num_samples, replacement}, state_for(self.device()), self);
+    return drawn.is_meta() ? drawn : drawn.to(self.device());
   });
 }
 

@@ -8,6 +8,7 @@
 #include "ops/pointwise/forms.h"
 #include "ops/pointwise/promotion.h"
 
+#include <limits>
 #include <numbers>
 
 namespace limpid {

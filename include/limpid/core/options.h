@@ -1,27 +1,10 @@
-// Devices, and the options of the factory functions.
+// The options of the factory functions.
 #pragma once
 
+#include <limpid/core/device.h>
 #include <limpid/core/dtype.h>
 
 namespace limpid {
-
-/// `kCPU` or `kMeta`. A Meta tensor has a geometry and a dtype but no elements.
-class Device {
- public:
-  enum class Type : std::uint8_t { CPU, Meta };
-
-  constexpr explicit Device(Type type) : type_(type) {}
-  constexpr bool is_cpu() const { return type_ == Type::CPU; }
-  constexpr bool is_meta() const { return type_ == Type::Meta; }
-  constexpr bool operator==(const Device&) const = default;
-
- private:
-  Type type_;
-};
-inline constexpr Device kCPU(Device::Type::CPU), kMeta(Device::Type::Meta);
-
-/// "cpu" or "meta".
-std::ostream& operator<<(std::ostream& stream, Device device);
 
 /// The order in which dimensions lie in memory. Channels-last has dimension 1 innermost, and is for
 /// tensors of 4 dimensions, or with `3d` of 5. `Preserve` keeps an operand's order.
@@ -37,11 +20,13 @@ class TensorOptions {
 
   TensorOptions dtype(DType dtype) const { return with(&TensorOptions::dtype_, dtype); }
   TensorOptions device(Device device) const { return with(&TensorOptions::device_, device); }
+  TensorOptions device(Device type, int index) const { return device(Device(type, index)); }
   TensorOptions requires_grad(bool on) const { return with(&TensorOptions::requires_grad_, on); }
 
   DType dtype() const { return dtype_.value_or(kFloat32); }
   std::optional<DType> dtype_opt() const { return dtype_; }
-  Device device() const { return device_; }
+  Device device() const { return device_.value_or(kCPU); }
+  std::optional<Device> device_opt() const { return device_; }
   bool requires_grad() const { return requires_grad_; }
 
  private:
@@ -53,7 +38,7 @@ class TensorOptions {
   }
 
   std::optional<DType> dtype_;
-  Device device_ = kCPU;
+  std::optional<Device> device_;
   bool requires_grad_ = false;
 };
 

@@ -1,7 +1,9 @@
 // The bytes that a tensor and its aliases share. Two tensors are aliases if they have the same
-// Storage. It may have a size but no bytes: on Meta, and inside a functionalization scope.
+// Storage. It may have a size but no bytes: on Meta, on a device, and inside a functionalization
+// scope.
 #pragma once
 
+#include <limpid/core/device.h>
 #include <limpid/core/ref.h>
 
 #include <cstddef>
@@ -23,13 +25,19 @@ class Storage final : public Counted {
 
   /// Uninitialised bytes.
   explicit Storage(std::int64_t size) : size_(size) { allocate(); }
-  Storage(NoBytes, std::int64_t size, std::uint8_t keys) : keys(keys), size_(size) {}
+  Storage(NoBytes, std::int64_t size, std::uint16_t keys) : keys(keys), size_(size) {}
+  /// On an external device, whose layer keeps the buffer in `contents`.
+  Storage(Device device, std::int64_t size, std::uint16_t keys, Ref<LayerState> contents)
+      : keys(keys), size_(size), keeper_(std::move(contents)), device_(device) {}
   /// External memory, which is borrowed if there is no deleter.
   Storage(void* data, std::int64_t size, std::function<void(void*)> deleter);
 
   std::byte* data() const { return data_; }
   std::int64_t size() const { return size_; }
   Origin origin() const { return origin_; }
+  /// The CPU, unless the device is external.
+  Device device() const { return device_; }
+  LayerState& device_contents() const { return *keeper_; }
 
   /// Gives uninitialised bytes to a storage that has none.
   void allocate() {
@@ -74,11 +82,11 @@ class Storage final : public Counted {
 
   /// How many functionalization scopes have pending writes to these bytes.
   std::atomic<std::uint32_t> claims{0};
-  /// The low byte holds the dispatch keys of every tensor on this storage. The higher bits, packed
-  /// here to change atomically with it, hold how many of `compile`'s records write the storage, its
-  /// index in the first record to use it, and how many records refer to it.
+  /// The low 16 bits hold the dispatch keys of every tensor on this storage. The higher bits,
+  /// packed here to change atomically with it, hold how many of `compile`'s records write the
+  /// storage, its index in the first record to use it, and how many records refer to it.
   std::atomic<std::uint64_t> keys{0};
-  static constexpr std::uint64_t kOneWriter = 1ULL << 8, kOneRecord = 1ULL << 36;
+  static constexpr std::uint64_t kOneWriter = 1ULL << 16, kOneRecord = 1ULL << 44;
   /// For outside memory, files, literals and stand-ins: the scope that they were made in, or 0.
   std::uint64_t wrapped_in_scope = 0;
   /// For a storage made inside a functionalization scope: the state that replaces its bytes.
@@ -95,6 +103,7 @@ class Storage final : public Counted {
   std::atomic<std::uint32_t> version_{0};
   Origin origin_ = Origin::Own;
   std::atomic<Access> exposure_{Access::None};
+  Device device_;
   alignas(16) std::byte inline_bytes_[kInlineBytes];
 };
 

@@ -95,6 +95,7 @@ class Tensor {
   bool is_contiguous() const { return layout(false).is_contiguous(); }
   bool is_floating_point() const { return is_floating(dtype()); }
   bool is_cpu() const { return device().is_cpu(); }
+  bool is_cuda() const { return device().is_cuda(); }
   bool is_meta() const;
   Device device() const;
   TensorOptions options() const { return TensorOptions(dtype()).device(device()); }
@@ -223,7 +224,7 @@ class Tensor {
   Tensor expand_as(const Tensor& other) const;
   /// Returns the tensor itself if it already matches and `copy` is false.
   Tensor to(DType dtype, bool non_blocking = false, bool copy = false) const;
-  Tensor to(Device device) const;
+  Tensor to(Device device, bool non_blocking = false, bool copy = false) const;
   Tensor to(detail::EmptyBraces, bool = false, bool = false) const = delete;
   Tensor operator[](int64_t index) const;
 
@@ -464,13 +465,14 @@ class Tensor {
   const Tensor& renorm_(const Scalar& p, int64_t dim, const Scalar& maxnorm) const;
 
   // Shorthands for the above
-  Tensor to(const TensorOptions& options) const;
-  Tensor to(Device device, DType dtype) const;
-  Tensor to(const Tensor& other) const;
+  Tensor to(const TensorOptions& options, bool non_blocking = false, bool copy = false) const;
+  Tensor to(Device device, DType dtype, bool non_blocking = false, bool copy = false) const;
+  Tensor to(const Tensor& other, bool non_blocking = false, bool copy = false) const;
   Tensor type_as(const Tensor& other) const;
   Tensor toType(DType dtype) const;
   Tensor cpu() const;
-  /// With this tensor's dtype unless `options` have one, and on its device.
+  Tensor cuda() const;
+  /// With this tensor's dtype and device, unless `options` have others.
   Tensor new_empty(const Dims& size, const TensorOptions& options = {}) const;
   Tensor new_zeros(const Dims& size, const TensorOptions& options = {}) const;
   Tensor new_ones(const Dims& size, const TensorOptions& options = {}) const;

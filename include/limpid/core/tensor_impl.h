@@ -28,7 +28,7 @@ class TensorImpl final : public Counted {
   /// The first element, with no check that the storage has bytes.
   std::byte* data() const { return storage_->data() + spec_.offset * element_size(spec_.dtype); }
   /// The tensor's dispatch keys, as bits.
-  std::uint8_t keys() const { return own_keys | storage_->keys.load(std::memory_order_acquire); }
+  std::uint16_t keys() const { return own_keys | storage_->keys.load(std::memory_order_acquire); }
 
   /// Whether a functionalization scope made this tensor, and so holds its elements.
   bool is_wrapped() const { return functional || storage_->functional; }
@@ -36,7 +36,7 @@ class TensorImpl final : public Counted {
   /// Replaces the geometry and the storage, for every handle on this tensor.
   void rebind(const Spec& spec, Ref<Storage> storage);
 
-  std::uint8_t own_keys = 0;
+  std::uint16_t own_keys = 0;
   /// Whether this is a view that was made while gradients were off.
   bool viewed_without_grad = false;
   /// For a view, the root of its chain of views. `detach` starts a new chain.

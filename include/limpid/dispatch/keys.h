@@ -4,17 +4,20 @@
 // ones. The highest handles the call, and any call that its handler makes goes to lower keys.
 #pragma once
 
+#include <limpid/core/device.h>
+
 #include <bit>
 #include <cstdint>
 #include <string_view>
 
 namespace limpid {
 
-/// Lowest first; later versions may insert keys. Do not include or exclude Record, Track or Capture
-/// yourself: without Track, autograd misses writes.
+/// Lowest first; later versions may insert keys. Do not include or exclude Record, Device, Track or
+/// Capture yourself: without Track, autograd misses writes.
 enum class Key : std::uint8_t {
   CPU,            ///< Computes.
   Record,         ///< Under `compile`, records calls to run them together later.
+  Device,         ///< Sends pure calls to a registered device.
   Meta,           ///< Gives results a geometry and a dtype, but no elements.
   Mode,           ///< The thread's stack of interceptors.
   Functionalize,  ///< Turns writes, and optionally views, into pure operators.
@@ -22,7 +25,7 @@ enum class Key : std::uint8_t {
   Autograd,       ///< Records the autograd graph.
   Capture,        ///< While a graph is captured, swaps outside tensors for their stand-ins.
 };
-inline constexpr int kKeyCount = 8;
+inline constexpr int kKeyCount = 9;
 
 std::string_view name(Key key);
 
@@ -34,7 +37,7 @@ class KeySet {
   /// `key` and all above it.
   static constexpr KeySet from(Key key) { return KeySet((1U << kKeyCount) - KeySet(key).bits_); }
 
-  constexpr std::uint8_t bits() const { return bits_; }
+  constexpr std::uint16_t bits() const { return bits_; }
   constexpr bool has(Key key) const { return (bits_ & KeySet(key).bits_) != 0; }
   /// CPU if the set is empty.
   constexpr Key highest() const { return static_cast<Key>(std::bit_width(bits_ | 1U) - 1); }
@@ -44,7 +47,7 @@ class KeySet {
   constexpr bool operator==(const KeySet&) const = default;
 
  private:
-  std::uint8_t bits_ = 0;
+  std::uint16_t bits_ = 0;
 };
 
 constexpr KeySet operator|(Key a, Key b) { return KeySet(a) | b; }
@@ -58,6 +61,8 @@ struct ThreadState {
   KeySet excluded;
   bool grad_enabled = true;
   bool reapply_views = true;
+  /// Where results are made while the Device key is included. Operands are then brought there.
+  Device device;
   /// The top of the stack of modes.
   Mode* mode = nullptr;
   /// The number of the innermost functionalization scope, or 0.

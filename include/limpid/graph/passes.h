@@ -26,6 +26,11 @@ void merge_common_subexpressions(Graph& graph);
 /// Replaces values that depend on no input with constants, unless that would take much memory.
 void fold_constants(Graph& graph);
 
+/// Replaces each call that is not `supported` by simpler ones that are, down to the primitives. A
+/// call stays as it is if that cannot be done for all of it. The graph must be pure. The views that
+/// this adds are in their copy form.
+void decompose(Graph& graph, const std::function<bool(const Call&)>& supported);
+
 /// A graph with the same slots, which calls one subgraph for each number that `partition_of` gives.
 /// Throws if partitions depend on each other in a cycle, and names it.
 Graph split_graph(const Graph& graph, const std::function<int64_t(const ir::Node&)>& partition_of);
