@@ -276,3 +276,8 @@ void limpid::Tensor::backward(const Tensor& gradient, std::optional<bool> retain
                               bool create_graph) const {
   autograd::accumulate({this, 1}, {&gradient, 1}, retain_graph, create_graph, {});
 }
+
+void limpid::Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph,
+                              bool create_graph, const std::vector<Tensor>& inputs) const {
+  autograd::backward({*this}, {gradient}, retain_graph, create_graph, inputs);
+}

@@ -67,6 +67,11 @@ void Tensor::retain_grad() const {
   observers_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
 }
 
+bool Tensor::retains_grad() const {
+  const TensorState* state = find_state(*resolved("retains_grad", *this).impl());
+  return state != nullptr && state->retains_grad;
+}
+
 unsigned Tensor::add_hook(Hook hook) const {
   const Tensor self = resolved("register_hook", *this);
   const Edge edge = required_history("register_hook", self);

@@ -1,5 +1,6 @@
 // A recurrent network written with scan. It learns to repeat its input from two steps before, and
 // its training step is a graph of the same size however long the sequences are.
+#include <limpid/optim/optim.h>
 #include <limpid/graph/compile.h>
 #include <limpid/graph/control_flow.h>
 #include <limpid/limpid.h>

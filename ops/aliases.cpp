@@ -36,6 +36,15 @@ Tensor Tensor::to(Device device, DType dtype, bool non_blocking, bool copy) cons
   if (is_cpu()) return to(dtype).to(device, non_blocking, copy && dtype == this->dtype());
   return to(device).to(dtype, non_blocking, copy && device == this->device());
 }
+Tensor Tensor::to(const TensorOptions& options, bool non_blocking, bool copy,
+                  std::optional<MemoryFormat> format) const {
+  const Tensor moved = to(options, non_blocking, copy);
+  return moved.to(moved.dtype(), non_blocking, false, format);
+}
+Tensor Tensor::to(Device device, DType dtype, bool non_blocking, bool copy,
+                  std::optional<MemoryFormat> format) const {
+  return to(TensorOptions(dtype).device(device), non_blocking, copy, format);
+}
 Tensor Tensor::to(const Tensor& other, bool non_blocking, bool copy) const {
   return to(other.options(), non_blocking, copy);
 }
@@ -66,6 +75,28 @@ Tensor Tensor::operator[](const Tensor& index) const {
             "a view needs the index's value, which is not known in a capture or on Meta; use "
             "index, index_put_ or index_select");
     return select(0, index.item<int64_t>());
+  });
+}
+
+Tensor Tensor::operator[](const Scalar& index) const {
+  if (!index.isIntegral(false))
+    throw Error("operator[]", text("expected an integer, got {}", index));
+  return select(0, index.toLong());
+}
+
+Tensor Tensor::index_put(const std::vector<Tensor>& indices, const Tensor& values,
+                         bool accumulate) const {
+  return limpid::index_put(*this, indices, values, accumulate);
+}
+
+const Tensor& Tensor::fill_diagonal_(const Scalar& value) const {
+  return with_op_name("fill_diagonal_", [&]() -> const Tensor& {
+    require(dim() == 2 || (dim() > 2 && sizes() == Dims::filled(dim(), size(0))),
+            "expected a matrix, or more dimensions of one size, got sizes {}", sizes());
+    Tensor line = diagonal();
+    while (line.dim() > 1) line = line.diagonal();
+    line.fill_(value);
+    return *this;
   });
 }
 

@@ -3,9 +3,10 @@
 #include "dispatch/handlers.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <cstring>
-#include <ostream>
+#include <iostream>
 
 namespace limpid {
 namespace {
@@ -90,6 +91,22 @@ class Printer {
 };
 
 }  // namespace
+
+std::string Tensor::toString() const {
+  if (!defined()) return "UndefinedType";
+  constexpr std::pair<DType, const char*> kNames[]{
+      {kBool, "Bool"},   {kByte, "Byte"},    {kChar, "Char"}, {kShort, "Short"},
+      {kInt, "Int"},     {kLong, "Long"},    {kHalf, "Half"}, {kBFloat16, "BFloat16"},
+      {kFloat, "Float"}, {kDouble, "Double"}};
+  std::string place = device().type().str();
+  for (char& letter : place) letter = static_cast<char>(std::toupper(letter));
+  const auto* row = std::ranges::find(kNames, dtype(), &std::pair<DType, const char*>::first);
+  return (is_meta() ? "Meta" : place) + row->second + "Type";
+}
+
+void Tensor::print() const {
+  std::cerr << (defined() ? text("[{} {}]\n", toString(), sizes()) : "[UndefinedTensor]\n");
+}
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
   if (!tensor.defined()) return stream << "undefined tensor";

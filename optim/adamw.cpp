@@ -1,5 +1,5 @@
 // Adam with decoupled weight decay.
-#include <limpid/autograd/optim.h>
+#include <limpid/optim/optim.h>
 
 #include <limpid/ops/functions.h>
 #include "optim/options.h"

@@ -1,6 +1,6 @@
 // What all optimisers share. A float16 or bfloat16 parameter is updated as a float32 copy, with
 // float32 state, and rounded once: in float16, `eps` and most squared gradients are zero.
-#include <limpid/autograd/optim.h>
+#include <limpid/optim/optim.h>
 
 #include <limpid/dispatch/keys.h>
 #include <limpid/ops/functions.h>

@@ -1,5 +1,5 @@
 // Stochastic gradient descent, with momentum.
-#include <limpid/autograd/optim.h>
+#include <limpid/optim/optim.h>
 
 #include <limpid/ops/functions.h>
 #include "optim/options.h"

@@ -4,7 +4,7 @@
 
 #include <convnet/network.h>
 
-#include <limpid/autograd/optim.h>
+#include <limpid/optim/optim.h>
 
 namespace convnet {
 

@@ -5,7 +5,6 @@
 #include <limpid/autograd/engine.h>
 #include <limpid/autograd/function.h>
 #include <limpid/autograd/gradcheck.h>
-#include <limpid/autograd/optim.h>
 #include <limpid/core/allocator.h>
 #include <limpid/core/error.h>
 #include <limpid/core/tensor.h>

@@ -5,6 +5,9 @@
 #include "ops/composite.h"
 #include "ops/value_checks.h"
 
+#include <cmath>
+#include <numbers>
+
 namespace limpid {
 namespace {
 
@@ -75,6 +78,39 @@ const Tensor& Tensor::exponential_(double lambd) const {
     const TensorOptions options = options_to_draw(*this);
     return copy_((-rand(sizes(), options)).log1p() / -lambd);
   });
+}
+
+const Tensor& Tensor::bernoulli_(const Tensor& p) const {
+  return with_op_name("bernoulli_",
+                      [&]() -> const Tensor& { return copy_(p.expand_as(*this).bernoulli()); });
+}
+
+const Tensor& Tensor::log_normal_(double mean, double std) const {
+  return with_op_name("log_normal_", [&]() -> const Tensor& {
+    require(std > 0, "expected a positive standard deviation, got {}", std);
+    return copy_(normal(mean, std, sizes(), options_to_draw(*this)).exp());
+  });
+}
+
+const Tensor& Tensor::cauchy_(double median, double sigma) const {
+  return with_op_name("cauchy_", [&]() -> const Tensor& {
+    require(sigma > 0, "expected a positive sigma, got {}", sigma);
+    return copy_(((rand(sizes(), options_to_draw(*this)) - 0.5) * std::numbers::pi).tan() * sigma +
+                 median);
+  });
+}
+
+const Tensor& Tensor::geometric_(double p) const {
+  return with_op_name("geometric_", [&]() -> const Tensor& {
+    require(p > 0 && p < 1, "expected a probability between 0 and 1, got {}", p);
+    const Tensor uniform = rand(sizes(), options().dtype(promote_types(dtype(), kFloat32)));
+    return copy_(((-uniform).log1p() / std::log1p(-p)).floor() + 1);
+  });
+}
+
+const Tensor& Tensor::random_(int64_t from, int64_t to) const {
+  return with_op_name(
+      "random_", [&]() -> const Tensor& { return copy_(randint(from, to, sizes(), options())); });
 }
 
 void declare_distributions() {

@@ -1,3 +1,4 @@
+#include <limpid/optim/optim.h>
 #include <autograd/every_mode.h>
 
 namespace limpid::test {

@@ -1,4 +1,5 @@
 
+#include <limpid/optim/optim.h>
 #include "every_way.h"
 
 namespace limpid::test {

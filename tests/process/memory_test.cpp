@@ -1,4 +1,5 @@
 // How much memory the library asks the system for, and what happens when there is no more.
+#include <limpid/optim/optim.h>
 #include <process/fresh_process.h>
 
 #include <sys/resource.h>

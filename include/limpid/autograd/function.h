@@ -33,6 +33,7 @@ class SavedValue : public Argument {
   Scalar toScalar() const { return to<Scalar>(); }
   DType toScalarType() const { return to<DType>(); }
   std::vector<int64_t> toIntVector() const { return to<Dims>().vec(); }
+  std::vector<int64_t> toIntList() const { return toIntVector(); }
   std::string toStringRef() const { return to<std::string>(); }
   Tensor toTensor() const { return to<Tensor>(); }
 };

@@ -35,6 +35,10 @@ class Accessor {
     if (dim >= N) detail::refuse_index(static_cast<int64_t>(dim), N);
     return sizes_[dim];
   }
+  Dims sizes() const { return sizes_; }
+  Dims strides() const { return strides_; }
+  int64_t stride(std::size_t dim) const { return strides().at(dim); }
+  T* data() const { return data_; }
 
  private:
   T* data_;

@@ -19,6 +19,8 @@ concept Integers = Integer<typename Range::value_type> && sizeof(typename Range:
                    requires(const Range& range) {
   range.begin() != range.end();
 };
+template <class T>
+concept Int64Array = std::is_array_v<T> && std::same_as<std::remove_extent_t<T>, int64_t>;
 }  // namespace detail
 
 /// Made from a braced list, a container or one integer. It owns its elements.
@@ -28,6 +30,12 @@ class Dims : public detail::SmallVector<int64_t, 5> {
   Dims(std::initializer_list<int64_t> items) { append(items); }
   Dims(detail::Integer auto only) { push_back(only); }
   Dims(const detail::Integers auto& items) { append(items); }
+
+  template <detail::Integer T>
+  Dims(const T* items, std::size_t count) {
+    for (std::size_t i = 0; i < count; ++i) push_back(items[i]);
+  }
+  Dims(const detail::Int64Array auto& items) { append(items); }
 
   static Dims filled(std::size_t count, int64_t item) {
     Dims dims;
@@ -41,6 +49,8 @@ class Dims : public detail::SmallVector<int64_t, 5> {
     for (std::size_t i = start; i < size() && part.size() < count; ++i) part.push_back((*this)[i]);
     return part;
   }
+  auto rbegin() const { return std::reverse_iterator(end()); }
+  auto rend() const { return std::reverse_iterator(begin()); }
   std::vector<int64_t> vec() const { return {begin(), end()}; }
   /// Throws if there is no such element.
   int64_t at(std::size_t i) const;

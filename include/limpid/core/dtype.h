@@ -25,7 +25,16 @@ enum class DType : std::uint8_t {
   Float16,
   BFloat16,
   Float32,
-  Float64
+  Float64,
+  // libtorch's names
+  Byte = UInt8,
+  Char = Int8,
+  Short = Int16,
+  Int = Int32,
+  Long = Int64,
+  Half = Float16,
+  Float = Float32,
+  Double = Float64
 };
 using ScalarType = DType;
 using Dtype = DType;

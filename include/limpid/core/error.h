@@ -15,6 +15,9 @@ class Error : public std::exception {
   Error(std::string_view op, std::string reason);
 
   const char* what() const noexcept override { return message_.c_str(); }
+  /// libtorch's names for the message.
+  const char* what_without_backtrace() const noexcept { return what(); }
+  const std::string& msg() const { return message_; }
 
   /// Sets the operator's name in the message. Each enclosing call overwrites it, so the final name
   /// is the operator that the user called, not one that it decomposed into.

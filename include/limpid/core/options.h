@@ -10,6 +10,10 @@ namespace limpid {
 /// tensors of 4 dimensions, or with `3d` of 5. `Preserve` keeps an operand's order.
 enum class MemoryFormat : std::uint8_t { Contiguous, Preserve, ChannelsLast, ChannelsLast3d };
 
+/// Every tensor is strided.
+enum class Layout : std::uint8_t { Strided };
+inline constexpr Layout kStrided = Layout::Strided;
+
 /// Made from a dtype or a device, or built up: `dtype(kFloat64).requires_grad(true)`.
 class TensorOptions {
  public:
@@ -22,7 +26,15 @@ class TensorOptions {
   TensorOptions device(Device device) const { return with(&TensorOptions::device_, device); }
   TensorOptions device(Device type, int index) const { return device(Device(type, index)); }
   TensorOptions requires_grad(bool on) const { return with(&TensorOptions::requires_grad_, on); }
+  template <class T>
+  TensorOptions dtype() const {
+    return dtype(dtype_of<T>);
+  }
+  /// These two change nothing.
+  TensorOptions layout(Layout) const { return *this; }
+  TensorOptions pinned_memory(bool) const { return *this; }
 
+  Layout layout() const { return kStrided; }
   DType dtype() const { return dtype_.value_or(kFloat32); }
   std::optional<DType> dtype_opt() const { return dtype_; }
   Device device() const { return device_.value_or(kCPU); }
@@ -43,6 +55,10 @@ class TensorOptions {
 };
 
 inline TensorOptions dtype(DType dtype) { return dtype; }
+template <class T>
+TensorOptions dtype() {
+  return dtype_of<T>;
+}
 inline TensorOptions device(Device device) { return device; }
 inline TensorOptions requires_grad(bool on = true) { return TensorOptions().requires_grad(on); }
 

@@ -58,6 +58,15 @@ class Scalar {
   int64_t toLong() const { return checked<int64_t>(); }
   int toInt() const { return checked<int>(); }
   bool toBool() const { return to<bool>(); }
+  constexpr DType type() const { return dtype_; }
+  constexpr bool isFloatingPoint() const { return is_floating(); }
+  constexpr bool isBoolean() const { return dtype_ == kBool; }
+  constexpr bool isIntegral(bool include_bool) const {
+    return dtype_ == kInt64 || (include_bool && isBoolean());
+  }
+  constexpr Scalar operator-() const {
+    return is_floating() ? Scalar(-real_) : Scalar(0 - static_cast<std::uint64_t>(integer_));
+  }
 
   /// Throws if the number lies outside the dtype's range.
   void require_fits(DType dtype) const;

@@ -161,8 +161,14 @@ class Tensor {
   const autograd::GradFn* grad_fn() const;
   void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {},
                 bool create_graph = false) const;
+  /// Accumulates only into the `grad` of `inputs`.
+  void backward(const Tensor& gradient, std::optional<bool> retain_graph, bool create_graph,
+                const std::vector<Tensor>& inputs) const;
   /// Keeps the `grad` of a non-leaf tensor.
   void retain_grad() const;
+  bool retains_grad() const;
+  /// Gives this tensor the memory, sizes, dtype and device of `new_data`. It keeps its `grad`.
+  void set_data(const Tensor& new_data) const;
   /// Calls `hook` with this tensor's gradient. If it returns a defined tensor, that replaces the
   /// gradient. Returns an id for `remove_hook`.
   template <class Hook>
@@ -467,6 +473,10 @@ class Tensor {
   // Shorthands for the above
   Tensor to(const TensorOptions& options, bool non_blocking = false, bool copy = false) const;
   Tensor to(Device device, DType dtype, bool non_blocking = false, bool copy = false) const;
+  Tensor to(const TensorOptions& options, bool non_blocking, bool copy,
+            std::optional<MemoryFormat> format) const;
+  Tensor to(Device device, DType dtype, bool non_blocking, bool copy,
+            std::optional<MemoryFormat> format) const;
   Tensor to(const Tensor& other, bool non_blocking = false, bool copy = false) const;
   Tensor type_as(const Tensor& other) const;
   Tensor toType(DType dtype) const;
@@ -490,12 +500,23 @@ class Tensor {
   Tensor max(const Tensor& other) const;
   Tensor min(const Tensor& other) const;
   Tensor where(const Tensor& condition, const Tensor& other) const;
+  Tensor index_put(const std::vector<Tensor>& indices, const Tensor& values,
+                   bool accumulate = false) const;
+  const Tensor& fill_diagonal_(const Scalar& value) const;
+#include <limpid/core/tensor_synonyms.inc>
 
   // Random numbers
   const Tensor& uniform_(double from = 0, double to = 1) const;
   const Tensor& normal_(double mean = 0, double std = 1) const;
   const Tensor& bernoulli_(double p = 0.5) const;
   const Tensor& exponential_(double lambd = 1) const;
+  const Tensor& bernoulli_(const Tensor& p) const;
+  const Tensor& log_normal_(double mean = 1, double std = 2) const;
+  const Tensor& cauchy_(double median = 0, double sigma = 1) const;
+  const Tensor& geometric_(double p) const;
+  /// Integers from `from` up to, but without, `to`.
+  const Tensor& random_(int64_t from, int64_t to) const;
+  const Tensor& random_(int64_t to) const { return random_(0, to); }
   Tensor bernoulli() const;
   Tensor bernoulli(double p) const;
   Tensor multinomial(int64_t num_samples, bool replacement = false) const;

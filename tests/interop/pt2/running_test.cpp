@@ -1,4 +1,5 @@
 // What a loaded .pt2 program computes, in each way of running it.
+#include <limpid/optim/optim.h>
 #include <limpid/graph/compile.h>
 
 #include <interop/pt2/fixture.h>
