@@ -180,7 +180,8 @@ void declare_reshapes() {
   declare_composite("flatten.using_ints(Tensor self, int start_dim=0, int end_dim=-1) -> Tensor",
                     flatten);
   declare_composite("contiguous(Tensor self) -> Tensor", contiguous);
-  declare_composite("narrow(Tensor self, int dim, int start, int length) -> Tensor", narrow);
+  declare_composite<Tensor, const Tensor&, int64_t, int64_t, int64_t>(
+      "narrow(Tensor self, int dim, int start, int length) -> Tensor", narrow);
   declare_composite<Tensor, const Tensor&, int64_t, int64_t>(
       "movedim.int(Tensor self, int source, int destination) -> Tensor", movedim);
 }

@@ -244,6 +244,7 @@ class Tensor {
   // Further views, and repeats, turns and diagonals
   Tensor broadcast_to(const Dims& size) const;
   Tensor ravel() const;
+  Tensor narrow(int64_t dim, const Tensor& start, int64_t length) const;
   Tensor narrow_copy(int64_t dim, int64_t start, int64_t length) const;
   Tensor movedim(const Dims& source, const Dims& destination) const;
   Tensor swapaxes(int64_t axis0, int64_t axis1) const;
@@ -365,6 +366,12 @@ class Tensor {
   std::tuple<Tensor, Tensor> cummax(int64_t dim) const;
   std::tuple<Tensor, Tensor> cummin(int64_t dim) const;
   Tensor logcumsumexp(int64_t dim) const;
+  std::tuple<Tensor, Tensor> mode(int64_t dim = -1, bool keepdim = false) const;
+  Tensor msort() const;
+  Tensor histc(int64_t bins = 100, const Scalar& min = 0, const Scalar& max = 0) const;
+  Tensor cov(int64_t correction = 1, const Tensor& fweights = {},
+             const Tensor& aweights = {}) const;
+  Tensor corrcoef() const;
   Tensor diff(int64_t n = 1, int64_t dim = -1, const Tensor& prepend = {},
               const Tensor& append = {}) const;
 

@@ -230,6 +230,16 @@ const Tensor& atan2_(const Tensor& other) const;
 Tensor hypot(const Tensor& other) const;
 const Tensor& hypot_(const Tensor& other) const;
 Tensor signbit() const;
+Tensor lgamma() const;
+const Tensor& lgamma_() const;
+Tensor digamma() const;
+const Tensor& digamma_() const;
+Tensor polygamma(int64_t n) const;
+const Tensor& polygamma_(int64_t n) const;
+Tensor mvlgamma(int64_t p) const;
+const Tensor& mvlgamma_(int64_t p) const;
+Tensor erfinv() const;
+const Tensor& erfinv_() const;
 
 // Bits
 Tensor bitwise_not() const;

@@ -46,5 +46,10 @@ const Tensor& threshold_(const Tensor& self, const Scalar& threshold, const Scal
 Tensor prelu(const Tensor& self, const Tensor& weight);
 /// The first half along `dim`, times the sigmoid of the second.
 Tensor glu(const Tensor& self, int64_t dim = -1);
+/// `leaky_relu` with a random slope for each element in training, and else with the mean slope.
+Tensor rrelu(const Tensor& self, const Scalar& lower = 1.0 / 8, const Scalar& upper = 1.0 / 3,
+             bool training = false);
+const Tensor& rrelu_(const Tensor& self, const Scalar& lower = 1.0 / 8,
+                     const Scalar& upper = 1.0 / 3, bool training = false);
 
 }  // namespace limpid

@@ -45,5 +45,8 @@ Tensor linalg_vecdot(const Tensor& x, const Tensor& y, int64_t dim = -1);
 Tensor linalg_matmul(const Tensor& self, const Tensor& other);
 /// The product of a chain of matrices, in the cheapest order. The first and last may be vectors.
 Tensor linalg_multi_dot(const std::vector<Tensor>& tensors);
+/// Cuts the rows of `self` into groups that end at `offs`, and multiplies each by its own matrix of
+/// `mat2`, as a mixture of experts does. Without `offs` it is `bmm`. Reads `offs`.
+Tensor _grouped_mm(const Tensor& self, const Tensor& mat2, const Tensor& offs = {});
 
 }  // namespace limpid

@@ -53,5 +53,15 @@ Tensor empty(const Dims& size, const TensorOptions& options,
 Tensor clone(const Tensor& self, std::optional<MemoryFormat> memory_format);
 /// `fill` with a value that has no dimensions.
 Tensor fill(const Tensor& self, const Tensor& value);
+/// Windows that taper a signal. A periodic one, the default, is the first `window_length` points of
+/// a symmetric one that is longer by 1.
+Tensor hann_window(int64_t window_length, const TensorOptions& options = {});
+Tensor hann_window(int64_t window_length, bool periodic, const TensorOptions& options = {});
+Tensor hamming_window(int64_t window_length, const TensorOptions& options = {});
+Tensor hamming_window(int64_t window_length, bool periodic, const TensorOptions& options = {});
+Tensor blackman_window(int64_t window_length, const TensorOptions& options = {});
+Tensor blackman_window(int64_t window_length, bool periodic, const TensorOptions& options = {});
+Tensor bartlett_window(int64_t window_length, const TensorOptions& options = {});
+Tensor bartlett_window(int64_t window_length, bool periodic, const TensorOptions& options = {});
 
 }  // namespace limpid

@@ -71,5 +71,29 @@ Tensor matrix_power(const Tensor& self, int64_t n);
 Tensor linalg_matrix_exp(const Tensor& self);
 /// Another name for `linalg_matrix_exp`.
 Tensor matrix_exp(const Tensor& self);
+/// A permutation P, a lower triangle L with ones on its diagonal and an upper triangle U, whose
+/// product is `a`. As in PyTorch on the CPU, `pivot` must be true.
+std::tuple<Tensor, Tensor, Tensor> linalg_lu(const Tensor& a, bool pivot = true);
+/// L and U in one matrix, and for each row the one that it was swapped with, counting from 1.
+std::tuple<Tensor, Tensor> linalg_lu_factor(const Tensor& a, bool pivot = true);
+/// `linalg_lu_factor` and its info. It refuses a singular matrix only with `check_errors`.
+std::tuple<Tensor, Tensor, Tensor> linalg_lu_factor_ex(const Tensor& a, bool pivot = true,
+                                                       bool check_errors = false);
+/// P, L and U from the results of `linalg_lu_factor`. What is not asked for is empty.
+std::tuple<Tensor, Tensor, Tensor> lu_unpack(const Tensor& lu, const Tensor& pivots,
+                                             bool unpack_data = true, bool unpack_pivots = true);
+/// `linalg_solve` for the matrix with these factors, or with `adjoint` for its transpose.
+Tensor linalg_lu_solve(const Tensor& lu, const Tensor& pivots, const Tensor& b, bool left = true,
+                       bool adjoint = false);
+/// The smallest X that brings `self` X nearest to `b`; then the squared errors, the rank and the
+/// singular values, which are empty unless LAPACK's `driver` gives them.
+std::tuple<Tensor, Tensor, Tensor, Tensor> linalg_lstsq(
+    const Tensor& self, const Tensor& b, std::optional<double> rcond = {},
+    std::optional<std::string_view> driver = {});
+/// The norm of the matrix times that of its inverse.
+Tensor linalg_cond(const Tensor& self, const std::optional<Scalar>& p = {});
+Tensor linalg_cond(const Tensor& self, std::string_view p);
+/// Adds a last dimension with the first `n` powers of each element, from the 0th.
+Tensor linalg_vander(const Tensor& x, std::optional<int64_t> n = {});
 
 }  // namespace limpid

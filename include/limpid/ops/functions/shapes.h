@@ -77,5 +77,8 @@ Tensor diag_embed(const Tensor& self, int64_t offset = 0, int64_t dim1 = -2, int
 Tensor diag(const Tensor& self, int64_t diagonal = 0);
 /// The matrix that has all the elements as a diagonal.
 Tensor diagflat(const Tensor& self, int64_t offset = 0);
+/// Stacks sequences, once the shorter ones are padded on the "right" or the "left".
+Tensor pad_sequence(const std::vector<Tensor>& sequences, bool batch_first = false,
+                    double padding_value = 0, std::string_view padding_side = "right");
 
 }  // namespace limpid

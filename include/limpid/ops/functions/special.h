@@ -114,5 +114,22 @@ Tensor hypot(const Tensor& self, const Tensor& other);
 const Tensor& hypot_out(const Tensor& out, const Tensor& self, const Tensor& other);
 /// Whether each element's sign bit is set, as that of -0.0 is.
 Tensor signbit(const Tensor& self);
+/// The logarithm of the gamma function's size, and its derivative.
+Tensor lgamma(const Tensor& self);
+Tensor digamma(const Tensor& self);
+/// The `n`th derivative of `digamma`.
+Tensor polygamma(int64_t n, const Tensor& self);
+/// The logarithm of the gamma function of `p` dimensions.
+Tensor mvlgamma(const Tensor& self, int64_t p);
+/// The inverse of `erf`.
+Tensor erfinv(const Tensor& self);
+/// The standard normal distribution function, its logarithm and its inverse.
+Tensor special_ndtr(const Tensor& self);
+Tensor special_log_ndtr(const Tensor& self);
+Tensor special_ndtri(const Tensor& self);
+/// `-self * log(self)`, which is 0 at 0 and minus infinity below it.
+Tensor special_entr(const Tensor& self);
+/// `xlogy` with `log1p` for the logarithm.
+Tensor special_xlog1py(const Tensor& self, const Tensor& other);
 
 }  // namespace limpid

@@ -67,5 +67,23 @@ Tensor logcumsumexp(const Tensor& self, int64_t dim);
 /// Each element less the one before it, `n` times over, once `prepend` and `append` are joined on.
 Tensor diff(const Tensor& self, int64_t n = 1, int64_t dim = -1, const Tensor& prepend = {},
             const Tensor& append = {});
+/// The smallest of the most frequent elements, and the last index that has it.
+std::tuple<Tensor, Tensor> mode(const Tensor& self, int64_t dim = -1, bool keepdim = false);
+/// The elements sorted along dimension 0.
+Tensor msort(const Tensor& self);
+/// How many elements lie in each of `bins` equal parts of the range. If `min` equals `max`, the
+/// range is that of the elements.
+Tensor histc(const Tensor& self, int64_t bins = 100, const Scalar& min = 0, const Scalar& max = 0);
+/// The covariances of the rows. A column counts `fweights` times, with the weight `aweights`.
+Tensor cov(const Tensor& self, int64_t correction = 1, const Tensor& fweights = {},
+           const Tensor& aweights = {});
+/// The correlations of the rows.
+Tensor corrcoef(const Tensor& self);
+/// The area under straight lines through the heights `y`, which stand at `x`, or `dx` apart.
+Tensor trapezoid(const Tensor& y, const Tensor& x, int64_t dim = -1);
+Tensor trapezoid(const Tensor& y, const Scalar& dx = 1, int64_t dim = -1);
+/// That area up to each point but the first.
+Tensor cumulative_trapezoid(const Tensor& y, const Tensor& x, int64_t dim = -1);
+Tensor cumulative_trapezoid(const Tensor& y, const Scalar& dx = 1, int64_t dim = -1);
 
 }  // namespace limpid

@@ -66,8 +66,9 @@ Tensor window(const Tensor& flat, const Dims& size, const Dims& stride, int64_t 
 /// The elements in other sizes: a view if the strides allow it, else a copy.
 Tensor reshape(const Tensor& self, const Dims& shape);
 Tensor flatten(const Tensor& self, int64_t start_dim = 0, int64_t end_dim = -1);
-/// The `length` slices from `start` on.
+/// The `length` slices from `start` on. A start in a tensor is read.
 Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length);
+Tensor narrow(const Tensor& self, int64_t dim, const Tensor& start, int64_t length);
 /// At most so many parts, of which only the last may be shorter.
 std::vector<Tensor> chunk(const Tensor& self, int64_t chunks, int64_t dim = 0);
 /// Moves one dimension to another place.
