@@ -6,6 +6,7 @@
 #include "dispatch/forms.h"
 #include "dispatch/handlers.h"
 #include "functionalize/scope.h"
+#include "functionalize/whole_views.h"
 #include "kernels/loops/copy.h"
 
 namespace limpid::detail::functional {
@@ -122,7 +123,11 @@ Ref<ViewNode> step_from(const Tensor& source, FunctionalStorage& storage, const 
   const bool is_same = view.numel() == source.numel() && same_elements(view.spec(), source.spec());
   if (!is_same && (call.op->has(kAddressesStorage) || view.numel() == 0)) return nullptr;
   ViewNode& parent = Scope::node_of(source, storage);
-  if (is_same) return Ref<ViewNode>::share(&parent);
+  const bool is_kept =
+      keeps_whole_views &&
+      (call.op->is<ops::Slice>() || call.op->is<ops::View>() || call.op->is<ops::Expand>() ||
+       call.op->is<ops::T>() || call.op->is<ops::Transpose>() || call.op->is<ops::Permute>());
+  if (is_same && !is_kept) return Ref<ViewNode>::share(&parent);
   if (parent.depth >= kLongestChain) return nullptr;
   return make_ref<ViewNode>(view.spec(), parent, call.bound());
 }

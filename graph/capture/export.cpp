@@ -21,9 +21,10 @@ void require_same_slots(const Graph& before, const Graph& after) {
 
 }  // namespace
 
-ExportedProgram detail::export_flat(const FlatFunction& function, const Leaves& arguments,
-                                    const ExportOptions& options) {
-  Program program = capture(function, arguments, options);
+ExportedProgram detail::export_flat(const Exportable& function, const ExportOptions& options) {
+  std::string structure;
+  Program program = capture([&](Operands tensors) { return function.run(tensors, {}, structure); },
+                            function.arguments({}), options);
   run_pass(
       "group_grad_modes", [&](Graph& graph) { group_grad_modes(graph, program.plan.grad_enabled); },
       program.graph);
@@ -65,7 +66,8 @@ void ExportedProgram::transform(const Pass& pass) {
   runnable_ = runnable_->with_program(std::move(changed));
 }
 
-std::vector<Tensor> ExportedProgram::operator()(const std::vector<Tensor>& inputs) const {
+std::vector<Tensor> ExportedProgram::operator()(const std::vector<Tensor>& inputs,
+                                                const Dims& /*integers*/) const {
   Results results;
   call(program().plan.structure, inputs, results);
   return {results.begin(), results.end()};

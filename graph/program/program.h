@@ -10,6 +10,9 @@
 
 namespace limpid::detail {
 
+struct SizeFamily;
+class Specializations;
+
 struct Program {
   struct Held {
     InputKind kind;
@@ -26,6 +29,8 @@ struct Program {
   std::vector<Held> held;
   /// By slot, the tensor's hooks that were traced into the graph. They are not saved to a file.
   std::map<Plan::Index, std::vector<std::weak_ptr<const void>>> hooks;
+  /// Null unless it has dynamic sizes: how to make it for others than its own.
+  std::shared_ptr<const SizeFamily> family;
 };
 
 /// Runs `function` once on stand-ins for the arguments' tensors, and changes nothing. The graphs
@@ -94,6 +99,8 @@ class RunnableProgram {
   std::span<const Plan::Index> spare_outputs() const { return spare_outputs_; }
   /// Null unless the plan has tangents.
   const std::shared_ptr<const BackwardPass>& backward() const { return backward_; }
+  /// For a program with dynamic sizes, those that calls have needed.
+  Specializations& specializations() const { return *specializations_; }
 
   /// Does what the function did, for a frame that `bind` has accepted, and gives its tensors.
   virtual void call(Frame& frame, Results& returned) const;
@@ -107,6 +114,7 @@ class RunnableProgram {
   Runner run_;
   std::vector<Plan::Index> spare_outputs_;
   std::shared_ptr<const BackwardPass> backward_;
+  std::shared_ptr<Specializations> specializations_;
 };
 
 /// Increments the version counters of the storages that the function writes.

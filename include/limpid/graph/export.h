@@ -12,6 +12,8 @@
 #include <limpid/graph/passes.h>
 #include <limpid/graph/signature.h>
 
+#include <map>
+
 namespace limpid {
 
 namespace detail {
@@ -42,6 +44,17 @@ class [[nodiscard]] LabelGuard {
   bool active_;
 };
 
+/// A size that may change from call to call; see docs/dynamic-sizes.md. It takes the values `min`,
+/// `min + step` and so on, up to `max`. Sizes of one name are equal in every call.
+struct DynamicSize {
+  std::string name;
+  int64_t min = 1, max = 0, step = 1;
+  bool operator==(const DynamicSize&) const = default;
+};
+
+/// By the name of an input, and then by dimension: `{{"x", {{0, batch}, {1, length}}}}`.
+using DynamicSizes = std::map<std::string, std::map<int64_t, DynamicSize>>;
+
 struct ExportOptions {
   Remove remove = Remove::Mutations;
   /// Names for tensors that the function closes over. The program keeps them, used or not.
@@ -52,6 +65,11 @@ struct ExportOptions {
   bool keep_input_mutations = false;
   /// For a function with results that require gradients.
   Partitioner partitioner = min_cut;
+  /// With any of these two, the function is traced at many sizes, on several threads if that takes
+  /// long. The export is refused unless one program does what it does at all of them.
+  DynamicSizes dynamic_sizes;
+  /// Integer arguments that may change, by their position among the function's arguments.
+  std::map<std::size_t, DynamicSize> dynamic_integers;
 };
 
 /// Cheap to copy. Copies share the tensors that the program closes over. Concurrent calls are as
@@ -60,6 +78,7 @@ class ExportedProgram {
  public:
   explicit ExportedProgram(detail::Program program);
 
+  /// With dynamic sizes, the graphs are those for the examples' sizes.
   const Graph& graph() const;
   const Signature& signature() const;
   /// Whether results require gradients. If so, a call is one node of autograd, which runs the
@@ -71,14 +90,21 @@ class ExportedProgram {
   bool grad_enabled() const;
   /// The parameters, buffers and constants, by name.
   NamedTensors state() const;
+  std::vector<DynamicSize> dynamic_sizes() const;
+  /// The program for just one value of each dynamic size. It shares this one's state.
+  ExportedProgram specialize(const std::map<std::string, int64_t>& sizes) const;
+  /// The dynamic sizes, the signatures and the graphs, with an expression for what varies.
+  std::string str() const;
 
   /// Runs a pass on the graph and any backward graph. Throws, and changes nothing, if the pass
   /// leaves a graph invalid or changes its number of inputs or outputs.
   void transform(const Pass& pass);
 
   /// Takes the flattened tensors of the function's arguments, and returns those of its result.
-  /// Non-tensor arguments keep their example values. Throws if an input does not match its example.
-  std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) const;
+  /// `integers` are the dynamic integer arguments, in order; other non-tensor arguments keep their
+  /// example values. Throws if an input does not match its example.
+  std::vector<Tensor> operator()(const std::vector<Tensor>& inputs,
+                                 const Dims& integers = {}) const;
   template <std::same_as<Tensor>... Tensors>
   std::vector<Tensor> operator()(const Tensors&... inputs) const {
     return (*this)(std::vector<Tensor>{inputs...});
@@ -122,8 +148,30 @@ class ExportedFunction : public ExportedProgram {
 
 namespace detail {
 
-ExportedProgram export_flat(const FlatFunction& function, const Leaves& arguments,
-                            const ExportOptions& options);
+/// New values for integer arguments, by position.
+using IntegerArguments = std::map<std::size_t, int64_t>;
+
+/// A function and its examples, without their types.
+struct Exportable {
+  std::function<Leaves(const IntegerArguments&)> arguments;
+  /// Also gives the structure of the result. The first call ends before any other begins.
+  std::function<std::vector<Tensor>(Operands, const IntegerArguments&, std::string& structure)> run;
+};
+
+ExportedProgram export_flat(const Exportable& function, const ExportOptions& options);
+
+template <class... Args>
+std::tuple<Args...> with_integers(std::tuple<Args...> arguments, const IntegerArguments& integers) {
+  std::size_t position = 0;
+  [[maybe_unused]] const auto set = [&]<class T>(T& argument) {
+    const auto found = integers.find(position++);
+    if constexpr (Integer<T>) {
+      if (found != integers.end()) argument = Scalar(found->second).checked<T>();
+    }
+  };
+  std::apply([&](auto&... each) { (set(each), ...); }, arguments);
+  return arguments;
+}
 
 template <class T, std::size_t>
 using Repeat = T;
@@ -135,18 +183,34 @@ auto export_spread(Function& function, const std::vector<Tensor>& examples,
 
 }  // namespace detail
 
-/// Runs the function once, on stand-ins for the examples. It reads no elements and changes nothing.
+/// Runs the function on stand-ins for the examples: once, unless it has dynamic sizes. It reads no
+/// elements and changes nothing.
 template <class Function, class... Args>
 auto export_program(Function&& function, const std::tuple<Args...>& examples,
                     const ExportOptions& options = {}) {
   using Result = detail::ResultOf<Function, Args...>;
   const std::tuple<std::decay_t<Args>...> arguments = examples;
-  detail::ResultForm<Result> form;
-  const ExportedProgram program = detail::export_flat(
-      [&](Operands tensors) { return form.take(function, tensors, arguments); },
-      std::apply([](const auto&... each) { return detail::leaves_of(each...); }, arguments),
-      options);
-  return ExportedFunction<Result, std::decay_t<Args>...>(program, std::move(form));
+  std::optional<detail::ResultForm<Result>> first;
+  const auto flatten = [&](const detail::IntegerArguments& integers) {
+    return std::apply([](const auto&... each) { return detail::leaves_of(each...); },
+                      detail::with_integers(arguments, integers));
+  };
+  const auto run = [&](Operands tensors, const detail::IntegerArguments& integers,
+                       std::string& structure) {
+    detail::ResultForm<Result> form;
+    std::vector<Tensor> results =
+        form.take(function, tensors, detail::with_integers(arguments, integers));
+    structure = form.structure;
+    if (!first) first.emplace(std::move(form));
+    return results;
+  };
+  ExportOptions named = options;
+  // A module names its own tensors.
+  if constexpr (requires { name_state(function, named.parameters, named.buffers); }) {
+    name_state(function, named.parameters, named.buffers);
+  }
+  const ExportedProgram program = detail::export_flat({flatten, run}, named);
+  return ExportedFunction<Result, std::decay_t<Args>...>(program, std::move(*first));
 }
 
 /// For a function of one vector of tensors, or of as many separate tensors as there are examples.

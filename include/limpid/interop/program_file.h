@@ -19,4 +19,11 @@ void save_program(const std::filesystem::path& path, const ExportedProgram& prog
 /// custom operators that it uses first. Throws if the file is damaged.
 ExportedProgram load_program(const std::filesystem::path& path);
 
+using NamedPrograms = std::map<std::string, ExportedProgram>;
+
+/// Several programs in one file. A tensor that they share is stored once, and is shared again when
+/// they are loaded. The program of `save_program` has the name "main".
+void save_programs(const std::filesystem::path& path, const NamedPrograms& programs);
+NamedPrograms load_programs(const std::filesystem::path& path);
+
 }  // namespace limpid

@@ -1,0 +1,10 @@
+// A view that shows all of its source, as `x.slice(0, 0, 8)` does if x has 8 rows, normally adds no
+// step to a view chain. Internal to the library.
+#pragma once
+
+namespace limpid::detail::functional {
+
+/// Set by an export with dynamic sizes, whose graph should be the same whether or not that holds.
+inline constinit thread_local bool keeps_whole_views = false;
+
+}  // namespace limpid::detail::functional
