@@ -38,8 +38,6 @@ bool is_same_size(const Tensor& other) const { return sizes() == other.sizes(); 
 bool is_nonzero() const { return item<bool>(); }
 /// Makes this handle undefined.
 void reset() { *this = Tensor(); }
-/// A key that identifies the tensor.
-detail::TensorImpl* unsafeGetTensorImpl() const { return impl(); }
 /// libtorch's name for the type, such as "CPUFloatType".
 std::string toString() const;
 /// Prints that name and the sizes to `std::cerr`.
