@@ -1,6 +1,7 @@
 // The Functionalize key. Each call first passes eager mode's checks on the user's tensors, and is
 // then redispatched in its fresh form on their values. A view emits nothing until it is read.
 #include <limpid/ops/functions.h>
+#include <limpid/ops/views.h>
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/forms.h"
