@@ -75,6 +75,10 @@ namespace limpid {
 LIMPID_FAMILIES(LIMPID_PROTOTYPES)
 void declare_synonyms();
 
+namespace decompositions {
+void install();
+}
+
 // The handlers of the keys above dispatch/.
 namespace kernels {
 void install_backend();
@@ -116,6 +120,7 @@ void install_all() {
   // All are declared first, since one family's file may hold a kernel or a derivative of another's.
   LIMPID_FAMILIES(LIMPID_DECLARE)
   LIMPID_FAMILIES(LIMPID_INSTALL)
+  if constexpr (is_built("decompositions")) decompositions::install();
   if constexpr (is_built("synonyms")) declare_synonyms();
 }
 

@@ -18,6 +18,21 @@ void require_ranks(const Tensor& a, const Tensor& b, int64_t a_rank, int64_t b_r
           a_rank, b_rank, a.sizes(), b.sizes());
 }
 
+void require_factors(const Tensor& a, const Tensor& b) {
+  require(a.dtype() == b.dtype(),
+          "expected operands of one dtype, got {} and {}; convert one with to", a.dtype(),
+          b.dtype());
+  require(a.dtype() != kBool, "expected numbers, got bool; convert with to");
+}
+
+void require_addend(const Tensor& addend, const Spec& result) {
+  require(addend.dtype() == result.dtype,
+          "expected to add {} to the product, got {}; convert it with to", result.dtype,
+          addend.dtype());
+  require(broadcasts_to(addend.sizes(), result.sizes),
+          "cannot add sizes {} to a product of sizes {}", addend.sizes(), result.sizes);
+}
+
 // `matmul` for operands of exactly these ranks, which do not broadcast.
 Tensor strict_product(const char* name, const Tensor& a, const Tensor& b, int64_t a_rank,
                       int64_t b_rank, const Tensor* out = nullptr) {
@@ -34,10 +49,7 @@ Tensor strict_product(const char* name, const Tensor& a, const Tensor& b, int64_
 
 Spec Matmul::shape(Operands in) const {
   const Tensor &a = in[0], &b = in[1];
-  require(a.dtype() == b.dtype(),
-          "expected operands of one dtype, got {} and {}; convert one with to", a.dtype(),
-          b.dtype());
-  require(a.dtype() != kBool, "expected numbers, got bool; convert with to");
+  require_factors(a, b);
   require(a.dim() > 0 && b.dim() > 0,
           "expected at least 1 dimension each, got sizes {} and {}; use mul", a.sizes(), b.sizes());
   const int64_t depth = b.size(b.dim() > 1 ? -2 : 0);
@@ -52,11 +64,7 @@ Spec Matmul::shape(Operands in) const {
 Spec Addmm::shape(Operands in) const {
   require_ranks(in[1], in[2], 2, 2);
   Spec result = Matmul{}.shape(in.subspan(1));
-  require(in[0].dtype() == result.dtype,
-          "expected to add {} to the product, got {}; convert it with to", result.dtype,
-          in[0].dtype());
-  require(broadcasts_to(in[0].sizes(), result.sizes),
-          "cannot add sizes {} to a product of sizes {}", in[0].sizes(), result.sizes);
+  require_addend(in[0], result);
   return result;
 }
 
@@ -65,20 +73,24 @@ Tensor ops::as_rows(const Tensor& tensor) {
   return tensor.reshape({product(tensor.sizes().slice(0, tensor.dim() - 1)), tensor.size(-1)});
 }
 
+Spec Linear::shape(Operands in) const {
+  const Tensor &input = in[0], &weight = in[1], &bias = in[2];
+  require(weight.dim() == 2 || (weight.dim() == 1 && !bias.defined()),
+          "expected a weight of sizes [out, in], got {}", weight.sizes());
+  require(input.dim() > 0 && input.sizes().back() == weight.sizes().back(),
+          "expected an input whose last size is {}, for a weight of sizes {}, got sizes {}",
+          weight.sizes().back(), weight.sizes(), input.sizes());
+  require_factors(input, weight);
+  Dims sizes = input.sizes();
+  sizes.pop_back();
+  if (weight.dim() == 2) sizes.push_back(weight.size(0));
+  Spec result(sizes, input.dtype());
+  if (bias.defined()) require_addend(bias, result);
+  return result;
+}
+
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  return with_op_name("linear", [&] {
-    require(weight.dim() == 2 || (weight.dim() == 1 && !bias.defined()),
-            "expected a weight of sizes [out, in], got {}", weight.sizes());
-    require(input.dim() > 0 && input.sizes().back() == weight.sizes().back(),
-            "expected an input whose last size is {}, for a weight of sizes {}, got sizes {}",
-            weight.sizes().back(), weight.sizes(), input.sizes());
-    if (!bias.defined()) return matmul(input, weight.t());
-    if (input.dim() == 2) return addmm(bias, input, weight.t());
-    Dims sizes = input.sizes();
-    sizes.back() = weight.size(0);
-    const Tensor addend = bias.dim() > 1 ? as_rows(bias.expand(sizes)) : bias;
-    return addmm(addend, as_rows(input), weight.t()).view(sizes);
-  });
+  return call(Linear{}, input, weight, bias);
 }
 
 Tensor matmul(const Tensor& self, const Tensor& other) { return call(Matmul{}, self, other); }
@@ -134,12 +146,11 @@ const Tensor& Tensor::addmm_(const Tensor& mat1, const Tensor& mat2, const Scala
 }
 
 void declare_products() {
-  declare<Matmul, Addmm>();
+  declare<Matmul, Addmm, Linear>();
   declare_composite("dot(Tensor self, Tensor tensor) -> Tensor | out", dot);
   declare_composite("mv(Tensor self, Tensor vec) -> Tensor | out", mv);
   declare_composite("mm(Tensor self, Tensor mat2) -> Tensor | out", mm);
   declare_composite("bmm(Tensor self, Tensor mat2) -> Tensor | out", bmm);
-  declare_composite("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", linear);
 }
 
 }  // namespace limpid

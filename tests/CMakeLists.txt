@@ -115,6 +115,8 @@ limpid_test_library(operator_table operators/table/rows.cpp operators/table/samp
   operators/table/composite_rows.cpp operators/table/layer_rows.cpp operators/table/linalg_rows.cpp)
 set_source_files_properties(operators/table/sample.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(operators_tests PRIVATE operator_table)
+limpid_test(decompositions decompositions)
+target_link_libraries(decompositions_tests PRIVATE operator_table)
 
 add_subdirectory(fuzz/programs)
 limpid_test(found fuzz/programs/found)

@@ -38,10 +38,25 @@ Tensor right_gradient(const Backward<Matmul>& b) {
   return b.sizes(1).size() == 1 ? gradient.squeeze(-1) : gradient;
 }
 
+// A weight that is a vector counts as one row.
+Tensor input_gradient(const Backward<Linear>& b) {
+  const Tensor weight = b.in(1);
+  if (weight.dim() == 1) return b.grad().unsqueeze(-1) * weight;
+  return gradient_of(b, 0, b.grad(), weight);
+}
+
+Tensor weight_gradient(const Backward<Linear>& b) {
+  const Tensor rows = as_rows(b.in(0));
+  if (b.sizes(1).size() == 1) return matmul(b.grad().flatten(), rows);
+  return gradient_of(b, 1, as_rows(b.grad()).t(), rows);
+}
+
 }  // namespace
 
 void install_products() {
   derive<Matmul>({{in(1), left_gradient}, {in(0), right_gradient}});
+  derive<Linear>(
+      {{in(1), input_gradient}, {in(0), weight_gradient}, {{}, [](auto& b) { return b.grad(); }}});
   derive<Addmm>(
       {{{}, [](auto& b) { return scaled(b.grad(), b.op.beta); }},
        {in(2),

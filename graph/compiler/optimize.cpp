@@ -2,8 +2,10 @@
 
 #include <limpid/graph/passes.h>
 #include <limpid/ops/copies.h>
+#include <limpid/ops/matmul.h>
 #include "core/check.h"
 #include "dispatch/handlers.h"
+#include "graph/passes/decomposition.h"
 #include "graph/passes/storages.h"
 #include "ops/views/views.h"
 
@@ -25,6 +27,23 @@ void drop_copies(Graph& graph) {
                (node->as<ops::Alias>() == nullptr || node->operand(0)->meta().is_contiguous())) {
       graph.set_call(node, node->bound(), Form::View);
     }
+  }
+}
+
+// The executor fuses what follows a product of two matrices, and a view of the weight is free.
+void open_linear(Graph& graph) {
+  rewrite_subgraphs(graph, open_linear);
+  for (ir::Node* node : graph.nodes()) {
+    if (node->as<ops::Linear>() == nullptr) continue;
+    Graph steps = ir::decomposition_of(*node);
+    for (ir::Node* step : steps.nodes()) {
+      if (step->op().has(kView)) steps.set_call(step, step->bound(), Form::View);
+      step->label = node->label;
+      step->grad_enabled = node->grad_enabled;
+    }
+    const ir::Values present = node->operands().first(steps.inputs().size());
+    graph.replace_uses(node->result(), graph.splice(steps, present, node)[0]);
+    graph.erase(node);
   }
 }
 
@@ -64,6 +83,7 @@ void simplify(Graph& graph, const CompileOptions& options) {
 
 void optimize(Graph& graph, std::span<const ir::Destination> destinations,
               const CompileOptions& options) {
+  run_pass("open_linear", open_linear, graph);
   if (options.simplify) {
     drop_copies_before(graph, destinations);
     run_pass("drop_copies", drop_copies, graph);

@@ -75,11 +75,21 @@ void addmm(const ops::Addmm& op, Operands in, Operands out) {
   });
 }
 
+void linear(const ops::Linear&, Operands in, Operands out) {
+  const Tensor &input = in[0], &bias = in[2], weight = in[1].t();
+  if (!bias.defined()) return matmul({}, detail::Borrowed(input, weight), out);
+  const Tensor addend =
+      bias.dim() > 1 && input.dim() != 2 ? ops::as_rows(bias.expand(out[0].sizes())) : bias;
+  const Tensor rows = ops::as_rows(input);
+  addmm({1, 1}, detail::Borrowed(addend, rows, weight), out);
+}
+
 }  // namespace
 
 void install_products() {
   set_kernel<ops::Matmul>(matmul);
   set_kernel<ops::Addmm>(addmm);
+  set_kernel<ops::Linear>(linear);
 }
 
 }  // namespace limpid::kernels

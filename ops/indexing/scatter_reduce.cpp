@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
+#include "ops/precision.h"
 #include "ops/value_checks.h"
 
 #include <array>
@@ -32,13 +33,6 @@ Tensor resized(const Tensor& tensor, const Dims& sizes, const Scalar& value = 0)
   return tensor.sizes() == sizes ? tensor : constant_pad_nd(tensor, pad, value);
 }
 
-// The sizes that let a vector lie along `dim` of `like`.
-Dims lying_along(int64_t dim, const Tensor& like) {
-  Dims sizes = Dims::filled(like.dim(), 1);
-  sizes[wrap_dim(dim, like.dim())] = -1;
-  return sizes;
-}
-
 void require_positions(const Tensor& index) {
   require(index.dtype() == kInt64, "expected an index of int64, got {}", index.dtype());
 }
@@ -62,20 +56,32 @@ Spec ScatterCombine::shape(Operands in) const {
   return Scatter{dim}.shape(in);
 }
 
-// Every place is offered every element of its line of the source, which takes much memory.
+// Sorted by index, the elements for one place are neighbours. They are combined over doubling
+// distances, and the last of them is written. The others go to a spare slice.
 Tensor ScatterCombine::decompose(Operands in) const {
-  const Tensor& self = in[0];
-  const int64_t along = wrap_dim(dim, self.dim());
+  const Tensor self = precise(in[0]);
+  const int64_t along = wrap_dim(dim, self.dim()), size = self.size(along);
+  const int64_t length = in[1].size(along);
+  const auto combine = [&](const Tensor& a, const Tensor& b) {
+    return reduce == "prod" ? a * b : reduce == "amax" ? a.maximum(b) : a.minimum(b);
+  };
+  const Tensor order = in[1].argsort(true, along), index = in[1].gather(along, order).to(kInt64);
+  Tensor totals = precise(in[2]).gather(along, order);
+  for (int64_t gap = 1; gap < length; gap *= 2) {
+    const Tensor place = index.slice(along, gap), own = totals.slice(along, gap);
+    const Tensor is_shared = place == index.slice(along, 0, -gap);
+    const Tensor both = combine(own, totals.slice(along, 0, -gap));
+    totals = cat({totals.slice(along, 0, gap), where(is_shared, both, own)}, along);
+  }
+  totals = combine(self.gather(along, index), totals);
+  const Tensor next = resized(index.slice(along, 1), index.sizes(), -1);
+  const Tensor places = index.masked_fill(index == next, size);
   Dims sizes = self.sizes();
-  sizes[along] = in[1].size(along);
-  const Tensor places =
-      arange(self.size(along)).view(lying_along(along, self)).unsqueeze(along + 1);
-  const Tensor offers = where(resized(in[1], sizes, -1).unsqueeze(along) == places,
-                              resized(in[2], sizes).unsqueeze(along),
-                              scalar_tensor(neutral(reduce, self.dtype()), self.dtype()));
-  const Tensor all = cat({self.unsqueeze(along + 1), offers}, along + 1);
-  if (reduce == "prod") return all.prod(along + 1, false, self.dtype());
-  return reduce == "amax" ? all.amax(along + 1) : all.amin(along + 1);
+  ++sizes[along];
+  return resized(self, sizes)
+      .scatter(along, places, totals)
+      .slice(along, 0, size)
+      .to(in[0].dtype());
 }
 
 Tensor take(const Tensor& self, const Tensor& index) {

@@ -44,7 +44,15 @@ Spec detail::bitwise_result(Operands in, FormulaTraits traits) {
 Tensor BitwiseAnd::decompose(Operands in) const {
   const DType dtype = result_type(in);
   if (dtype == kBool) return in[0].logical_and(in[1]);
-  Tensor x = in[0].to(dtype), y = in[1].to(dtype), shared = (x % 2) * (y % 2);
+  Tensor x = in[0].to(dtype), y = in[1].to(dtype);
+  if (x.dim() > 0 && y.dim() > 0 && x.sizes() != y.sizes()) {
+    const Dims sizes = broadcast_sizes(x.sizes(), y.sizes());
+    x = expand_copy(x, sizes);
+    y = expand_copy(y, sizes);
+  }
+  // The primitive, if that is what this has become.
+  if (!x.is_same(in[0]) || !y.is_same(in[1])) return call(BitwiseAnd{}, x, y);
+  Tensor shared = (x % 2) * (y % 2);
   for (int64_t bit = 1; bit < 8 * element_size(dtype); ++bit) {
     x = x.floor_divide(2);
     y = y.floor_divide(2);

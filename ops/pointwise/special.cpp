@@ -8,13 +8,14 @@
 #include "ops/pointwise/forms.h"
 #include "ops/pointwise/promotion.h"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
 namespace limpid {
 
 using namespace ops;
-using std::numbers::ln10, std::numbers::ln2, std::numbers::pi;
+using std::numbers::ln2, std::numbers::pi;
 
 namespace {
 
@@ -44,6 +45,28 @@ Tensor area_cosine(X x) {
   return where(x > kHuge, x.log() + ln2, (excess + excess.sqrt() * (x + 1).sqrt()).log1p());
 }
 
+// The whole part is taken out first, so that a power of the base gives its exponent exactly.
+Tensor logarithm(X x, double base) {
+  const double unit = std::log(base);
+  const double most = std::floor(std::log(detail::info(x.dtype()).largest) / unit) - 2;
+  const Tensor whole = (x.log() / unit).round().clamp(-most, most);
+  return (x / pow(base, whole)).log() / unit + whole;
+}
+
+// 1 - erf(x) would lose the tail. There, this is the trapezoid rule with steps of 1/2 on
+// x/pi * the integral of exp(-x^2 - t^2) / (x^2 + t^2), less the error from that function's poles.
+Tensor error_complement(X x) {
+  const Tensor far = x.clamp(0.5, 30), square = far * far;
+  Tensor total = 0.5 / square;
+  for (int step = 1; step <= (x.dtype() == kFloat64 ? 12 : 8); ++step) {
+    total = total + std::exp(-step * step / 4.0) / (square + step * step / 4.0);
+  }
+  const Tensor sum = total * far / pi, poles = 2 / (far * (4 * pi)).expm1();
+  const Tensor bell = (-square).exp(), tail = sum * bell - poles.masked_fill(far > 6, 0);
+  const Tensor near = 1 - x.erf();
+  return where(x < 0.5, near, tail);
+}
+
 Tensor angle(X y, X x) {
   const Tensor slope = where((x == 0) & (y == 0), 0, where(x.isinf() & y.isinf(), 1, y / x));
   const Tensor acute = slope.abs().atan();
@@ -68,9 +91,9 @@ Tensor Asinh::decompose(Operands in) const { return as_floats(area_sine, in[0]);
 Tensor Acosh::decompose(Operands in) const { return as_floats(area_cosine, in[0]); }
 Tensor Atanh::decompose(Operands in) const { return as_floats([](X x) { return (x.log1p() - (-x).log1p()) / 2; }, in[0]); }
 Tensor Exp2::decompose(Operands in) const  { return as_floats([](X x) { return pow(2, x); }, in[0]); }
-Tensor Log2::decompose(Operands in) const  { return as_floats([](X x) { return x.to(kFloat64).log() / ln2; }, in[0]); }
-Tensor Log10::decompose(Operands in) const { return as_floats([](X x) { return x.to(kFloat64).log() / ln10; }, in[0]); }
-Tensor Erfc::decompose(Operands in) const  { return as_floats([](X x) { return 1 - x.to(kFloat64).erf(); }, in[0]); }
+Tensor Log2::decompose(Operands in) const  { return as_floats([](X x) { return logarithm(x, 2); }, in[0]); }
+Tensor Log10::decompose(Operands in) const { return as_floats([](X x) { return logarithm(x, 10); }, in[0]); }
+Tensor Erfc::decompose(Operands in) const  { return as_floats(error_complement, in[0]); }
 Tensor Atan2::decompose(Operands in) const { return as_floats(angle, in[0], in[1]); }
 Tensor Hypot::decompose(Operands in) const { return as_floats(hypotenuse, in[0], in[1]); }
 // clang-format on

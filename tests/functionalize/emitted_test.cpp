@@ -59,7 +59,7 @@ TEST(Emitted, ACompositeLeavesNoView) {
   const Tensor x = ones({2, 2, 3}), weight = ones({4, 3});
   const Names names =
       emitted(Remove::MutationsAndViews, [&] { linear(x.movedim(0, 1), weight).flatten().neg(); });
-  EXPECT_THAT(names, ElementsAre("permute_copy", "t_copy", "matmul", "view_copy", "neg"));
+  EXPECT_THAT(names, ElementsAre("permute_copy", "linear", "view_copy", "neg"));
 }
 
 TEST(Emitted, AsStridedBecomesAWindowOnTheStorage) {

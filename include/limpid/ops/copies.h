@@ -34,13 +34,12 @@ struct Fill {
 };
 
 /// A copy, unless an element of `condition` is false: then the call is refused with the message. So
-/// a composite can check values without reading them. The decomposition makes no check.
+/// a composite can check values without reading them.
 struct AssertAll {
   static constexpr auto schema = "assert_all(Tensor self, Tensor condition, str message) -> Tensor";
   static constexpr Traits traits = kChecksValues;
   std::string message;
   Spec shape(Operands in) const { return {in[0].sizes(), in[0].dtype()}; }
-  Tensor decompose(Operands in) const { return in[0].clone(); }
 };
 
 }  // namespace limpid::ops

@@ -1,5 +1,4 @@
-// Matrix products. `dot`, `mv`, `mm` and `bmm` are `matmul` with stricter checks, and `linear` is
-// one of these two on a transposed weight.
+// Matrix products. `dot`, `mv`, `mm` and `bmm` are `matmul` with stricter checks.
 #pragma once
 
 #include <limpid/dispatch/operator.h>
@@ -21,6 +20,13 @@ struct Addmm {
       " | inplace out";
   static constexpr Traits traits = kExpensive;
   Scalar beta, alpha;
+  Spec shape(Operands in) const;
+};
+
+/// input * weight.t() + bias. The weight is [out, in], or without a bias may be [in].
+struct Linear {
+  static constexpr auto schema = "linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor";
+  static constexpr Traits traits = kExpensive;
   Spec shape(Operands in) const;
 };
 
