@@ -5,6 +5,7 @@
 #include <limpid/dispatch/mode.h>
 #include <limpid/graph/passes.h>
 
+#include <algorithm>
 #include <set>
 
 namespace limpid::test {
