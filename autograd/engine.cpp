@@ -227,6 +227,14 @@ class BackwardPass {
   std::unordered_map<const Node*, bool> needed_;
 };
 
+// A lazy device runs what it has recorded, so that each step of training is the same program.
+void end_step(Operands outputs) {
+  for (const Tensor& output : outputs) {
+    if (detail::keys_of(output).has(Key::Device))
+      detail::synchronize(Key::Device, output.impl()->storage(), detail::Access::Read);
+  }
+}
+
 void accumulate(Operands outputs, Operands gradients, std::optional<bool> retain_graph,
                 bool create_graph, Operands inputs) {
   with_op_name("backward", [&] {
@@ -241,6 +249,7 @@ void accumulate(Operands outputs, Operands gradients, std::optional<bool> retain
       accumulator.add(pass.collected[i]);
       served.push_back(&accumulator);
     }
+    end_step(outputs);
   });
 }
 
@@ -266,6 +275,7 @@ variable_list grad(const variable_list& outputs, const variable_list& inputs,
       const Tensor checked = capture_hooks.on_first_gradient(pass.collected[i]);
       if (checked.defined()) pass.collected[i] = checked;
     }
+    end_step(outputs);
     return std::move(pass.collected);
   });
 }

@@ -165,8 +165,8 @@ Results apply_view(const Call& call) {
   } else {
     require(spec.dtype == self.dtype(), "expected a source of {}, got {}", self.dtype(),
             spec.dtype);
-    require(self.is_meta() == source.is_meta(),
-            "cannot mix a Meta tensor with one that has elements");
+    require(self.device() == source.device(), "expected a source on {}, got one on {}",
+            self.device(), source.device());
     if (!self.is_alias_of(source)) self.impl()->base = nullptr;
     self.impl()->rebind(spec, source.impl()->shared_storage());
   }

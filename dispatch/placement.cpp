@@ -17,7 +17,7 @@ void synchronize() {
 
 detail::OnDevice::OnDevice(Device device)
     : device_(thread_state.device, device.is_meta() ? kCPU : device),
-      key_(device.is_meta() ? Key::Meta : Key::Device) {
+      key_(device.is_meta() || thread_state.included.has(Key::Capture) ? Key::Meta : Key::Device) {
   require(is_available(device), "no backend is registered for the device \"{}\"", device);
 }
 

@@ -11,8 +11,8 @@ namespace {
 // Calls that update a value run on its storage's backend, not on that of the current call.
 struct OnBackend : Setting<KeySet> {
   explicit OnBackend(bool meta)
-      : Setting(thread_state.included,
-                meta ? thread_state.included | Key::Meta : thread_state.included - Key::Meta) {}
+      : Setting(thread_state.included, (thread_state.included - (Key::Meta | Key::Device)) |
+                                           (meta ? KeySet(Key::Meta) : KeySet())) {}
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "core/layouts.h"
 #include "dispatch/forms.h"
 #include "dispatch/handlers.h"
+#include "dispatch/placement.h"
 #include "functionalize/scope.h"
 #include "functionalize/whole_views.h"
 #include "kernels/loops/copy.h"
@@ -163,6 +164,13 @@ Results run_view_copy(Scope& scope, const Call& call) {
   return values;
 }
 
+// Tensors on a device are always functionalized, so the scope has only to supply its own.
+[[gnu::noinline]] Results pass_to_device(Scope& scope, Call call) {
+  const Results values = values_of(scope, call.operands);
+  call.operands = values;
+  return redispatch(call);
+}
+
 // For a thread with no scope, which gets here only through a tensor's key.
 void require_free(const Tensor& tensor) {
   if (!tensor.defined()) return;
@@ -179,6 +187,9 @@ Results run(const Call& call) {
     }
     if (call.form == Form::Out) require_free(*call.out);
     return redispatch(call);
+  }
+  if (device_registry.load(std::memory_order_relaxed) != nullptr && device_of(call).is_external()) {
+    return pass_to_device(*scope, call);
   }
   if (call.op->has(kView)) {
     return copies_view(call) ? run_view_copy(*scope, call) : run_view(*scope, call);

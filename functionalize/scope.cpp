@@ -140,6 +140,7 @@ ViewNode& Scope::node_of(const Tensor& tensor, FunctionalStorage& storage) {
 }
 
 Tensor Scope::value_of(const Tensor& tensor) {
+  if (tensor.impl()->storage().device().is_external()) return tensor;
   FunctionalStorage& storage = storage_of(tensor);
   if (tensor.numel() == 0) return empty(tensor.sizes(), tensor.options());
   await_recorded(storage.storage(), Access::Read);

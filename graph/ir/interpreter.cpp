@@ -1,6 +1,7 @@
 // Runs a graph through the dispatcher, so that every key sees its calls.
 #include "core/check.h"
 #include "dispatch/handlers.h"
+#include "dispatch/placement.h"
 #include "graph/ir/call_ops.h"
 #include "graph/ir/infer.h"
 
@@ -44,7 +45,8 @@ std::vector<Tensor> Graph::run(std::vector<Tensor> inputs) const {
     return --uses_left[value->id()] == 0 ? std::move(tensors[value->id()]) : tensors[value->id()];
   };
 
-  bool writes = false, on_meta = false;
+  bool writes = false;
+  Device device;
   for (const Node* node : nodes()) writes |= node->writes();
   with_op_name("run", [&] {
     require(inputs.size() == inputs_.size(), "expected {} inputs, got {}", inputs_.size(),
@@ -55,13 +57,15 @@ std::vector<Tensor> Graph::run(std::vector<Tensor> inputs) const {
       require(given.dtype() == input->spec().dtype && given.sizes() == input->spec().sizes,
               "expected input {} to be a {}, got a {}", input->index(), input->spec(),
               given.spec());
-      on_meta |= given.is_meta();
+      if (!device.is_meta())
+        device = given.is_meta() ? kMeta : device.is_cpu() ? detail::storage_device(given) : device;
       define(*input, std::move(given));
     }
   });
   for (const Value* constant : constants_) define(*constant, constant->constant());
 
-  const IncludeGuard device(on_meta ? KeySet(Key::Meta) : KeySet());
+  std::optional<detail::OnDevice> there;
+  if (!device.is_cpu()) there.emplace(device);
   // Reuse changes layouts, which writes depend on, and overwrites what autograd might save.
   const bool reuse =
       !writes && (!GradMode::is_enabled() || detail::thread_state.excluded.has(Key::Autograd));

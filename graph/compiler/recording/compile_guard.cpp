@@ -36,7 +36,7 @@ CompileGuard::CompileGuard(const CompileCache& cache) : exceptions_(std::uncaugh
   const detail::ThreadState& thread = detail::thread_state;
   if (thread.is_active(Key::Functionalize) || thread.included.has(Key::Capture) ||
       thread.excluded.has(Key::Record) ||
-      (Recorder::current() != nullptr && !cache.programs_->options().backend)) {
+      (Recorder::current() != nullptr && !cache.programs_->must_compile())) {
     return;
   }
   if (const std::optional<recording::Tally> tally = cache.programs_->begin_call()) {

@@ -20,7 +20,7 @@ using Kind = Lowered::Source::Kind;
 
 class Lowering {
  public:
-  Lowering(const Record& record, const Changes& changes, bool whole_storages)
+  Lowering(const Record& record, const Changes& changes, Inputs inputs)
       : record_(record), changes_(changes), memories_(record.memories.size()) {
     lowered_.anchors.resize(record.places.size(), kNone);
     for (Index place = 0; place < record.places.size(); ++place) {
@@ -32,8 +32,9 @@ class Lowering {
       if (memory.covering == kNone && covers(spec, recorded.storage->size()))
         memory.covering = place;
       memory.is_whole |=
-          recorded.made || (recorded.written && (whole_storages || changes.offsets[place] ||
-                                                 spec != record.spec(memory.first)));
+          recorded.made || inputs == Inputs::Storages ||
+          (recorded.written && (inputs == Inputs::WrittenStorages || changes.offsets[place] ||
+                                spec != record.spec(memory.first)));
     }
   }
 
@@ -131,6 +132,7 @@ class Lowering {
     if (record_.places[place].memory == kNone) return {};
     Memory& memory = memory_of(place);
     const Spec spec = record_.spec(place);
+    if (spec.numel() == 0) return call(ops::Empty{spec.sizes, spec.dtype});
     if (memory.is_whole && !moves(place)) return view_at(place, spec);
     lowered_.anchors[place] = place;
     if (moves(place)) {  // A copy, which `put_back` returns if it is written.
@@ -191,6 +193,7 @@ class Lowering {
         changes_.attributes[number] ? call_changing(number, call) : dispatch(call);
     for (const Tensor* written : call.written()) {
       const Index place = entry.first_place + (written - tensors.data());
+      if (written->numel() == 0) continue;
       moves(place) ? put_back(place, *written)
                    : memory_of(place).written.push_back(written->spec());
     }
@@ -216,8 +219,8 @@ class Lowering {
 
 }  // namespace
 
-Lowered lower(const Record& record, const Changes& changes, bool whole_storages) {
-  return Lowering(record, changes, whole_storages).run();
+Lowered lower(const Record& record, const Changes& changes, Inputs inputs) {
+  return Lowering(record, changes, inputs).run();
 }
 
 BoundOp window_for(const Record& record, Lowered::Source source) {

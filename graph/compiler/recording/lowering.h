@@ -47,8 +47,14 @@ struct Lowered {
   std::vector<Index> anchors;
 };
 
-/// With `whole_storages`, even a storage that is written through one geometry is a whole input.
-Lowered lower(const Record& record, const Changes& changes, bool whole_storages);
+/// Which storages are one input each, even if the record uses only a part.
+enum class Inputs : std::uint8_t {
+  Tensors,  ///< Only those that are written through several geometries.
+  WrittenStorages,
+  Storages,  ///< All, each in the geometry of its first place that covers it.
+};
+
+Lowered lower(const Record& record, const Changes& changes, Inputs inputs);
 
 /// The attributes of the node that reads or writes a place whose offset changes.
 BoundOp window_for(const Record& record, Lowered::Source source);

@@ -91,22 +91,24 @@ void Record::close() {
 }
 
 void Record::interpret() {
-  for (const Entry& entry : entries) {
-    Results tensors;
-    for (Index i = entry.first_place; i < entry.first_result; ++i) {
-      Tensor& tensor = tensors.emplace_back();
-      if (places[i].memory == kNone) continue;
-      tensor = Tensor(make_ref<TensorImpl>(spec(i), memories[places[i].memory].storage));
-    }
-    const Results results = dispatch(entry.call(tensors));
-    for (Index i = entry.first_result; i < entry.end; ++i) {
-      deliver(results[i - entry.first_result], spec(i), memories[places[i].memory].storage);
-    }
-    for (Index i = entry.first_place; i < entry.end; ++i) {
-      if (places[i].memory == kNone) continue;
-      Memory& memory = memories[places[i].memory];
-      if (!memory.kept && &entries[memory.last_entry] == &entry) memory.storage = nullptr;
-    }
+  for (const Entry& entry : entries) interpret(entry);
+}
+
+void Record::interpret(const Entry& entry) {
+  Results tensors;
+  for (Index i = entry.first_place; i < entry.first_result; ++i) {
+    Tensor& tensor = tensors.emplace_back();
+    if (places[i].memory == kNone) continue;
+    tensor = Tensor(make_ref<TensorImpl>(spec(i), memories[places[i].memory].storage));
+  }
+  const Results results = dispatch(entry.call(tensors));
+  for (Index i = entry.first_result; i < entry.end; ++i) {
+    deliver(results[i - entry.first_result], spec(i), memories[places[i].memory].storage);
+  }
+  for (Index i = entry.first_place; i < entry.end; ++i) {
+    if (places[i].memory == kNone) continue;
+    Memory& memory = memories[places[i].memory];
+    if (!memory.kept && &entries[memory.last_entry] == &entry) memory.storage = nullptr;
   }
 }
 

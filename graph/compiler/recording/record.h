@@ -1,4 +1,4 @@
-// Deferred calls, in the order in which they would have reached the CPU.
+// Deferred calls, in the order in which they would have reached the CPU or a device.
 //
 // Their tensors have eager's geometry and storages, so a view needs no entry: an operand is a place
 // in a storage. A result's storage has no bytes until the record runs, and gets none if nothing
@@ -13,6 +13,23 @@ namespace limpid::recording {
 
 using Index = std::uint32_t;
 inline constexpr Index kNone = UINT32_MAX;
+
+/// Calls `visit(tensor, access)` on each operand, absent ones too, and then on any `out`.
+template <class Visit>
+void for_each_tensor(const Call& call, const Visit& visit) {
+  using detail::Access;
+  const std::size_t count = call.operands.size();
+  for (std::size_t i = 0; i < count; ++i) {
+    const bool writes =
+        call.form == Form::InPlace &&
+        (call.op->writes_operands ? call.op->schema.parameter_of(i, count).is_written : i == 0);
+    visit(call.operands[i], writes ? Access::Write : Access::Read);
+  }
+  if (call.form == Form::Out) visit(*call.out, Access::Write);
+}
+
+/// A record runs once it has this many places.
+inline constexpr std::size_t kMostPlaces = 1 << 15;
 
 struct Record {
   struct Memory {
@@ -52,6 +69,7 @@ struct Record {
   void close();
   /// Makes the calls one by one, as eager mode would have.
   void interpret();
+  void interpret(const Entry& entry);
   /// Keeps the vectors' memory for the next record.
   void clear();
 

@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/log.h"
+#include "graph/compiler/recording/host_program.h"
 #include "graph/ir/compare.h"
 
 #include <algorithm>
@@ -14,6 +15,10 @@ constexpr std::uint64_t kPatience = 16, kProbe = 8;
 constexpr std::size_t kMostSeen = 4096, kMostRecordsCounted = 64;
 /// The first revisions of a program make only the numbers that changed dynamic; later ones, all.
 constexpr int kExactRevisions = 3, kMostRevisions = 6;
+/// How many programs of one structure a backend keeps, since each lookup compares with them all.
+constexpr int kMostRelatives = 32;
+
+constexpr auto last_use = [](const auto& entry) { return entry.second.used; };
 
 void log(std::string_view what, const Record& record) {
   if (!logs::enabled(logs::Topic::Recompiles)) return;
@@ -23,6 +28,15 @@ void log(std::string_view what, const Record& record) {
 }
 
 }  // namespace
+
+RecordCache::RecordCache(const CompileOptions& options)
+    : policy_{.compile =
+                  [options](const Record& record, Changes changes) {
+                    return compile_for_host(record, std::move(changes), options);
+                  },
+              .max_programs = options.max_programs,
+              .must_compile = static_cast<bool>(options.backend),
+              .takes_numbers = options.backend ? nullptr : +[](const Operator&) { return true; }} {}
 
 std::optional<Tally> RecordCache::begin_call() {
   const std::uint64_t call = ++calls_;
@@ -43,15 +57,19 @@ void RecordCache::end_call(const Tally& tally) {
 std::optional<RecordCache::Order> RecordCache::revise(const Record& record,
                                                       Programs::iterator kept) {
   const int revisions = kept->second.revisions + 1;
-  if (options_.backend || revisions > kMostRevisions) return std::nullopt;
+  if (policy_.takes_numbers == nullptr || revisions > kMostRevisions) return std::nullopt;
   std::optional<Changes> changes = kept->second.program->changes_for(record);
   if (!changes) return std::nullopt;
   // A place whose offset changes is copied: no gain if most change, as in a loop over rows.
   const std::size_t moving = std::ranges::count(changes->offsets, true);
   if (moving > 16 && moving > record.entries.size() / 2) return std::nullopt;
-  for (std::size_t i = 0; revisions > kExactRevisions && i < record.entries.size(); ++i) {
+  for (std::size_t i = 0; i < record.entries.size(); ++i) {
     const BoundOp& op = record.entries[i].op;
-    if (!op.op().encode(op.attributes()).empty()) changes->attributes[i] = true;
+    if (!policy_.takes_numbers(op.op())) {
+      if (changes->attributes[i]) return std::nullopt;
+    } else if (revisions > kExactRevisions && !op.op().encode(op.attributes()).empty()) {
+      changes->attributes[i] = true;
+    }
   }
   programs_.erase(kept);
   return Order{std::move(*changes), revisions};
@@ -69,13 +87,16 @@ bool RecordCache::admit(const Record& record, bool has_relatives, const Tally& t
   if (seen_.size() >= kMostSeen) seen_.clear();
   const std::uint64_t before = std::exchange(seen_[key], clock_);
   const bool is_first = tally.call == 1 && tally.programs_made < kMostRecordsCounted;
-  if (before == 0 && !is_first && !options_.backend) return false;
-  if (programs_.size() / most_records_ < options_.max_programs) return true;
+  if (before == 0 && !is_first && !policy_.must_compile) return false;
+  const auto [first, end] = programs_.equal_range(record.hash);
+  if (policy_.must_compile && std::distance(first, end) >= kMostRelatives) {
+    programs_.erase(std::ranges::min_element(first, end, {}, last_use));
+  }
+  if (programs_.size() / most_records_ < policy_.max_programs) return true;
   // If even the oldest program has been used since this record was last seen, they alternate, and
   // evicting it would recompile on every call.
-  const auto oldest =
-      std::ranges::min_element(programs_, {}, [](const auto& each) { return each.second.used; });
-  if (oldest->second.used > before && !options_.backend) return false;
+  const auto oldest = std::ranges::min_element(programs_, {}, last_use);
+  if (oldest->second.used > before && !policy_.must_compile) return false;
   programs_.erase(oldest);
   return true;
 }
@@ -117,9 +138,9 @@ std::shared_ptr<const RecordedProgram> RecordCache::program_for(const Record& re
   lock.unlock();
   std::shared_ptr<const RecordedProgram> program;
   try {
-    program = std::make_shared<RecordedProgram>(record, std::move(order->changes), options_);
+    program = policy_.compile(record, std::move(order->changes));
   } catch (const Error& error) {
-    if (options_.backend) throw;
+    if (policy_.must_compile) throw;
     log(text("run eagerly, for want of a program: {}", error.what()), record);
     return counted(nullptr);
   }

@@ -1,11 +1,15 @@
 // The programs of one compiled function, and the policy for which records to compile.
 //
 // Compiling costs as much as many calls, so a record is compiled only the second time it is seen,
-// in the function's first call, or for a backend. Until then it is interpreted, as in eager mode.
+// in the function's first call, or for a backend or a device. Until then it is interpreted, as in
+// eager mode.
 #pragma once
 
+#include <limpid/graph/compile_guard.h>
 #include "core/mutex.h"
 #include "graph/compiler/recording/recorded_program.h"
+
+#include <unordered_map>
 
 namespace limpid::recording {
 
@@ -19,16 +23,28 @@ struct Tally {
 
 class RecordCache {
  public:
-  explicit RecordCache(CompileOptions options) : options_(std::move(options)) {}
+  struct Policy {
+    std::function<std::shared_ptr<const RecordedProgram>(const Record&, Changes)> compile;
+    std::size_t max_programs;
+    /// Whether every record must run as a program, as for a backend or a device.
+    bool must_compile;
+    /// Whether a program can take an operator's numbers at run time. If null, it takes no offsets
+    /// either.
+    bool (*takes_numbers)(const Operator& op);
+  };
 
-  const CompileOptions& options() const { return options_; }
+  explicit RecordCache(Policy policy) : policy_(std::move(policy)) {}
+  /// For the CPU.
+  explicit RecordCache(const CompileOptions& options);
+
+  bool must_compile() const { return policy_.must_compile; }
 
   /// Empty if the call should run eagerly because the function's records do not recur, as when its
   /// sizes keep growing. An occasional call is still recorded, to see whether that has changed.
   std::optional<Tally> begin_call();
   void end_call(const Tally& tally);
 
-  /// Null if the record is to be interpreted. Throws only if a backend does.
+  /// Null if the record is to be interpreted. Throws only if it must compile, and cannot.
   std::shared_ptr<const RecordedProgram> program_for(const Record& record, Tally& tally);
 
   Explanation explain() const;
@@ -51,7 +67,7 @@ class RecordCache {
   std::optional<Order> revise(const Record& record, Programs::iterator kept);
   bool admit(const Record& record, bool has_relatives, const Tally& tally);
 
-  const CompileOptions options_;
+  const Policy policy_;
   std::atomic<std::uint64_t> calls_{0}, misses_in_a_row_{0};
   std::atomic<std::size_t> captures_{0};
 

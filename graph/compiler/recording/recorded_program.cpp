@@ -1,90 +1,13 @@
 #include "graph/compiler/recording/recorded_program.h"
 
-#include "core/layouts.h"
-#include "dispatch/handlers.h"
-#include "graph/compiler/optimize.h"
-#include "graph/compiler/recording/view_steps.h"
-#include "graph/passes/storages.h"
-#include "kernels/loops/copy.h"
-#include "kernels/loops/strided_loop.h"
-#include "kernels/runtime/scratch.h"
-
-#include <algorithm>
-
 namespace limpid::recording {
-namespace {
 
-using detail::make_ref;
-using detail::Storage;
-using detail::functional::SpecHash;
-
-Storage& storage_of(const Record& record, Index memory) { return *record.memories[memory].storage; }
-
-int64_t offset_of(const Record& record, const Lowered::Input& input) {
-  return input.place == kNone ? 0 : record.places[input.place].offset;
-}
-
-}  // namespace
-
-RecordedProgram::RecordedProgram(const Record& record, Changes changes,
-                                 const CompileOptions& options)
+RecordedProgram::RecordedProgram(const Record& record, Changes changes, Inputs inputs)
     : structure_(record.structure),
       changes_(std::move(changes)),
-      lowered_(lower(record, changes_, static_cast<bool>(options.backend))) {
+      lowered_(lower(record, changes_, inputs)) {
   for (const Record::Place& place : record.places) offsets_.push_back(place.offset);
   for (const Record::Entry& entry : record.entries) attributes_.push_back(entry.op);
-
-  if (options.backend) {
-    backend_ = detail::hand_to_backend(lowered_.graph, options);
-    for (const Lowered::Output& output : lowered_.outputs) {
-      auto& regions = regions_.emplace_back();
-      for (const Spec& part : output.written) regions.add(part, storage_of(record, output.memory));
-    }
-    return;
-  }
-
-  std::vector<ir::Destination> destinations;
-  for (std::size_t i = 0; i < lowered_.outputs.size(); ++i) {
-    if (lowered_.outputs[i].input != kNone) destinations.push_back({i, lowered_.outputs[i].input});
-  }
-  detail::optimize(lowered_.graph, destinations, options);
-  executor_ = std::make_unique<exec::Executor>(lowered_.graph, destinations, options);
-  if (!writes_only_what_the_record_does()) {
-    executor_.reset();
-    return;
-  }
-  const exec::Schedule& schedule = executor_->schedule();
-  std::vector<bool> is_taken(schedule.buffers.size());
-  for (std::size_t i = 0; i < lowered_.outputs.size(); ++i) {
-    const exec::Place& place = *schedule.outputs[i];
-    const exec::Schedule::Buffer& buffer = schedule.buffers[place.buffer];
-    hands_over_.push_back(lowered_.outputs[i].input == kNone && !is_taken[place.buffer] &&
-                          buffer.kind == exec::Schedule::Buffer::Kind::Output &&
-                          buffer.bytes == storage_of(record, lowered_.outputs[i].memory).size() &&
-                          same_elements(place.spec, lowered_.outputs[i].spec));
-    if (hands_over_.back()) is_taken[place.buffer] = true;
-  }
-}
-
-bool RecordedProgram::writes_only_what_the_record_does() const {
-  const Graph& graph = executor_->graph();
-  std::unordered_map<ir::StorageId, std::unordered_set<Spec, SpecHash>> parts;
-  for (const Lowered::Output& output : lowered_.outputs) {
-    if (output.input == kNone) continue;
-    std::unordered_set<Spec, SpecHash> sets;
-    for (const Spec& part : output.written) sets.insert(element_set(part));
-    if (sets.contains(element_set(output.spec))) continue;
-    parts.emplace(ir::storage_of(graph.inputs()[output.input]), std::move(sets));
-  }
-  for (const ir::Node* node : graph.nodes()) {
-    if (!node->writes() || (node->changing && node->op().region != nullptr)) continue;
-    for (const ir::Value* result : node->results()) {
-      const auto found = parts.find(ir::storage_of(result));
-      if (found != parts.end() && !found->second.contains(element_set(result->spec())))
-        return false;
-    }
-  }
-  return true;
 }
 
 Likeness RecordedProgram::compare_entry(const Record& record, Index entry) const {
@@ -117,79 +40,6 @@ std::optional<Changes> RecordedProgram::changes_for(const Record& record) const 
     if (likeness == Likeness::OtherNumbers) changes.attributes[entry] = true;
   }
   return changes;
-}
-
-void RecordedProgram::run(const Record& record, bool& has_written) const {
-  backend_ ? run_backend(record) : run_executor(record, has_written);
-}
-
-void RecordedProgram::run_executor(const Record& record, bool& has_written) const {
-  kernels::Scratch<std::byte*, 64> inputs(lowered_.inputs.size());
-  for (std::size_t i = 0; const Lowered::Input& input : lowered_.inputs) {
-    inputs[i] = storage_of(record, input.memory).data() +
-                offset_of(record, input) * lowered_.graph.inputs()[i]->meta().element_size();
-    ++i;
-  }
-  kernels::Scratch<const void*, 16> attributes(lowered_.sources.size());
-  detail::SmallVector<BoundOp, 4> windows;
-  for (std::size_t i = 0; const Lowered::Source& source : lowered_.sources) {
-    attributes[i++] = source.kind == Lowered::Source::Kind::Entry
-                          ? record.entries[source.index].op.attributes()
-                          : windows.emplace_back(window_for(record, source)).attributes();
-  }
-  exec::Executor::Made made;
-  executor_->run(inputs.data(), made, attributes.data(), &has_written);
-
-  for (std::size_t i = 0; i < lowered_.outputs.size(); ++i) {
-    const Lowered::Output& output = lowered_.outputs[i];
-    if (output.input != kNone) continue;
-    Storage& storage = storage_of(record, output.memory);
-    const exec::Place& place = *executor_->schedule().outputs[i];
-    if (hands_over_[i]) {
-      storage.share_bytes_of(executor_->made_storage(place, made));
-      continue;
-    }
-    storage.allocate();
-    kernels::strided_copy(storage.data(),
-                          {output.spec.dtype, output.spec.sizes, output.spec.strides},
-                          executor_->address(place, inputs.data(), made),
-                          {place.spec.dtype, place.spec.sizes, place.spec.strides});
-  }
-}
-
-void RecordedProgram::run_backend(const Record& record) const {
-  Results inputs, outputs;
-  for (std::size_t i = 0; const Lowered::Input& input : lowered_.inputs) {
-    // On a storage of its own, which no record refers to.
-    auto proxy = make_ref<Storage>(Storage::NoBytes(), storage_of(record, input.memory).size(), 0);
-    proxy->share_bytes_of(storage_of(record, input.memory));
-    Spec spec = lowered_.graph.inputs()[i++]->spec();
-    spec.offset = offset_of(record, input);
-    inputs.emplace_back(make_ref<detail::TensorImpl>(spec, std::move(proxy)));
-  }
-  backend_(inputs, outputs);
-
-  // All that can fail comes before the first write.
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Lowered::Output& output = lowered_.outputs[i];
-    Storage& storage = storage_of(record, output.memory);
-    const Tensor value = detail::readable(outputs[i]);
-    outputs[i] = value;
-    const Storage& given = value.impl()->storage();
-    if (given.has_bytes_to_itself() && given.handles() == 1 && given.size() == storage.size() &&
-        same_elements(value.spec(), output.spec) &&
-        std::ranges::none_of(inputs, [&](const Tensor& input) { return input.is_same(value); })) {
-      continue;
-    }
-    outputs[i] = detail::allocate(output.spec);
-    kernels::copy(outputs[i], value);
-  }
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Lowered::Output& output = lowered_.outputs[i];
-    Storage& storage = storage_of(record, output.memory);
-    output.input == kNone ? storage.share_bytes_of(outputs[i].impl()->storage())
-                          : regions_[i].copy(outputs[i], output.spec, storage);
-  }
 }
 
 }  // namespace limpid::recording

@@ -13,8 +13,7 @@ using detail::Access;
 using detail::Storage;
 using detail::thread_state;
 
-/// A record is flushed at this many places, or when it alone keeps this many bytes alive.
-constexpr std::size_t kMostPlaces = 1 << 15;
+/// A record runs when it alone keeps this many bytes alive.
 constexpr int64_t kMostUnwanted = 1 << 25;
 /// A result this large is computed immediately, so that running out of memory throws where it would
 /// in eager mode.
@@ -38,19 +37,6 @@ std::uint64_t update(std::atomic<std::uint64_t>& keys, const Change& change) {
   while (!keys.compare_exchange_weak(old, change(old))) {
   }
   return old;
-}
-
-// Calls `visit(tensor, access)` on each operand, absent ones too, and then on any `out`.
-template <class Visit>
-void for_each_tensor(const Call& call, const Visit& visit) {
-  const std::size_t count = call.operands.size();
-  for (std::size_t i = 0; i < count; ++i) {
-    const bool writes =
-        call.form == Form::InPlace &&
-        (call.op->writes_operands ? call.op->schema.parameter_of(i, count).is_written : i == 0);
-    visit(call.operands[i], writes ? Access::Write : Access::Read);
-  }
-  if (call.form == Form::Out) visit(*call.out, Access::Write);
 }
 
 enum class When : std::uint8_t {
@@ -218,7 +204,7 @@ void Recorder::run() {
       throw;
     }
     release(!has_written);
-    if (has_written || cache_->options().backend) throw;
+    if (has_written || cache_->must_compile()) throw;
     return;
   }
   release(true);
@@ -307,9 +293,8 @@ Results Recorder::handle(const Call& call) {
 
   Recorder* own = current();
   Specs specs;
-  const When when = own != nullptr
-                        ? schedule(call, static_cast<bool>(own->cache_->options().backend), specs)
-                        : When::Eagerly;
+  const When when =
+      own != nullptr ? schedule(call, own->cache_->must_compile(), specs) : When::Eagerly;
   if (when == When::Alone) own->flush();
   if (when == When::Eagerly) {
     wait_for_all();

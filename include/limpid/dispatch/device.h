@@ -70,8 +70,8 @@ class DeviceBackend {
 };
 
 struct DeviceOptions {
-  /// Records calls, and compiles them as one graph when a value is read, when a backward pass or a
-  /// compiled function ends, or at `synchronize()`. An eager device gets each call at once.
+  /// Records calls, and compiles them as one graph when a value is read, when a backward pass ends,
+  /// or at `synchronize()`. An eager device gets each call at once.
   bool lazy = false;
   /// Whether the CPU runs a call that the device cannot, even decomposed. If not, it is refused.
   bool cpu_fallback = true;
