@@ -15,7 +15,7 @@ target_link_libraries(example_common INTERFACE
 
 # What the folders hold besides main.cpp, for tests, benchmarks and other examples to use too.
 file(GLOB parts CONFIGURE_DEPENDS */*.cpp)
-list(FILTER parts EXCLUDE REGEX "/main\\.cpp$")
+list(FILTER parts EXCLUDE REGEX "/main\\.cpp$|/device/[^/]*$")
 add_library(example_parts STATIC ${parts})
 target_link_libraries(example_parts PUBLIC example_common)
 # These read a little JSON, once, and would take long to optimise.
@@ -23,6 +23,7 @@ file(GLOB readers CONFIGURE_DEPENDS */*config.cpp */checkpoint.cpp)
 set_source_files_properties(${readers} PROPERTIES COMPILE_OPTIONS -O0)
 
 file(GLOB programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp */main.cpp)
+list(FILTER programs EXCLUDE REGEX "^device/")
 foreach(program IN LISTS programs)
   string(REGEX REPLACE "(/main)?\\.cpp$" "" name ${program})
   add_executable(${name} ${program})

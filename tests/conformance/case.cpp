@@ -20,18 +20,22 @@ Argument evaluate(const Term& term, const Scope& scope) {
   return term.is_list ? Argument(tensors) : Argument(tensors[0]);
 }
 
-void run_step(const Step& step, Scope& scope) {
+void run_step(const Step& step, Device device, Scope& scope) {
   Arguments arguments;
   for (const Term& term : step.arguments) arguments.push_back(evaluate(term, scope));
   const AutoGradMode mode(GradMode::is_enabled() && !step.no_grad);
-  const Tensors results = call_by_name(step.op, arguments);
+  Tensors results = call_by_name(step.op, arguments);
+  // A factory's schema has no device.
+  if (std::ranges::all_of(step.arguments, [](const Term& term) { return term.names.empty(); })) {
+    for (Tensor& result : results) result = result.to(device);
+  }
   for (std::size_t i = 0; i < std::min(results.size(), step.results.size()); ++i) {
     scope[step.results[i]] = results[i];
   }
 }
 
 Tensor weighted_sum(const Tensor& tensor) {
-  const Tensor weights = arange(tensor.numel()).remainder(5) + 1;
+  const Tensor weights = arange(tensor.numel(), tensor.device()).remainder(5) + 1;
   return (tensor * weights.reshape(tensor.sizes()).to(tensor.dtype())).sum().to(kFloat64);
 }
 
@@ -40,7 +44,7 @@ Tensor weighted_sum(const Tensor& tensor) {
 Inputs Case::make_inputs() const {
   Inputs inputs;
   for (const Storage& storage : storages) {
-    const Tensor leaf = tensor(storage.data, storage.dtype);
+    const Tensor leaf = tensor(storage.data, dtype(storage.dtype).device(device));
     if (storage.requires_grad) leaf.requires_grad_();
     inputs.has_gradients |= storage.requires_grad;
     inputs.leaves.push_back(leaf);
@@ -73,7 +77,7 @@ Program Case::program() const {
   return [this](const Tensors& inputs) {
     Scope scope;
     for (std::size_t i = 0; i < windows.size(); ++i) scope[windows[i].name] = inputs.at(i);
-    for (const Step& step : steps) run_step(step, scope);
+    for (const Step& step : steps) run_step(step, device, scope);
     return look_up(scope, outputs);
   };
 }

@@ -55,6 +55,8 @@ struct Case {
   std::vector<Window> windows;
   std::vector<Step> steps;
   std::vector<std::string> outputs;
+  /// Of the inputs, and of what factories make.
+  Device device;
 
   Inputs make_inputs() const;
   /// The same layout, with every element changed: what a program is captured on.

@@ -21,7 +21,7 @@ std::string fault_of(const Case& test, const Way& way) {
   const std::string& op = test.steps.back().op;
   const Inputs inputs = test.make_inputs();
   try {
-    way(test, inputs.windows);
+    way.run(test, inputs.windows);
     return "it was not refused";
   } catch (const Error& error) {
     const std::string message = error.what();
@@ -38,7 +38,7 @@ int main(int argc, char** argv) {
   using namespace limpid::conformance;
   const Way way = chosen_way(argc, argv);
   int passed = 0, failed = 0;
-  for_each_case([&](const Case& test) {
+  for_each_case(way.device(), [&](const Case& test) {
     const std::string fault = fault_of(test, way);
     if (!fault.empty()) std::cout << test.name << ": " << fault << '\n';
     ++(fault.empty() ? passed : failed);

@@ -113,11 +113,14 @@ std::size_t storage_number(const Tensor& tensor, Tensors& known) {
 
 }  // namespace
 
-void for_each_case(const std::function<void(const Case&)>& body) {
+void for_each_case(Device device, const std::function<void(const Case&)>& body) {
   std::string line;
   for (int number = 1; std::getline(std::cin, line); ++number) {
     try {
-      if (!line.empty()) body(read_case(Json::parse(line)));
+      if (line.empty()) continue;
+      Case test = read_case(Json::parse(line));
+      test.device = device;
+      body(test);
     } catch (const std::exception& fault) {
       abandon("line " + std::to_string(number) + ": " + fault.what());
     }

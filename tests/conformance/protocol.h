@@ -7,7 +7,7 @@ namespace limpid::conformance {
 
 /// Calls `body` with each case on standard input. Exits if one is malformed or names an unknown
 /// operator, or if `body` throws.
-void for_each_case(const std::function<void(const Case&)>& body);
+void for_each_case(Device device, const std::function<void(const Case&)>& body);
 
 /// The inputs' geometry and the storages' elements.
 std::string spell_state(const Inputs& inputs);

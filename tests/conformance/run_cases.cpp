@@ -6,5 +6,7 @@
 int main(int argc, char** argv) {
   using namespace limpid::conformance;
   const Way way = chosen_way(argc, argv);
-  for_each_case([&](const Case& test) { std::cout << answer(test, way) << '\n' << std::flush; });
+  for_each_case(way.device(), [&](const Case& test) {
+    std::cout << answer(test, way) << '\n' << std::flush;
+  });
 }

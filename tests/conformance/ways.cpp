@@ -8,6 +8,7 @@
 #include <random>
 
 #include "protocol.h"
+#include "reference_device.h"
 
 namespace limpid::conformance {
 namespace {
@@ -83,7 +84,7 @@ Outcome run_exported(const Case& test, const Tensors& inputs) {
   const ExportedProgram programs[]{exported(test, Remove::Mutations),
                                    exported(test, Remove::MutationsAndViews)};
   const auto answer_of = [&](const ExportedProgram& program) {
-    return answer(test, [&](const Case&, const Tensors& own) { return Outcome{program(own)}; });
+    return answer(test, {[&](const Case&, const Tensors& own) { return Outcome{program(own)}; }});
   };
   const std::string first = answer_of(programs[0]), second = answer_of(programs[1]);
   const bool both_refuse = first.starts_with("{\"error\"") && second.starts_with("{\"error\"");
@@ -121,12 +122,13 @@ Outcome run_compiled(const Case& test, const Tensors& inputs) {
 }
 
 const std::pair<std::string_view, Way> kWays[]{
-    {"eager", run_eagerly},
-    {"mutations", run_functionalized<Remove::Mutations>},
-    {"mutations_and_views", run_functionalized<Remove::MutationsAndViews>},
-    {"exported", run_exported},
-    {"frozen", run_frozen},
-    {"compiled", run_compiled},
+    {"eager", {run_eagerly}},
+    {"mutations", {run_functionalized<Remove::Mutations>}},
+    {"mutations_and_views", {run_functionalized<Remove::MutationsAndViews>}},
+    {"exported", {run_exported}},
+    {"frozen", {run_frozen}},
+    {"compiled", {run_compiled}},
+    {"device", {run_eagerly, reference::device}},
 };
 
 }  // namespace
@@ -135,7 +137,7 @@ std::string answer(const Case& test, const Way& way) {
   const Inputs inputs = test.make_inputs();
   Outcome outcome;
   try {
-    outcome = way(test, inputs.windows);
+    outcome = way.run(test, inputs.windows);
     if (inputs.has_gradients) run_backward(inputs, outcome.outputs);
   } catch (const Error& error) {
     return spell_refusal(error);

@@ -15,7 +15,11 @@ struct Outcome {
 };
 
 /// Runs the case's program on `inputs`.
-using Way = std::function<Outcome(const Case& test, const Tensors& inputs)>;
+struct Way {
+  std::function<Outcome(const Case& test, const Tensors& inputs)> run;
+  /// Where the case's tensors are to be.
+  Device (*device)() = [] { return kCPU; };
+};
 
 /// Runs the case, and any backward pass, and gives the line of JSON that says what came of it.
 std::string answer(const Case& test, const Way& way);

@@ -36,7 +36,8 @@ RecordCache::RecordCache(const CompileOptions& options)
                   },
               .max_programs = options.max_programs,
               .must_compile = static_cast<bool>(options.backend),
-              .takes_numbers = options.backend ? nullptr : +[](const Operator&) { return true; }} {}
+              .takes_numbers =
+                  options.backend ? nullptr : +[](const Record&, Index) { return true; }} {}
 
 std::optional<Tally> RecordCache::begin_call() {
   const std::uint64_t call = ++calls_;
@@ -65,7 +66,7 @@ std::optional<RecordCache::Order> RecordCache::revise(const Record& record,
   if (moving > 16 && moving > record.entries.size() / 2) return std::nullopt;
   for (std::size_t i = 0; i < record.entries.size(); ++i) {
     const BoundOp& op = record.entries[i].op;
-    if (!policy_.takes_numbers(op.op())) {
+    if (!policy_.takes_numbers(record, i)) {
       if (changes->attributes[i]) return std::nullopt;
     } else if (revisions > kExactRevisions && !op.op().encode(op.attributes()).empty()) {
       changes->attributes[i] = true;

@@ -28,9 +28,9 @@ class RecordCache {
     std::size_t max_programs;
     /// Whether every record must run as a program, as for a backend or a device.
     bool must_compile;
-    /// Whether a program can take an operator's numbers at run time. If null, it takes no offsets
+    /// Whether a program can take an entry's numbers at run time. If null, it takes no offsets
     /// either.
-    bool (*takes_numbers)(const Operator& op);
+    bool (*takes_numbers)(const Record& record, Index entry);
   };
 
   explicit RecordCache(Policy policy) : policy_(std::move(policy)) {}

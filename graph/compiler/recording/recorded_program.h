@@ -15,7 +15,7 @@ class RecordedProgram {
 
   bool has_structure_of(const Record& record) const { return structure_ == record.structure; }
   /// This and the methods below take a record with the program's structure.
-  bool holds_for(const Record& record) const;
+  virtual bool holds_for(const Record& record) const;
   /// What must be dynamic for the program to fit the record. Empty if more than numbers differ.
   std::optional<Changes> changes_for(const Record& record) const;
 
