@@ -11,6 +11,7 @@ option(LIMPID_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LIMPID_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
 set(LIMPID_ONNX AUTO CACHE STRING "Build limpid::onnx: ON, OFF, or AUTO if ONNX and protobuf are found")
+set(LIMPID_ONNXRUNTIME "" CACHE PATH "Where ONNX Runtime is installed, to build limpid::onnxruntime")
 option(LIMPID_WARNINGS_AS_ERRORS "Fail the library's build on a warning" OFF)
 option(LIMPID_DEMO_ONLY "Build nothing but the demo" OFF)
 

@@ -80,3 +80,4 @@ target_sources(limpid PRIVATE $<TARGET_OBJECTS:limpid_factorizations>)
 
 include(${PROJECT_SOURCE_DIR}/cmake/levels.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/onnx.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/onnxruntime.cmake)

@@ -175,6 +175,11 @@ if(TARGET limpid::onnx)
   endif()
 endif()
 
+if(TARGET limpid::onnxruntime)
+  limpid_test(onnxruntime backends)
+  target_link_libraries(onnxruntime_tests PRIVATE limpid::onnxruntime)
+endif()
+
 add_subdirectory(file_fuzzers)
 
 if(LIMPID_INSTALL)

@@ -294,7 +294,8 @@ void Stream::replay_on_cpu() {
     if (std::any_of(first + entry.first_place, first + entry.first_result, is_missing)) continue;
     try {
       replayed.interpret(entry);
-    } catch (...) {
+    } catch (Error& error) {
+      if (port_.options.lazy) error.locate(text("called earlier on \"{}\"", device()));
       if (!refusal) refusal = std::current_exception();
     }
   }

@@ -26,6 +26,8 @@ struct Value {
   std::string name;
   DType dtype = kFloat32;
   Dims sizes;
+  /// For an input or an output whose rank is left open too.
+  bool has_any_sizes = false;
 
   explicit operator bool() const { return !name.empty(); }
   int64_t rank() const { return std::ssize(sizes); }
@@ -62,6 +64,12 @@ struct Model {
 
 /// Drops the nodes, the initializers and the optional inputs that no output depends on.
 void prune(Model& model);
+
+/// The dtype's number among ONNX's element types.
+int element_type_number(DType dtype);
+
+/// The contents of a file for the model, with every weight inside.
+std::string serialized(const Model& model);
 
 /// Beside the file that holds the model, also if `model` is a symbolic link to that.
 std::filesystem::path external_data_path(const std::filesystem::path& model);

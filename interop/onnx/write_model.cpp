@@ -1,4 +1,5 @@
 // Turns a model into ONNX's protobuf messages, and writes those and the external data.
+#include <limpid/core/function_ref.h>
 #include "core/check.h"
 #include "dispatch/handlers.h"
 #include "interop/io/tensor_bytes.h"
@@ -46,6 +47,7 @@ void fill(onnx::ValueInfoProto& proto, const Value& value) {
   proto.set_name(value.name);
   onnx::TypeProto::Tensor& type = *proto.mutable_type()->mutable_tensor_type();
   type.set_elem_type(element_type(value.dtype));
+  if (value.has_any_sizes) return;
   onnx::TensorShapeProto& shape = *type.mutable_shape();
   for (const int64_t size : value.sizes) shape.add_dim()->set_dim_value(size);
 }
@@ -115,14 +117,9 @@ class ExternalData {
   int64_t size_ = 0;
 };
 
-}  // namespace
-
-std::filesystem::path external_data_path(const std::filesystem::path& model) {
-  return detail::behind_links(model) += ".data";
-}
-
-void write_model(const std::filesystem::path& path, const Model& model,
-                 int64_t external_data_from) {
+// `keep_outside(proto, tensor)` returns whether it has put the weight somewhere else.
+std::string serialize(const Model& model,
+                      detail::FunctionRef<bool(TensorProto&, const Tensor&)> keep_outside) {
   onnx::ModelProto proto;
   proto.set_ir_version(kIrVersion);
   proto.set_producer_name("limpid");
@@ -131,17 +128,13 @@ void write_model(const std::filesystem::path& path, const Model& model,
     set_entry(*proto.add_metadata_props(), key, value);
   fill(*proto.mutable_graph(), model.main, "main");
 
-  detail::AtomicFile file(path);
-  ExternalData external(path);
   for (const auto& [name, tensor] : model.initializers) {
     TensorProto& added = *proto.mutable_graph()->add_initializer();
     added.set_name(name);
     added.set_data_type(element_type(tensor.dtype()));
     for (const int64_t size : tensor.sizes()) added.add_dims(size);
     const auto bytes = static_cast<int64_t>(tensor.nbytes());
-    if (bytes >= external_data_from && bytes > kLongestList) {
-      external.add(added, tensor);
-    } else if (bytes > 0) {
+    if (bytes > 0 && !keep_outside(added, tensor)) {
       const Tensor dense = tensor.contiguous();
       added.set_raw_data(detail::data(dense), bytes);
     }
@@ -149,7 +142,30 @@ void write_model(const std::filesystem::path& path, const Model& model,
   require(proto.ByteSizeLong() <= INT_MAX,
           "expected a model of less than 2 GiB, got {} bytes; lower external_data_from",
           proto.ByteSizeLong());
-  file.write(proto.SerializeAsString());
+  return proto.SerializeAsString();
+}
+
+}  // namespace
+
+int element_type_number(DType dtype) { return element_type(dtype); }
+
+std::string serialized(const Model& model) {
+  return serialize(model, [](TensorProto&, const Tensor&) { return false; });
+}
+
+std::filesystem::path external_data_path(const std::filesystem::path& model) {
+  return detail::behind_links(model) += ".data";
+}
+
+void write_model(const std::filesystem::path& path, const Model& model,
+                 int64_t external_data_from) {
+  detail::AtomicFile file(path);
+  ExternalData external(path);
+  file.write(serialize(model, [&](TensorProto& proto, const Tensor& tensor) {
+    const bool is_large = tensor.nbytes() >= external_data_from && tensor.nbytes() > kLongestList;
+    if (is_large) external.add(proto, tensor);
+    return is_large;
+  }));
   external.commit();
   file.commit();
 }
