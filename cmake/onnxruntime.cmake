@@ -19,6 +19,7 @@ set_target_properties(limpid_onnxruntime PROPERTIES EXPORT_NAME onnxruntime DEFI
   INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_include_directories(limpid_onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
-target_link_libraries(limpid_onnxruntime PUBLIC limpid ${ONNXRUNTIME_LIBRARY} PRIVATE limpid_onnx fmt::fmt)
+target_link_libraries(limpid_onnxruntime PUBLIC limpid ${ONNXRUNTIME_LIBRARY}
+  PRIVATE limpid_onnx fmt::fmt)
 # The runtime may bring a newer libstdc++ than the compiler's, which a program then finds beside it.
 target_link_options(limpid_onnxruntime PUBLIC LINKER:--allow-shlib-undefined)

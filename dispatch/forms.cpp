@@ -110,11 +110,17 @@ std::optional<Spec> resized_for(const Tensor& out, const Spec& result) {
   return Spec({result.sizes, result.strides, out.storage_offset()}, out.dtype());
 }
 
+void grow(Storage& storage, int64_t bytes) {
+  if (bytes <= storage.size()) return;
+  await_recorded(storage, Access::Write);
+  if (storage.device().is_external()) synchronize(Key::Device, storage, Access::Write);
+  storage.reserve(bytes);
+}
+
 void resize(const Tensor& tensor, const Spec& spec) {
   TensorImpl& impl = *tensor.impl();
   const TensorImpl checked(spec, impl.shared_storage());
-  if (spec.storage_bytes() > impl.storage().size()) await_recorded(impl.storage(), Access::Write);
-  impl.storage().reserve(spec.storage_bytes());
+  grow(impl.storage(), spec.storage_bytes());
   impl.rebind(spec, impl.shared_storage());
 }
 

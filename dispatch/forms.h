@@ -17,6 +17,9 @@ inline const Tensor& destination(const Call& call) {
 /// The geometry that `out` must take to receive `result`, if it has other sizes.
 std::optional<Spec> resized_for(const Tensor& out, const Spec& result);
 
+/// Grows the storage to at least `bytes`, after any deferred calls that use it.
+void grow(Storage& storage, int64_t bytes);
+
 /// Gives the tensor a geometry, growing its storage to fit.
 void resize(const Tensor& tensor, const Spec& spec);
 

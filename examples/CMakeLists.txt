@@ -17,7 +17,11 @@ target_link_libraries(example_common INTERFACE
 file(GLOB parts CONFIGURE_DEPENDS */*.cpp)
 list(FILTER parts EXCLUDE REGEX "/main\\.cpp$|/device/[^/]*$")
 add_library(example_parts STATIC ${parts})
-target_link_libraries(example_parts PUBLIC example_common)
+target_link_libraries(example_parts PUBLIC example_common PRIVATE reference_device)
+if(TARGET limpid::onnxruntime)
+  target_link_libraries(example_parts PUBLIC limpid::onnxruntime)
+  set_source_files_properties(common/devices.cpp PROPERTIES COMPILE_DEFINITIONS LIMPID_HAS_ONNXRUNTIME)
+endif()
 # These read a little JSON, once, and would take long to optimise.
 file(GLOB readers CONFIGURE_DEPENDS */*config.cpp */checkpoint.cpp)
 set_source_files_properties(${readers} PROPERTIES COMPILE_OPTIONS -O0)

@@ -110,7 +110,8 @@ void Tensor::print() const {
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
   if (!tensor.defined()) return stream << "undefined tensor";
-  const std::string spec = to_string(tensor.spec());
+  std::string spec = to_string(tensor.spec());
+  if (tensor.device().is_external()) spec += text(" on {}", tensor.device());
   if (detail::keys_of(detail::stand_in(tensor)).has(Key::Meta)) return stream << spec << " on Meta";
   if (tensor.numel() == 0) return stream << "[] " << spec;
   const Tensor value = with_op_name("operator<<", [&] { return detail::readable(tensor); });

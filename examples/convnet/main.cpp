@@ -1,5 +1,6 @@
 // Trains a convolutional network on Fashion-MNIST, and tests it after each epoch.
 #include <common/command_line.h>
+#include <common/devices.h>
 #include <convnet/dataset.h>
 #include <convnet/progress_bar.h>
 #include <convnet/trainer.h>
@@ -14,7 +15,7 @@ using examples::Program;
 using limpid::Tensor;
 
 struct Options {
-  std::string folder = "/usr/share/datasets/fashion-mnist", checkpoint;
+  std::string folder = "/usr/share/datasets/fashion-mnist", checkpoint, device = "cpu";
   int64_t epochs = 2, batch = 50, seed = 0;
   std::optional<int64_t> steps;
   bool print_losses = false;
@@ -38,9 +39,11 @@ class Run {
  public:
   Run(const Options& options, const examples::RunMode& mode)
       : options_(options),
-        step_(mode.prepare([this](const Inputs& in) { return trainer_.step(in[0], in[1]); })),
+        step_(mode.prepare([this](const Inputs& in) {
+          return trainer_.step(in[0].to(device_), in[1].to(device_));
+        })),
         predict_(mode.prepare([this](const Inputs& in) {
-          return trainer_.network.forward(in[0], /*training=*/false);
+          return trainer_.network.forward(in[0].to(device_), /*training=*/false).cpu();
         })) {
     if (!std::filesystem::exists(options.checkpoint)) {
       save();  // A path that cannot be written should fail before the work, not after it.
@@ -111,7 +114,8 @@ class Run {
   const Options& options_;
   const Dataset train_ = Dataset::read(options_.folder, "train");
   const Dataset test_ = Dataset::read(options_.folder, "t10k");
-  convnet::Trainer trainer_;
+  const limpid::Device device_ = examples::open_device(options_.device);
+  convnet::Trainer trainer_{device_};
   Program step_, predict_;
   int64_t seed_ = options_.seed, seen_ = 0;
 };
@@ -127,6 +131,7 @@ int main(int argc, char** argv) {
   line.add_option("--steps", options.steps, "Stop after this step, if it is sooner")
       ->check(positive);
   line.add_option("--batch", options.batch, "The images in a step")->check(positive);
+  line.add_option("--device", options.device, examples::kDevicesHelp);
   line.add_option("--seed", options.seed, "For a new run's first weights and order of images");
   line.add_option("--checkpoint", options.checkpoint,
                   "A file to resume from if it exists, saved after each epoch and on Ctrl-C");

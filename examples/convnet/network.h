@@ -17,12 +17,13 @@ inline constexpr int64_t kSide = 28, kClasses = 10;
 class Network {
  public:
   /// Draws the first weights from this thread's generator.
-  Network() {
+  explicit Network(limpid::Device device) {
     add_block("block1", 1, 16);
     add_block("block2", 16, 32);
     parameters["head.weight"] = drawn({kClasses, 32 * (kSide / 4) * (kSide / 4)});
     parameters["head.bias"] = limpid::zeros({kClasses});
-    for (const auto& named : parameters) named.second.requires_grad_();
+    for (auto& named : parameters) named.second = named.second.to(device).requires_grad_();
+    for (auto& named : buffers) named.second = named.second.to(device);
   }
 
   /// From uint8 [batch, 28, 28] to logits. In training it writes the buffers.

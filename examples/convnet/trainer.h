@@ -10,6 +10,8 @@ namespace convnet {
 
 class Trainer {
  public:
+  explicit Trainer(limpid::Device device = limpid::kCPU) : network(device) {}
+
   /// Learns from uint8 images and their int64 labels. Returns the loss before the update.
   Tensor step(const Tensor& images, const Tensor& labels) {
     const Tensor loss = cross_entropy_loss(network.forward(images, /*training=*/true), labels);

@@ -30,8 +30,9 @@ inline void generate(const Model& model, const examples::RunMode& mode,
   const auto start = mode.prepare([&](const Inputs& in) { return model.prompt(in[0]); });
   const auto step = mode.prepare([&](const Inputs& in) { return model.decode(in[0], in[1]); });
 
-  Tensor logits = start({limpid::tensor(prompt)});
-  for (const Tensor position = limpid::full({1}, std::ssize(prompt));; position.add_(1)) {
+  Tensor logits = start({limpid::tensor(prompt, model.device())});
+  for (const Tensor position = limpid::full({1}, std::ssize(prompt), model.device());;
+       position.add_(1)) {
     const Tensor token = choose_token(logits, sampling);
     if (!take(token.item<int64_t>(), logits)) return;
     logits = step({token, position});

@@ -1,5 +1,6 @@
 // Continues a prompt with GPT-2. The text goes to standard output, and all else to standard error.
 #include <common/command_line.h>
+#include <common/devices.h>
 #include <gpt2/generate.h>
 #include <gpt2/tokenizer.h>
 #include <gpt2/utf8_stream.h>
@@ -14,7 +15,7 @@ using limpid::Tensor;
 using Clock = std::chrono::steady_clock;
 
 struct Options {
-  std::string prompt, folder, logits_file;
+  std::string prompt, folder, logits_file, device = "cpu";
   int64_t tokens = 32;
   gpt2::Sampling sampling;
   std::uint64_t seed = 0;
@@ -35,7 +36,8 @@ void run(const Options& options, const examples::RunMode& mode) {
                     config.positions - 1));
   }
   const int64_t wanted = std::min(options.tokens, room);
-  const gpt2::Model model(config, gpt2::load_weights(folder, config), std::ssize(prompt) + wanted);
+  const gpt2::Model model(config, gpt2::load_weights(folder, config), std::ssize(prompt) + wanted,
+                          examples::open_device(options.device));
 
   std::cout << options.prompt << std::flush;
   limpid::manual_seed(options.seed);
@@ -84,6 +86,7 @@ int main(int argc, char** argv) {
       ->check(CLI::Range(0.0, 100.0));
   line.add_option("--top-k", options.sampling.top_k, "How many of the likeliest may be drawn")
       ->check(CLI::Range(1, 1000000));
+  line.add_option("--device", options.device, examples::kDevicesHelp);
   line.add_option("--seed", options.seed, "For the draws");
   line.add_option("--logits", options.logits_file,
                   "A safetensors file to write with the tokens and each step's logits");

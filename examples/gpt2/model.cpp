@@ -27,22 +27,23 @@ std::map<std::string, limpid::Dims> Config::weight_sizes() const {
   return sizes;
 }
 
-Model::Model(const Config& config, NamedTensors weights, int64_t capacity)
-    : config_(config), weights_(std::move(weights)), capacity_(capacity) {
+Model::Model(const Config& config, NamedTensors weights, int64_t capacity, limpid::Device device)
+    : config_(config), weights_(std::move(weights)), capacity_(capacity), device_(device) {
+  for (auto& [name, weight] : weights_) weight = weight.to(device);
   for (int64_t i = 0; i < config.layers; ++i) {
     for (const char* cache : {".attn.keys", ".attn.values"}) {
       caches_[block_name(i) + cache] =
-          limpid::zeros({config.heads, capacity, config.width / config.heads});
+          limpid::zeros({config.heads, capacity, config.width / config.heads}, device);
     }
   }
 }
 
 Tensor Model::prompt(const Tensor& tokens) const {
-  return forward(tokens, limpid::arange(tokens.size(0)), {});
+  return forward(tokens, limpid::arange(tokens.size(0), device_), {});
 }
 
 Tensor Model::decode(const Tensor& token, const Tensor& position) const {
-  return forward(token, position, (limpid::arange(capacity_) <= position).unsqueeze(0));
+  return forward(token, position, (limpid::arange(capacity_, device_) <= position).unsqueeze(0));
 }
 
 Tensor Model::forward(const Tensor& tokens, const Tensor& positions, const Tensor& visible) const {

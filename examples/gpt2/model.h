@@ -31,13 +31,15 @@ NamedTensors load_weights(const std::filesystem::path& folder, const Config& con
 class Model {
  public:
   /// The caches have room for `capacity` tokens, and each `decode` attends over all that room.
-  Model(const Config& config, NamedTensors weights, int64_t capacity);
+  Model(const Config& config, NamedTensors weights, int64_t capacity,
+        limpid::Device device = limpid::kCPU);
 
   /// Starts a text with `tokens` (int64 [n]). Returns the logits of the next one ([vocabulary]).
   Tensor prompt(const Tensor& tokens) const;
   /// Adds `token` at `position` (both int64 [1]). Returns the logits of the next one.
   Tensor decode(const Tensor& token, const Tensor& position) const;
 
+  limpid::Device device() const { return device_; }
   const NamedTensors& weights() const { return weights_; }
   /// "h.N.attn.keys" and "h.N.attn.values", each of [heads, capacity, width / heads].
   const NamedTensors& caches() const { return caches_; }
@@ -54,6 +56,7 @@ class Model {
   Config config_;
   NamedTensors weights_, caches_;
   int64_t capacity_;
+  limpid::Device device_;
 };
 
 }  // namespace gpt2

@@ -14,7 +14,7 @@ struct Contents final : detail::LayerState {
   Contents(Stream& stream, const Spec& layout) : stream(stream), layout(layout) {}
 
   Stream& stream;
-  /// Where the value's elements lie in the storage, which they cover.
+  /// Where the value's elements lie in the storage, which they cover unless it has just grown.
   Spec layout;
   /// Undefined until the call that makes it has run, and for good if that failed.
   Tensor value;

@@ -54,8 +54,7 @@ void require_one_device(const Call& call, Device device) {
 
 Results handle(const Call& given) {
   Call call = given;
-  const bool is_view = call.op->has(kView) && !detail::copies_view(call);
-  if (is_view && !call.op->has(kGrows)) return detail::apply_view(call);
+  if (call.op->has(kView) && !detail::copies_view(call)) return detail::apply_view(call);
   const Device device = detail::device_of(call);
   if (!thread_state.included.has(Key::Device) && !call.op->has(kRandom))
     require_one_device(call, device);

@@ -38,7 +38,7 @@ Tensor on(Ref<Storage> storage, const Spec& spec) {
 }
 
 void require_elements(const Storage& storage) {
-  require(storage.size() == 0 || contents_of(storage).value.defined(),
+  require(contents_of(storage).layout.numel() == 0 || contents_of(storage).value.defined(),
           "this tensor has no elements, for the call that was to compute them on \"{}\" failed",
           storage.device());
 }
@@ -109,14 +109,14 @@ Tensor Stream::upload(const Tensor& tensor) {
 Ref<Storage> Stream::bytes_of(const Storage& storage) {
   const Contents& contents = contents_of(storage);
   require_elements(storage);
-  if (storage.size() == 0) return make_ref<Storage>(0);
-  const Tensor dense = port_.downloaded(contents.value);
-  if (!dense.is_same(contents.value) && same_elements(dense.spec(), contents.layout)) {
-    return dense.impl()->shared_storage();
-  }
-  auto bytes = make_ref<Storage>(storage.size());
-  kernels::copy(on(bytes, contents.layout), dense);
-  return bytes;
+  const Tensor dense = contents.layout.numel() > 0 ? port_.downloaded(contents.value)
+                                                   : detail::allocate(contents.layout);
+  const bool is_ready =
+      !dense.is_same(contents.value) && same_elements(dense.spec(), contents.layout);
+  const Tensor bytes = is_ready ? dense : detail::allocate(contents.layout);
+  if (!is_ready) kernels::copy(bytes, dense);
+  storage_of(bytes).reserve(storage.size());
+  return bytes.impl()->shared_storage();
 }
 
 Tensor Stream::download(const Tensor& tensor) {
@@ -132,25 +132,18 @@ Tensor Stream::download(const Tensor& tensor) {
 }
 
 // Through the host: the new value goes to the device when it is next used.
-void Stream::grow(Storage& storage, int64_t bytes) {
-  if (bytes <= storage.size()) return;
+void Stream::follow_growth(const Storage& storage) {
   Contents& contents = contents_of(storage);
-  if (contents.memory != kNone) run();
+  const int64_t bytes = storage.size();
+  if (contents.layout.storage_bytes() == bytes) return;
   const Ref<Storage> grown = bytes_of(storage);
-  grown->reserve(bytes);
   const DType dtype =
       bytes % element_size(contents.layout.dtype) == 0 ? contents.layout.dtype : kUInt8;
   contents.layout = Spec(bytes / element_size(dtype), dtype);
   contents.value = on(grown, contents.layout);
-  storage.reserve(bytes);
 }
 
 Results Stream::submit(const Call& call) {
-  if (call.op->has(kView) && !detail::copies_view(call)) {
-    if (call.op->has(kGrows))
-      grow(storage_of(call.operands[0]), detail::view_spec(call).storage_bytes());
-    return detail::apply_view(call);
-  }
   if (call.op->has(kAddressesStorage)) {
     const ops::Clone clone;
     const Tensor view = detail::make_view(call);
@@ -173,7 +166,8 @@ Results Stream::submit(const Call& call) {
   const std::size_t own = results.size() - written.size();
   for (std::size_t i = 0; i < written.size(); ++i) {
     if (const auto spec = detail::resized_for(*written[i], results[own + i].spec())) {
-      grow(storage_of(*written[i]), spec->storage_bytes());
+      if (contents_of(storage_of(*written[i])).memory != kNone) run();
+      storage_of(*written[i]).reserve(spec->storage_bytes());
       detail::resize(*written[i], *spec);
     }
     const ops::Copy copy;
@@ -220,8 +214,9 @@ Results Stream::record(const Call& given, const Specs& specs) {
   Call call = given;
   call.operands = operands;
   recording::for_each_tensor(call, [&](const Tensor& tensor, Access) {
-    if (tensor.defined() && contents_of(storage_of(tensor)).memory == kNone)
-      require_elements(storage_of(tensor));
+    if (!tensor.defined() || contents_of(storage_of(tensor)).memory != kNone) return;
+    require_elements(storage_of(tensor));
+    follow_growth(storage_of(tensor));
   });
 
   recording::for_each_tensor(call, [&](const Tensor& tensor, Access access) {

@@ -19,8 +19,8 @@ class Stream {
   Device device() const { return port_.device(); }
   DeviceStats stats();
 
-  /// `call`'s tensors are on this device or on the CPU, and those that it writes are on this
-  /// device.
+  /// Not for a view. `call`'s tensors are on this device or on the CPU, and those that it writes
+  /// are on this device.
   Results call(const Call& call);
   /// A CPU tensor with the same elements and order of dimensions, for reading only.
   Tensor read(const Tensor& tensor);
@@ -35,8 +35,8 @@ class Stream {
   Tensor download(const Tensor& tensor);
   /// A new CPU storage with the same bytes.
   detail::Ref<detail::Storage> bytes_of(const detail::Storage& storage);
-  /// Makes the storage's size at least `bytes`.
-  void grow(detail::Storage& storage, int64_t bytes);
+  /// Extends the value with zeros if the storage has grown.
+  void follow_growth(const detail::Storage& storage);
 
   Results submit(const Call& call);
   /// The results of the call's fresh form, on this device.

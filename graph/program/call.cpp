@@ -7,6 +7,8 @@
 #include "autograd/history.h"
 #include "core/check.h"
 #include "core/layouts.h"
+#include "dispatch/forms.h"
+#include "dispatch/handlers.h"
 #include "graph/capture/tracer.h"
 #include "graph/program/backward_node.h"
 #include "ops/views/views.h"
@@ -24,7 +26,7 @@ Tensor view_at(const Tensor& on, const Spec& spec) {
           "the program reaches a {} at offset {} in a storage of {} bytes", spec, spec.offset,
           bytes);
   Tensor view = restride(on, spec);
-  if (thread_state.is_active(Key::Functionalize)) {
+  if (thread_state.is_active(Key::Functionalize) && !keys_of(on).has(Key::Device)) {
     functional::Scope& scope = *functional::Scope::current();
     functional::FunctionalStorage& storage = scope.storage_of(on);
     const bool same = on.numel() > 0 && same_elements(spec, on.spec());
@@ -57,7 +59,7 @@ class Invocation {
     for (const Plan::Storage& storage : plan_.storages) {
       if (!storage.addressed) continue;
       if (tracer != nullptr) tracer->note_addressed(tensors_[storage.slot]);
-      tensors_[storage.slot].impl()->storage().reserve(storage.final_bytes);
+      grow(tensors_[storage.slot].impl()->storage(), storage.final_bytes);
     }
     for (const Plan::Feed& feed : plan_.feeds) {
       const Tensor& tensor = tensors_[feed.slot];
@@ -199,7 +201,7 @@ class Invocation {
           holder.impl()->autograd) {
         const Tensor fresh =
             empty_strided(wanted.spec.sizes, wanted.spec.strides, holder.options());
-        fresh.impl()->storage().reserve(wanted.bytes);
+        grow(fresh.impl()->storage(), wanted.bytes);
         holder = view_at(fresh, wanted.spec).copy_(holder);
       }
     }

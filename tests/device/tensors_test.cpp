@@ -210,8 +210,6 @@ TEST_P(OnDevice, ExportedAndFrozenProgramsRunWhereTheirInputsAre) {
     EXPECT_THAT(y, HasValues({9, 3}));
     EXPECT_THAT(cache, HasValues({2, 3, 1, 1}));
     EXPECT_THAT(w.grad(), HasValues({0, 4}));
-    EXPECT_THAT(refusal([&, &cache = cache] { way(cache, ones(2, requires_grad())); }),
-                HasSubstr("one device"));
   }
 }
 

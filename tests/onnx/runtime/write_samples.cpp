@@ -189,7 +189,7 @@ void write_group(std::string_view group, Writer writer, const std::string& argum
   } else if (group == "gpt2") {
     write_gpt2(writer, argument);
   } else if (group == "cases") {
-    conformance::for_each_case([&](const conformance::Case& test) {
+    conformance::for_each_case(kCPU, [&](const conformance::Case& test) {
       writer.save(export_program(test.program(), test.make_other_inputs().windows));
     });
   } else {
