@@ -50,7 +50,7 @@ Tensor trained(Device on, const std::optional<CompileOptions>& options) {
   manual_seed(0);
   const Tensor kernel = randn({3, 1, 3, 3}, on).requires_grad_(), images = randn({4, 1, 6, 6}, on);
   const Tensor labels = tensor({0, 2, 1, 2}, on);
-  optim::AdamW optimizer({kernel}, 0.05);
+  optim::AdamW optimizer({kernel}, {.lr = 0.05});
   std::function<void()> step = [&] {
     optimizer.zero_grad();
     const Tensor features = dropout(max_pool2d(conv2d(images, kernel).relu_(), 2), 0.25, true);

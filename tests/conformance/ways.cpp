@@ -121,6 +121,16 @@ Outcome run_compiled(const Case& test, const Tensors& inputs) {
   return {compiled(inputs)};
 }
 
+Outcome run_lazily(const Case& test, const Tensors& inputs) {
+  Outcome outcome = run_eagerly(test, inputs);
+  synchronize();
+  return outcome;
+}
+
+Device lazy_device() {
+  return register_device("lazy", std::make_shared<reference::Backend>(), {.lazy = true});
+}
+
 const std::pair<std::string_view, Way> kWays[]{
     {"eager", {run_eagerly}},
     {"mutations", {run_functionalized<Remove::Mutations>}},
@@ -129,6 +139,7 @@ const std::pair<std::string_view, Way> kWays[]{
     {"frozen", {run_frozen}},
     {"compiled", {run_compiled}},
     {"device", {run_eagerly, reference::device}},
+    {"lazy_device", {run_lazily, lazy_device}},
 };
 
 }  // namespace

@@ -155,7 +155,7 @@ TEST_P(OnDevice, TrainingNeedsNoFloat64AndNoTransfers) {
     manual_seed(0);
     const Tensor w = randn({3, 2}, on).requires_grad_(), x = randn({4, 2}, on),
                  target = randint(3, {4}, dtype(kInt64).device(on));
-    optim::AdamW optimizer({w}, 0.1);
+    optim::AdamW optimizer({w}, {.lr = 0.1});
     DeviceStats warm;
     for (int step = 0; step < 8; ++step) {
       if (step == 4) warm = mock.stats();

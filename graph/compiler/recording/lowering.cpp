@@ -95,8 +95,7 @@ class Lowering {
     const Index number = record_.places[place].memory;
     const int64_t bytes = record_.memories[number].storage->size();
     const Spec spec = memory.covering != kNone ? record_.spec(memory.covering) : flat(place);
-    add_input(number, kNone, covers(spec, bytes) ? spec : Spec(bytes, kUInt8));
-    return memory.root;
+    return memory.root = add_input(number, kNone, covers(spec, bytes) ? spec : Spec(bytes, kUInt8));
   }
 
   // The tensor at `spec` on the storage of a place.
