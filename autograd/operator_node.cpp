@@ -63,6 +63,7 @@ Edge OperatorNode::add_result(const Tensor& result) {
     saved_.push_back({SavedTensor(result), static_cast<std::uint32_t>(operands_.size() + i)});
   }
   Edge edge = add_output(result.spec());
+  outputs.back().device = result.impl()->storage().device();
   return has_history(i) ? std::move(edge) : Edge();
 }
 

@@ -40,7 +40,8 @@ TEST(OnnxRuntime, AStepThatWritesACacheIsOneSessionAndMovesOnlyItsArgumentAndRes
     EXPECT_EQ(end.fallbacks, warm.fallbacks);
     EXPECT_EQ(end.runs - warm.runs, on == kCPU ? 0 : 10);
     EXPECT_EQ(end.bytes_downloaded - warm.bytes_downloaded, on == kCPU ? 0 : 10 * 16);
-    EXPECT_LE(end.bytes_uploaded - warm.bytes_uploaded, 10 * (16 + 8));  // With the position.
+    EXPECT_LE(end.bytes_uploaded - warm.bytes_uploaded,
+              10 * (16 + 16));  // The row is read and written at an offset.
     return stack(results);
   };
   EXPECT_TRUE(decode(runtime()).allclose(decode(kCPU), 1e-5, 1e-6));
