@@ -17,13 +17,17 @@ using namespace limpid;
 
 constexpr int64_t kCapacity = 128, kToken = 464;
 
+Ort::SessionOptions options_for(int threads) {
+  Ort::SessionOptions options;
+  options.SetIntraOpNumThreads(threads).AddConfigEntry("session.force_spinning_stop", "1");
+  return options;
+}
+
 /// The exported step, as a user of the runtime would run it: each new cache is the next input.
 class Exported {
  public:
   Exported(const std::filesystem::path& file, const gpt2::Model& model, int threads)
-      : session_(environment_, file.c_str(),
-                 Ort::SessionOptions().SetIntraOpNumThreads(threads).AddConfigEntry(
-                     "session.force_spinning_stop", "1")),
+      : session_(environment_, file.c_str(), options_for(threads)),
         output_names_(session_.GetOutputNames()) {
     for (const char* name : {"token", "position"}) inputs_.emplace(name, zeros_of<int64_t>({1}));
     for (const auto& [name, cache] : model.caches())
