@@ -9,11 +9,13 @@ string(COMPARE EQUAL ${library_type} STATIC_LIBRARY limpid_is_static)
 
 install(TARGETS limpid EXPORT limpid INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT limpid NAMESPACE limpid:: FILE limpid-targets.cmake DESTINATION ${package_dir})
-if(TARGET limpid_onnx)
-  install(TARGETS limpid_onnx EXPORT limpid_onnx)
-  install(EXPORT limpid_onnx NAMESPACE limpid:: FILE limpid-onnx-targets.cmake
-          DESTINATION ${package_dir})
-endif()
+foreach(component onnx onnxruntime)
+  if(TARGET limpid_${component})
+    install(TARGETS limpid_${component} EXPORT limpid_${component})
+    install(EXPORT limpid_${component} NAMESPACE limpid:: FILE limpid-${component}-targets.cmake
+            DESTINATION ${package_dir})
+  endif()
+endforeach()
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 install(DIRECTORY include/limpid TYPE INCLUDE)
 

@@ -97,7 +97,8 @@ function(limpid_add_pages target folder)
     COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/docs/extract.awk ${pages} > ${source})
   set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -Wno-unused)
   target_sources(${target} PRIVATE ${source})
-  target_link_libraries(${target} PRIVATE Eigen3::Eigen pt2_writer $<TARGET_NAME_IF_EXISTS:limpid::onnx>)
+  target_link_libraries(${target} PRIVATE Eigen3::Eigen pt2_writer reference_device
+    $<TARGET_NAME_IF_EXISTS:limpid::onnx>)
   target_include_directories(${target} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 endfunction()
 

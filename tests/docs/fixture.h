@@ -8,6 +8,8 @@
 #include <iostream>
 #include <sstream>
 
+#include "reference_device.h"
+
 class Docs : public ::testing::Test {
  protected:
   Docs() { current_path(folder_.path()); }
