@@ -47,6 +47,27 @@ const Tensor& Tensor::detach_() const {
   return *this;
 }
 
+void Tensor::set_data(const Tensor& new_data) const {
+  const Tensor self = resolved("set_data", *this);
+  with_op_name("set_data", [&] {
+    const NoGradGuard no_grad;
+    require(new_data.is_floating_point() || !needs_gradient(self),
+            "expected floating-point data for a tensor that requires a gradient, got {}",
+            new_data.dtype());
+    const Tensor data = new_data.detach();
+    if (data.dtype() != dtype() || data.device() != device()) {
+      require(!detail::thread_state.is_active(Key::Capture),
+              "cannot change a tensor's dtype or device while a graph is captured; do that before");
+      // `set_` changes neither, but is still needed to tell a guard of the new storage.
+      impl_->rebind(data.spec(), data.impl()->shared_storage());
+      impl_->base = nullptr;
+    }
+    set_(data);
+    // This marks the new storage as one that autograd watches.
+    if (is_tracked_leaf(self)) make_leaf(self);
+  });
+}
+
 const Tensor& Tensor::grad() const { return gradient_of(resolved("grad", *this)); }
 
 Tensor& Tensor::mutable_grad() const {

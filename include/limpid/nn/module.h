@@ -30,10 +30,16 @@ namespace nn {
 template <class Contained>
 class ModuleHolder;
 
+namespace detail {
+
 template <class T>
 concept Holder = requires {
   typename std::remove_cvref_t<T>::ContainedType;
 };
+
+[[noreturn]] void refuse_empty_holder();
+
+}  // namespace detail
 
 /// The names that `load_state_dict` could not match.
 struct IncompatibleKeys {
@@ -59,7 +65,7 @@ class Module : public std::enable_shared_from_this<Module> {
   virtual ~Module();
 
   /// The name given to the constructor, or else that of the class.
-  const std::string& name() const;
+  std::string name() const;
 
   // Registering. A name may be neither empty, nor taken, nor have a dot.
   Tensor& register_parameter(std::string name, Tensor tensor, bool requires_grad = true);
@@ -110,7 +116,7 @@ class Module : public std::enable_shared_from_this<Module> {
   /// Null if this module is of another type. `M` is a module or its holder.
   template <class M>
   auto* as() {
-    if constexpr (Holder<M>) {
+    if constexpr (detail::Holder<M>) {
       return dynamic_cast<typename M::ContainedType*>(this);
     } else {
       return dynamic_cast<M*>(this);
@@ -160,10 +166,11 @@ class Module : public std::enable_shared_from_this<Module> {
 
   /// Takes ownership of a member-wise copy of this module, and gives it state of its own.
   Pointer deepen(Module* copy, void (*reset)(Module&), const std::optional<Device>& device) const;
+  void convert(std::optional<Device> device, std::optional<DType> dtype);
   /// Assigns a module of the same class.
   virtual void assign(const Module& other);
 
-  mutable std::string name_;
+  std::string name_;
   bool training_ = true;
 };
 
@@ -189,8 +196,6 @@ class Cloneable : public Module {
   }
 };
 
-[[noreturn]] void refuse_empty_holder();
-
 /// A shared pointer whose constructors make the module, and which is called as a function.
 template <class Contained>
 class ModuleHolder {
@@ -213,7 +218,7 @@ class ModuleHolder {
 
   // These throw if the holder is empty. As for a Tensor, `const` applies to the handle.
   const std::shared_ptr<Contained>& ptr() const {
-    if (is_empty()) refuse_empty_holder();
+    if (is_empty()) detail::refuse_empty_holder();
     return impl_;
   }
   Contained* get() const { return ptr().get(); }
