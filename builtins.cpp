@@ -25,6 +25,7 @@ namespace limpid {
   FAMILY(pointwise_composites, false,   false)            \
   FAMILY(pointwise_math,       false,   false)            \
   FAMILY(special,              true,    true)             \
+  FAMILY(gamma,                true,    true)             \
   FAMILY(bitwise,              true,    false)            \
   FAMILY(activations,          false,   false)            \
   FAMILY(indexing,             true,    true)             \
@@ -45,14 +46,14 @@ namespace limpid {
   FAMILY(norms,                true,    true)             \
   FAMILY(losses,               true,    true)             \
   FAMILY(convolution,          false,   false)            \
-  FAMILY(pooling,              false,   false)            \
+  FAMILY(pooling,              true,    false)            \
   FAMILY(padding,              false,   false)            \
   FAMILY(upsampling,           true,    true)             \
   FAMILY(grid_sampling,        false,   false)            \
-  FAMILY(group_norms,          false,   false)            \
+  FAMILY(group_norms,          true,    true)             \
   FAMILY(dropout,              false,   false)            \
   FAMILY(embeddings,           false,   false)            \
-  FAMILY(recurrent,            false,   false)            \
+  FAMILY(recurrent,            true,    true)             \
   FAMILY(attention_variants,   false,   false)            \
   FAMILY(pointwise_losses,     false,   false)            \
   FAMILY(ctc_loss,             false,   false)            \

@@ -170,6 +170,24 @@ Tensor diagflat(const Tensor& self, int64_t offset) {
   return with_op_name("diagflat", [&] { return diag_embed(self.flatten(), offset); });
 }
 
+Tensor pad_sequence(const std::vector<Tensor>& sequences, bool batch_first, double padding_value,
+                    std::string_view padding_side) {
+  return with_op_name("pad_sequence", [&] {
+    const bool is_left = padding_side == "left";
+    require(is_left || padding_side == "right",
+            "expected a padding_side of 'left' or 'right', got '{}'", padding_side);
+    int64_t longest = 0;
+    for (const Tensor& sequence : sequences) longest = std::max(longest, sequence.size(0));
+    std::vector<Tensor> padded;
+    for (const Tensor& sequence : sequences) {
+      Dims amounts = Dims::filled(2 * sequence.dim(), 0);
+      amounts[amounts.size() - (is_left ? 2 : 1)] = longest - sequence.size(0);
+      padded.push_back(constant_pad_nd(sequence, amounts, padding_value));
+    }
+    return stack(padded, batch_first ? 0 : 1);
+  });
+}
+
 void declare_joins() {
   using namespace signature;
   declare_composite("hstack(Tensor[] tensors) -> Tensor", hstack);
@@ -178,6 +196,10 @@ void declare_joins() {
   declare_composite("column_stack(Tensor[] tensors) -> Tensor", column_stack);
   declare_composite("block_diag(Tensor[] tensors) -> Tensor", block_diag);
   declare_composite("cartesian_prod(Tensor[] tensors) -> Tensor", cartesian_prod);
+  declare_composite(
+      "pad_sequence(Tensor[] sequences, bool batch_first=False, float padding_value=0.0,"
+      " str padding_side='right') -> Tensor",
+      pad_sequence);
   declare_composite("tile(Tensor self, int[] dims) -> Tensor", tile);
   declare_composite<Tensor, In, std::optional<int64_t>>(
       "repeat_interleave.Tensor(Tensor repeats, int? output_size=None) -> Tensor",

@@ -66,6 +66,7 @@ LIMPID_METHODS(clamp_min, (const Tensor& min), min)
 LIMPID_METHODS(clamp_max, (const Tensor& max), max)
 LIMPID_METHODS(clip, (const std::optional<Scalar>& min, const std::optional<Scalar>& max), min, max)
 LIMPID_METHOD(Tensor, signbit, ())
+LIMPID_METHODS(mvlgamma, (int64_t p), p)
 
 // Bits
 LIMPID_METHODS(bitwise_not, ())
@@ -82,6 +83,7 @@ LIMPID_METHOD(Tensor, prelu, (const Tensor& weight), weight)
 // Shapes
 LIMPID_METHOD(Tensor, broadcast_to, (const Dims& size), size)
 LIMPID_METHOD(Tensor, ravel, ())
+LIMPID_METHOD(Tensor, narrow, (int64_t dim, const Tensor& start, int64_t length), dim, start, length)
 LIMPID_METHOD(Tensor, narrow_copy, (int64_t dim, int64_t start, int64_t length), dim, start, length)
 LIMPID_METHOD(Tensor, movedim, (const Dims& source, const Dims& destination), source, destination)
 LIMPID_METHOD(Tensor, swapaxes, (int64_t axis0, int64_t axis1), axis0, axis1)
@@ -131,6 +133,11 @@ LIMPID_IN_PLACE(cumprod, (int64_t dim, std::optional<DType> dtype), dim, dtype)
 LIMPID_METHOD(Two, cummax, (int64_t dim), dim)
 LIMPID_METHOD(Two, cummin, (int64_t dim), dim)
 LIMPID_METHOD(Tensor, logcumsumexp, (int64_t dim), dim)
+LIMPID_METHOD(Two, mode, (int64_t dim, bool keepdim), dim, keepdim)
+LIMPID_METHOD(Tensor, msort, ())
+LIMPID_METHOD(Tensor, histc, (int64_t bins, const Scalar& min, const Scalar& max), bins, min, max)
+LIMPID_METHOD(Tensor, cov, (int64_t correction, const Tensor& fweights, const Tensor& aweights), correction, fweights, aweights)
+LIMPID_METHOD(Tensor, corrcoef, ())
 LIMPID_METHOD(Tensor, diff, (int64_t n, int64_t dim, const Tensor& prepend, const Tensor& append), n, dim, prepend, append)
 
 // Searching

@@ -31,6 +31,9 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[]{
     {"special_log_softmax", "log_softmax.int"}, {"special_logit", "logit"},
     {"special_logsumexp", "logsumexp"}, {"special_sinc", "sinc"},
     {"special_softmax", "softmax.int"}, {"special_xlogy", "xlogy.Tensor"},
+    {"special_digamma", "digamma"}, {"special_erfinv", "erfinv"}, {"special_gammaln", "lgamma"},
+    {"special_multigammaln", "mvlgamma"}, {"special_polygamma", "polygamma"},
+    {"special_psi", "digamma"}, {"special_round", "round"}, {"trapz", "trapezoid"},
     // Shapes
     {"adjoint", "mT"}, {"mH", "mT"}, {"matrix_H", "t"}, {"broadcast_to", "expand"},
     {"concat", "cat"}, {"concatenate", "cat"}, {"meshgrid", "meshgrid.indexing"},

@@ -74,6 +74,31 @@ Tensor cholesky(const Backward<Cholesky>& b) {
                                  false);
 }
 
+// A matrix is a square one and a rest: to its right L times that of U, or below it that of L times
+// U.
+Tensor lu(const Backward<Lu>& b) {
+  const Tensor factors = widened(b.out(0)), grad = widened(b.grad(0));
+  const int64_t k = std::min(factors.size(-2), factors.size(-1));
+  const auto square = [&](const Tensor& a) { return a.slice(-2, 0, k).slice(-1, 0, k); };
+  const auto right = [&](const Tensor& a) { return a.slice(-2, 0, k).slice(-1, k); };
+  const auto below = [&](const Tensor& a) { return a.slice(-2, k).slice(-1, 0, k); };
+  const Tensor both = square(factors).mT();
+  const auto over_l = [&](const Tensor& a) {
+    return linalg_solve_triangular(both, a, true, true, true);
+  };
+  const auto over_u = [&](const Tensor& a) {
+    return linalg_solve_triangular(both, a, false, false);
+  };
+  const Tensor of_right = over_l(right(grad)), of_below = over_u(below(grad));
+  const Tensor of_l = (square(grad) - matmul(of_right, right(factors).mT())).tril(-1);
+  const Tensor of_u = (square(grad) - matmul(below(factors).mT(), of_below)).triu();
+  const Tensor middle =
+      (of_l + matmul(both.triu(1), of_l)).tril(-1) + matmul(of_u, both.tril()).triu();
+  const bool is_wide = factors.size(-1) > k;
+  return matmul(std::get<0>(lu_unpack(factors, b.out(1), false)),
+                cat({over_u(over_l(middle)), is_wide ? of_right : of_below}, is_wide ? -1 : -2));
+}
+
 // The cofactors are det(A) * inverse(A).mT(). A singular matrix is first moved a little, in a
 // direction with no pattern.
 Tensor det(const Backward<Det>& b) {
@@ -148,6 +173,7 @@ void install_linalg() {
   derive<Solve>(saves_of_system, solve);
   derive<SolveTriangular>(saves_of_system, solve_triangular);
   derive<Cholesky>({{out(0), cholesky}});
+  derive<Lu>({{out(0) | out(1), lu}});
   derive<Det>({{in(0), det}});
   derive<Slogdet>(
       {{in(0), [](auto& b) { return for_each_element(b.grad(1)) * inverse_transposed(b.in(0)); }}})

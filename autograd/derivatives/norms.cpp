@@ -10,7 +10,7 @@ using namespace ops;
 
 namespace {
 
-// Both families have the input, the weight and the bias as their first operands.
+// Each family has the input, the weight and the bias as its first operands.
 void take_wanted(const SavedCall& b, const Results& all, Gradients& gradients) {
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (b.wants(i)) gradients[i] = all[i];
@@ -77,7 +77,28 @@ void batch_norm_backward(const Backward<BatchNormBackward>& b, Gradients& gradie
   if (b.wants(1)) gradients[1] = gradients[1].sum(group);
 }
 
+void group_norm(const Backward<GroupNorm>& b, Gradients& gradients) {
+  const Dims& sizes = b.sizes(0);
+  const Dims grouped{sizes[0], b.op.groups, sizes[1] / b.op.groups, product(sizes.slice(2))};
+  const Tensor weight = b.is_present(1) ? b.in(1).reshape(grouped.slice(1, 2)) : Tensor();
+  const Results all = call_all(GroupNormBackward{b.op.eps}, b.in(0).reshape(grouped), weight,
+                               b.grad().reshape(grouped));
+  take_wanted(b, {all[0].view(sizes), all[1].flatten(), all[2].flatten()}, gradients);
+}
+
+void group_norm_backward(const Backward<GroupNormBackward>& b, Gradients& gradients) {
+  differentiate_backward(b, gradients, {2, 3}, b.op.eps, true,
+                         [](const Tensor& numbers) { return numbers.unsqueeze(-1); });
+  if (b.wants(1)) gradients[1] = gradients[1].sum({0, 3});
+}
+
 }  // namespace
+
+void install_group_norms() {
+  derive<GroupNorm>([](auto&, Slots) { return in(0) | in(1); }, group_norm);
+  derive<GroupNormBackward>([](auto&, Slots) { return in(0) | in(1) | in(2); },
+                            group_norm_backward);
+}
 
 void install_norms() {
   derive<LayerNorm>([](auto&, Slots) { return in(0) | in(1); }, layer_norm);

@@ -1,6 +1,7 @@
-// The derivatives of the operators of special.h.
+// The derivatives of the operators of special.h and gamma.h.
 #include <limpid/autograd/derivative.h>
 #include <limpid/ops/functions.h>
+#include <limpid/ops/gamma.h>
 #include <limpid/ops/special.h>
 #include "autograd/widened.h"
 
@@ -10,7 +11,7 @@ namespace limpid::autograd {
 namespace {
 
 using namespace ops;
-using std::numbers::inv_sqrtpi, std::numbers::ln10, std::numbers::ln2;
+using std::numbers::inv_sqrtpi, std::numbers::ln10, std::numbers::ln2, std::numbers::sqrt2;
 
 // Nothing cancels in this form near 1 and -1.
 Tensor one_less_square(const Tensor& x) { return (1 - x) * (1 + x); }
@@ -43,6 +44,13 @@ void install_special() {
                  {in(0) | in(1), [](auto& b) { return -turning(b, b.in(0)); }}});
   derive<Hypot>({{in(0) | out(0), [](auto& b) { return b.grad() * (b.in(0) / b.out()); }},
                  {in(1) | out(0), [](auto& b) { return b.grad() * (b.in(1) / b.out()); }}});
+}
+
+void install_gamma() {
+  derive<Lgamma>({{in(0), [](auto& b) { return b.grad() * b.in(0).digamma(); }}});
+  derive<Polygamma>({{in(0), [](auto& b) { return b.grad() * b.in(0).polygamma(b.op.n + 1); }}});
+  derive<Erfinv>({{out(0), [](auto& b) { return b.grad() * b.out().square().exp() / (2 * inv_sqrtpi); }}});
+  derive<Ndtri>({{out(0), [](auto& b) { return b.grad() * (b.out().square() / 2).exp() * (sqrt2 / inv_sqrtpi); }}});
 }
 // clang-format on
 

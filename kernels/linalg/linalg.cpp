@@ -8,6 +8,9 @@
 #include "kernels/loops/copy.h"
 #include "kernels/runtime/parallel.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace limpid::kernels {
 namespace {
 
@@ -66,10 +69,12 @@ void run(Operands in, Operands out, Body body, const char* failure = nullptr) {
   for (std::size_t i = 0; i < out.size(); ++i) kernels::copy(out[i], results[i]);
 }
 
+constexpr const char* kSingular = "{} is singular: pivot {} is zero";
+
 void solve(const Solve& op, Operands in, Operands out) {
   run(
       in, out, [](Blocks b) { *b[3].data = linalg::solve(b[0], b[1], b[2]); },
-      op.check_errors ? "{} is singular: pivot {} is zero" : nullptr);
+      op.check_errors ? kSingular : nullptr);
 }
 
 void cholesky(const Cholesky& op, Operands in, Operands out) {
@@ -77,6 +82,34 @@ void cholesky(const Cholesky& op, Operands in, Operands out) {
       in, out, [&](Blocks b) { *b[2].data = linalg::cholesky(b[0], op.upper, b[1]); },
       op.check_errors ? "{} is not positive definite, from its leading minor of order {} on"
                       : nullptr);
+}
+
+// Eigen has this for square matrices alone. Returns the info.
+int64_t eliminate(Block a, double* pivots) {
+  const auto row = [&](int64_t i) { return a.data + i * a.columns; };
+  int64_t info = 0;
+  for (int64_t k = 0; k < std::min(a.rows, a.columns); ++k) {
+    int64_t best = k;
+    for (int64_t i = k + 1; i < a.rows; ++i) {
+      if (std::abs(row(i)[k]) > std::abs(row(best)[k])) best = i;
+    }
+    pivots[k] = static_cast<double>(best + 1);
+    if (best != k) std::swap_ranges(row(k), row(k + 1), row(best));
+    if (row(k)[k] == 0 && info == 0) info = k + 1;
+    for (int64_t i = k + 1; row(k)[k] != 0 && i < a.rows; ++i) {
+      const double factor = row(i)[k] /= row(k)[k];
+      for (int64_t j = k + 1; j < a.columns; ++j) row(i)[j] -= factor * row(k)[j];
+    }
+  }
+  return info;
+}
+
+void lu(const Lu& op, Operands in, Operands out) {
+  const auto factorise = [](Blocks b) {
+    std::copy_n(b[0].data, b[0].rows * b[0].columns, b[1].data);
+    *b[3].data = eliminate(b[1], b[2].data);
+  };
+  run(in, out, factorise, op.check_errors ? kSingular : nullptr);
 }
 
 void det(const Det& /*op*/, Operands in, Operands out) {
@@ -98,6 +131,7 @@ void slogdet(const Slogdet& /*op*/, Operands in, Operands out) {
 void install_linalg() {
   set_kernel<Solve>(solve);
   set_kernel<Cholesky>(cholesky);
+  set_kernel<Lu>(lu);
   set_kernel<Det>(det);
   set_kernel<Slogdet>(slogdet);
   set_kernel<SolveTriangular>([](const SolveTriangular& op, Operands in, Operands out) {

@@ -113,7 +113,25 @@ void share_out(const Averaging& shape, const Tensor& grad, const Tensor& result)
   });
 }
 
+// A signal or an image is a volume with sides of 1 in front.
+void adaptive_maxima(const AdaptiveMaxPoolIndices& op, Operands in, Operands out) {
+  const auto side = [&](const Tensor& tensor, int64_t dim) {
+    return -dim <= std::ssize(op.output_size) ? tensor.size(dim) : 1;
+  };
+  const auto spans = [&](int64_t dim) {
+    return adaptive_spans(side(in[0], dim), side(out[0], dim));
+  };
+  const int64_t depth = side(in[0], -3), rows = side(in[0], -2), cols = side(in[0], -1);
+  const AdaptiveVolumes shape{
+      in[0].numel() / (depth * rows * cols), depth, rows, cols, spans(-3), spans(-2), spans(-1)};
+  with_sum_type(in[0].dtype(), [&]<class T>(T) {
+    adaptive_max_pool(shape, ReadAs<T>(in[0]).data(), detail::data<int64_t>(out[0]));
+  });
+}
+
 }  // namespace
+
+void install_pooling() { set_kernel<AdaptiveMaxPoolIndices>(adaptive_maxima); }
 
 void install_images() {
   set_kernel<Conv2d>(conv2d);

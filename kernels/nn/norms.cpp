@@ -45,6 +45,11 @@ Statistics<T> row_statistics(const NormLoops<T>& loops, const T* x, int64_t widt
   return {moments, eps};
 }
 
+template <class T>
+T element_or(const ReadAs<T>& parameter, int64_t channel, int absent) {
+  return parameter.data() != nullptr ? parameter.data()[channel] : absent;
+}
+
 Split rows_of(const Tensor& input, int64_t dims) {
   return Split::of(input.sizes(), input.dim() - dims, input.dim());
 }
@@ -174,8 +179,8 @@ void batch_norm(const ops::BatchNormTraining& op, Operands in, Operands out) {
       channels.for_each_row(
           c, [&](int64_t at) { loops.add_moments(moments, x + at, channels.width()); });
       const Statistics<T> statistics(moments, op.eps);
-      const T scale = statistics.rstd * (weight.data() ? weight.data()[c] : 1);
-      const T shift = bias.data() ? bias.data()[c] : 0;
+      const T scale = statistics.rstd * element_or(weight, c, 1);
+      const T shift = element_or(bias, c, 0);
       channels.for_each_row(c, [&](int64_t at) {
         loops.normalize(result + at, x + at, nullptr, nullptr, channels.width(), statistics.mean,
                         scale, shift);
@@ -201,7 +206,7 @@ void batch_norm_backward(const ops::BatchNormBackward& /*op*/, Operands in, Oper
       channels.for_each_row(c, [&](int64_t at) {
         loops.add_gradient_sums(sums, g + at, nullptr, x + at, channels.width(), mean);
       });
-      const T scale = rstd * (weight.data() ? weight.data()[c] : 1);
+      const T scale = rstd * element_or(weight, c, 1);
       const LinearTerm<T> linear(sums, channels.size(), rstd, scale);
       channels.for_each_row(c, [&](int64_t at) {
         loops.input_gradient(input_grad + at, g + at, nullptr, x + at, channels.width(), mean,
@@ -213,7 +218,81 @@ void batch_norm_backward(const ops::BatchNormBackward& /*op*/, Operands in, Oper
   });
 }
 
+// Calls `body(offset, first channel)` for each group of each sample.
+template <class Body>
+void for_each_group(const Tensor& input, int64_t groups, int64_t channels, const Body& body) {
+  const int64_t count = input.size(0) * groups, size = input.numel() / count;
+  parallel_for(count, grain_for(size), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) body(i * size, i % groups * channels);
+  });
+}
+
+template <class T>
+void group_norm_as(const ops::GroupNorm& op, Operands in, T* result) {
+  const auto& loops = table<NormLoops<T>>();
+  const int64_t channels = in[0].size(1) / op.groups, pixels = product(in[0].sizes().slice(2));
+  const ReadAs<T> input(in[0]), weight(in[1]), bias(in[2]);
+  for_each_group(in[0], op.groups, channels, [&](int64_t at, int64_t first) {
+    const T* x = input.data();
+    const auto [mean, rstd] = row_statistics(loops, x + at, channels * pixels, op.eps, true);
+    for (int64_t c = first; c < first + channels; ++c, at += pixels) {
+      loops.normalize(result + at, x + at, nullptr, nullptr, pixels, mean,
+                      rstd * element_or(weight, c, 1), element_or(bias, c, 0));
+    }
+  });
+}
+
+void group_norm(const ops::GroupNorm& op, Operands in, Operands out) {
+  if (out[0].numel() == 0) return;
+  with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
+    write_as<T>(out[0], [&](T* result) { group_norm_as(op, in, result); });
+  });
+}
+
+// The parameters' gradients are found for each sample, and then summed.
+template <class T>
+void group_norm_backward_as(const ops::GroupNormBackward& op, Operands in, Operands out,
+                            T* input_grad) {
+  const auto& loops = table<NormLoops<T>>();
+  const int64_t channels = in[0].size(2), pixels = in[0].size(3);
+  const ReadAs<T> input(in[0]), weight(in[1]), grad(in[2]);
+  const Spec by_sample(Dims{in[0].size(0), out[1].numel()}, dtype_of<T>);
+  const Tensor weight_grads = detail::allocate(by_sample), bias_grads = detail::allocate(by_sample);
+  for_each_group(in[0], in[0].size(1), channels, [&](int64_t start, int64_t first) {
+    const T *x = input.data(), *g = grad.data();
+    const auto [mean, rstd] = row_statistics(loops, x + start, channels * pixels, op.eps, true);
+    GradientSums weighted;
+    for (int64_t c = first, at = start; c < first + channels; ++c, at += pixels) {
+      GradientSums sums;
+      loops.add_gradient_sums(sums, g + at, nullptr, x + at, pixels, mean);
+      data<T>(weight_grads)[at / pixels] = static_cast<T>(sums.by_deviation * rstd);
+      data<T>(bias_grads)[at / pixels] = static_cast<T>(sums.plain);
+      weighted.plain += sums.plain * element_or(weight, c, 1);
+      weighted.by_deviation += sums.by_deviation * element_or(weight, c, 1);
+    }
+    const LinearTerm<T> linear(weighted, channels * pixels, rstd, rstd);
+    for (int64_t c = first, at = start; c < first + channels; ++c, at += pixels) {
+      loops.input_gradient(input_grad + at, g + at, nullptr, x + at, pixels, mean,
+                           rstd * element_or(weight, c, 1), linear.slope, linear.shift);
+    }
+  });
+  reduce(ReduceOp::Sum, out[1], weight_grads, {Dims(0), 2});
+  reduce(ReduceOp::Sum, out[2], bias_grads, {Dims(0), 2});
+}
+
+void group_norm_backward(const ops::GroupNormBackward& op, Operands in, Operands out) {
+  if (out[0].numel() == 0) return fill_with_zeros(out);
+  with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
+    write_as<T>(out[0], [&](T* input_grad) { group_norm_backward_as(op, in, out, input_grad); });
+  });
+}
+
 }  // namespace
+
+void install_group_norms() {
+  set_kernel<ops::GroupNorm>(group_norm);
+  set_kernel<ops::GroupNormBackward>(group_norm_backward);
+}
 
 void install_norms() {
   set_kernel<ops::LayerNorm>(layer_norm);

@@ -80,6 +80,25 @@ void for_each_plane(const Averaging& shape, int64_t planes, const Body& body) {
   });
 }
 
+template <class T>
+int64_t place_of_maximum(const AdaptiveVolumes& shape, const T* input, const Span& slices,
+                         const Span& rows, const Span& cols) {
+  int64_t winner = (slices.begin * shape.height + rows.begin) * shape.width + cols.begin;
+  T best = input[winner];
+  for (int64_t z = slices.begin; z < slices.end; ++z) {
+    for (int64_t y = rows.begin; y < rows.end; ++y) {
+      const int64_t row = (z * shape.height + y) * shape.width;
+      for (int64_t place = row + cols.begin; place < row + cols.end; ++place) {
+        if (input[place] <= best) continue;
+        if (std::isnan(input[place])) return place;
+        best = input[place];
+        winner = place;
+      }
+    }
+  }
+  return winner;
+}
+
 }  // namespace
 
 template <class T>
@@ -119,6 +138,23 @@ std::vector<Span> adaptive_spans(int64_t in, int64_t out) {
     spans[i] = {begin, end, end - begin};
   }
   return spans;
+}
+
+template <class T>
+void adaptive_max_pool(const AdaptiveVolumes& shape, const T* input, int64_t* places) {
+  const int64_t inputs = shape.depth * shape.height * shape.width;
+  const int64_t outputs =
+      std::ssize(shape.slices) * std::ssize(shape.rows) * std::ssize(shape.cols);
+  parallel_for(shape.count, grain_for(4 * (inputs + outputs)), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin, *place = places + begin * outputs; i < end; ++i) {
+      for (const Span& slices : shape.slices) {
+        for (const Span& rows : shape.rows) {
+          for (const Span& cols : shape.cols)
+            *place++ = place_of_maximum(shape, input + i * inputs, slices, rows, cols);
+        }
+      }
+    }
+  });
 }
 
 // A window's rows are added first, a whole line at a time, which the compiler vectorises.
@@ -169,6 +205,9 @@ void average_pool_backward(const Averaging& shape, int64_t planes, const T* outp
 template void max_pool(const Window&, int64_t, const float*, float*, int64_t*);
 template void max_pool(const Window&, int64_t, const double*, double*, int64_t*);
 template void max_pool(const Window&, int64_t, const int64_t*, int64_t*, int64_t*);
+template void adaptive_max_pool(const AdaptiveVolumes&, const float*, int64_t*);
+template void adaptive_max_pool(const AdaptiveVolumes&, const double*, int64_t*);
+template void adaptive_max_pool(const AdaptiveVolumes&, const int64_t*, int64_t*);
 template void average_pool(const Averaging&, int64_t, const float*, float*);
 template void average_pool(const Averaging&, int64_t, const double*, double*);
 template void average_pool(const Averaging&, int64_t, const int64_t*, int64_t*);

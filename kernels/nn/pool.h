@@ -27,6 +27,16 @@ std::vector<Span> sliding_spans(const Axis& axis, bool counts_padding);
 /// The `out` spans of nearly equal length that cover `in` inputs.
 std::vector<Span> adaptive_spans(int64_t in, int64_t out);
 
+/// The volumes of an adaptive pooling, with the spans along each of their sides.
+struct AdaptiveVolumes {
+  int64_t count, depth, height, width;
+  std::vector<Span> slices, rows, cols;
+};
+
+/// Writes the place of each maximum in its volume. The first NaN wins, or else the first of equals.
+template <class T>
+void adaptive_max_pool(const AdaptiveVolumes& shape, const T* input, int64_t* places);
+
 /// T is float, double or int64_t, whose division truncates.
 template <class T>
 void average_pool(const Averaging& shape, int64_t planes, const T* input, T* output);

@@ -1,6 +1,7 @@
 // Kernels of the pointwise operators that call a function on each element, as a double or an int64.
 #include <limpid/kernels/kernel.h>
 #include <limpid/ops/bitwise.h>
+#include <limpid/ops/gamma.h>
 #include <limpid/ops/special.h>
 #include "kernels/loops/copy.h"
 #include "kernels/loops/strided_loop.h"
@@ -35,6 +36,12 @@ void set_function(Operator* op, T (*function)(T, Other...)) {
   }});
 }
 
+template <class Op>
+void decompose_in_float64(const Op& op, Operands in, Operands out) {
+  const Tensor wide = packed(in[0], kFloat64);
+  kernels::copy(out[0], op.decompose({&wide, 1}));
+}
+
 bool is_shift(int64_t count) { return count >= 0 && count < 64; }
 
 }  // namespace
@@ -57,6 +64,14 @@ void install_special() {
   set_function(declared<Atan2>, +[](double y, double x) { return std::atan2(y, x); });
   set_function(declared<Hypot>, +[](double x, double y) { return std::hypot(x, y); });
   set_function(declared<Signbit>, +[](double x) { return std::signbit(x) ? 1.0 : 0.0; });
+}
+
+void install_gamma() {
+  // std::lgamma writes the sign to a global, for which threads would race.
+  set_function(declared<Lgamma>, +[](double x) { int sign = 0; return lgamma_r(x, &sign); });
+  set_kernel<Polygamma>(decompose_in_float64<Polygamma>);
+  set_kernel<Erfinv>(decompose_in_float64<Erfinv>);
+  set_kernel<Ndtri>(decompose_in_float64<Ndtri>);
 }
 
 void install_bitwise() {

@@ -5,6 +5,7 @@
 #include "ops/creation/factories.h"
 
 #include <algorithm>
+#include <numbers>
 
 namespace limpid {
 namespace {
@@ -56,7 +57,54 @@ Tensor triangle_indices(int64_t row, int64_t col, int64_t offset, bool lower,
   });
 }
 
+// A window's height at a place, which runs from -1 at its start to 1 at its end.
+using Taper = Tensor (*)(const Tensor& place);
+
+Tensor wave(const Tensor& place) { return (place * std::numbers::pi).cos(); }
+Tensor hann(const Tensor& place) { return 0.5 + 0.5 * wave(place); }
+Tensor hamming(const Tensor& place) { return 0.54 + 0.46 * wave(place); }
+Tensor blackman(const Tensor& place) { return 0.42 + 0.5 * wave(place) + 0.08 * wave(2 * place); }
+Tensor bartlett(const Tensor& place) { return 1 - place.abs(); }
+
+Tensor tapered(Taper taper, int64_t length, bool periodic, const TensorOptions& options) {
+  const DType dtype = options.dtype_opt().value_or(kFloat32);
+  require(is_floating(dtype), "expected floating point, got {}", dtype);
+  require(length >= 0, "expected a window_length that is not negative, got {}", length);
+  return ops::with_options(options, [&] {
+    if (length <= 1) return ones({length}, dtype);
+    const double half = static_cast<double>(periodic ? length : length - 1) / 2;
+    return taper(arange(length, promote_types(dtype, kFloat32)) / half - 1).to(dtype);
+  });
+}
+
+template <Taper kTaper>
+void declare_window(const std::string& name) {
+  declare_composite(
+      name + "(int window_length, dtype? dtype=None) -> Tensor",
+      +[](int64_t length, const TensorOptions& options) {
+        return tapered(kTaper, length, true, options);
+      });
+  declare_composite(
+      name + ".periodic(int window_length, bool periodic, dtype? dtype=None) -> Tensor",
+      +[](int64_t length, bool periodic, const TensorOptions& options) {
+        return tapered(kTaper, length, periodic, options);
+      });
+}
+
 }  // namespace
+
+#define LIMPID_WINDOW(name)                                                                  \
+  Tensor name##_window(int64_t window_length, bool periodic, const TensorOptions& options) { \
+    return with_op_name(#name "_window",                                                     \
+                        [&] { return tapered(name, window_length, periodic, options); });    \
+  }                                                                                          \
+  Tensor name##_window(int64_t window_length, const TensorOptions& options) {                \
+    return name##_window(window_length, true, options);                                      \
+  }
+LIMPID_WINDOW(hann)
+LIMPID_WINDOW(hamming)
+LIMPID_WINDOW(blackman)
+LIMPID_WINDOW(bartlett)
 
 bool Tensor::is_contiguous(MemoryFormat format) const {
   if (format == MemoryFormat::Contiguous || format == MemoryFormat::Preserve)
@@ -154,6 +202,10 @@ void declare_factory_composites() {
   declare_composite(
       "logspace(Scalar start, Scalar end, int steps, float base=10.0, dtype? dtype=None) -> Tensor",
       logspace);
+  declare_window<hann>("hann_window");
+  declare_window<hamming>("hamming_window");
+  declare_window<blackman>("blackman_window");
+  declare_window<bartlett>("bartlett_window");
   declare_composite("tril_indices(int row, int col, int offset=0, dtype? dtype=None) -> Tensor",
                     tril_indices);
   declare_composite("triu_indices(int row, int col, int offset=0, dtype? dtype=None) -> Tensor",

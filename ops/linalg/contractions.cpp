@@ -259,6 +259,26 @@ Tensor linalg_multi_dot(const std::vector<Tensor>& tensors) {
   });
 }
 
+Tensor _grouped_mm(const Tensor& self, const Tensor& mat2, const Tensor& offs) {
+  return with_op_name("_grouped_mm", [&] {
+    if (!offs.defined()) return bmm(self, mat2);
+    require(self.dim() == 2 && mat2.dim() == 3 && offs.sizes() == mat2.size(0) &&
+                is_integer(offs.dtype()),
+            "expected rows, a matrix for each group and an integer end for each, got {}, {} and {}",
+            self.spec(), mat2.spec(), offs.spec());
+    std::vector<Tensor> parts;
+    int64_t start = 0;
+    for (const int64_t end : offs.to_vector<int64_t>()) {
+      require(end >= start && end <= self.size(0), "expected an end from {} to {}, got {}", start,
+              self.size(0), end);
+      parts.push_back(mm(self.slice(0, start, end), mat2[std::ssize(parts)]));
+      start = end;
+    }
+    parts.push_back(self.new_zeros({self.size(0) - start, mat2.size(2)}));
+    return cat(parts);
+  });
+}
+
 void declare_contractions() {
   const std::string factors = ", Scalar beta=1, Scalar alpha=1) -> Tensor | inplace out";
   declare_composite("addmv(Tensor self, Tensor mat, Tensor vec" + factors, addmv);
@@ -276,6 +296,8 @@ void declare_contractions() {
   declare_composite(
       "tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor | out",
       tensordot);
+  declare_composite("_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None) -> Tensor",
+                    _grouped_mm);
   declare_composite("einsum(str equation, Tensor[] tensors, int[]? path=None) -> Tensor", einsum);
   declare_composite("cross(Tensor self, Tensor other, int? dim=None) -> Tensor | out", cross);
   declare_composite("linalg_cross(Tensor self, Tensor other, int dim=-1) -> Tensor | out",

@@ -7,6 +7,7 @@
 #include "ops/matmul.h"
 #include "ops/precision.h"
 
+#include <cmath>
 #include <limits>
 
 namespace limpid {
@@ -16,6 +17,7 @@ using namespace ops;
 namespace {
 
 using Pair = std::tuple<Tensor, Tensor>;
+using Triple = std::tuple<Tensor, Tensor, Tensor>;
 using Tolerance = std::optional<double>;
 
 Pair pair_of(const Results& results) { return {results[0], results[1]}; }
@@ -98,6 +100,30 @@ Tensor pinv_by_ratio(const Tensor& self, double rcond, bool hermitian) {
   return pinv_within(self, 0, rcond, hermitian);
 }
 
+// The matrix that undoes the swaps of rows that gave `lu`.
+Tensor permutation(const Tensor& lu, const Tensor& pivots) {
+  Dims sizes = for_each_of(lu, std::min(lu.size(-2), lu.size(-1))).sizes;
+  require(pivots.dtype() == kInt32 && pivots.sizes() == sizes, "expected pivots of int32{}, got {}",
+          sizes, pivots.spec());
+  const Tensor others = pivots.to(kInt64) - 1, rows = arange(lu.size(-2), others.options());
+  sizes.back() = lu.size(-2);
+  Tensor order = rows.expand(sizes);
+  for (int64_t i = 0; i < others.size(-1); ++i) {
+    const Tensor other = others.narrow(-1, i, 1);
+    order = order.scatter(-1, other, order.narrow(-1, i, 1))
+                .slice_scatter(order.gather(-1, other), -1, i, i + 1);
+  }
+  return (rows.unsqueeze(1) == order.unsqueeze(-2)).to(lu.dtype());
+}
+
+template <class Norm>
+Tensor condition(const Tensor& self, const Norm& p) {
+  const auto [inverse, info] = linalg_inv_ex(precise(self));
+  return (linalg_matrix_norm(precise(self), p) * linalg_matrix_norm(inverse, p))
+      .masked_fill(info != 0, std::numeric_limits<double>::infinity())
+      .to(self.dtype());
+}
+
 }  // namespace
 
 Specs Solve::shape(Operands in) const {
@@ -106,6 +132,13 @@ Specs Solve::shape(Operands in) const {
 Spec SolveTriangular::shape(Operands in) const { return solution(in[0], in[1]); }
 Specs Cholesky::shape(Operands in) const {
   return {for_each_square(in[0], 2), {batch_sizes(in[0]), kInt32}};
+}
+Specs Lu::shape(Operands in) const {
+  require_matrices(in[0]);
+  const int64_t m = in[0].size(-2), n = in[0].size(-1);
+  return {for_each_of(in[0], {m, n}),
+          {for_each_of(in[0], std::min(m, n)).sizes, kInt32},
+          {batch_sizes(in[0]), kInt32}};
 }
 Spec Det::shape(Operands in) const { return for_each_square(in[0], 0); }
 Specs Slogdet::shape(Operands in) const {
@@ -169,6 +202,104 @@ Tensor cholesky_solve(const Tensor& self, const Tensor& input2, bool upper) {
   });
 }
 
+Triple linalg_lu_factor_ex(const Tensor& a, bool pivot, bool check_errors) {
+  return with_op_name("linalg_lu_factor_ex", [&] {
+    require(pivot, "cannot factorise without swapping rows; pass pivot = true");
+    const Results all = call_all(Lu{check_errors}, a);
+    return Triple{all[0], all[1], all[2]};
+  });
+}
+
+Pair linalg_lu_factor(const Tensor& a, bool pivot) {
+  const auto [lu, pivots, info] =
+      with_op_name("linalg_lu_factor", [&] { return linalg_lu_factor_ex(a, pivot, true); });
+  return {lu, pivots};
+}
+
+Triple lu_unpack(const Tensor& lu, const Tensor& pivots, bool unpack_data, bool unpack_pivots) {
+  return with_op_name("lu_unpack", [&] {
+    require_matrices(lu);
+    const int64_t k = std::min(lu.size(-2), lu.size(-1));
+    const Tensor p = unpack_pivots ? permutation(lu, pivots) : lu.new_zeros(0);
+    if (!unpack_data) return Triple{p, lu.new_zeros(0), lu.new_zeros(0)};
+    return Triple{p, lu.slice(-1, 0, k).tril(-1) + eye(lu.size(-2), k, lu.options()),
+                  lu.slice(-2, 0, k).triu()};
+  });
+}
+
+Triple linalg_lu(const Tensor& a, bool pivot) {
+  return with_op_name("linalg_lu", [&] {
+    const auto [lu, pivots, info] = linalg_lu_factor_ex(a, pivot);
+    return lu_unpack(lu, pivots);
+  });
+}
+
+Tensor linalg_lu_solve(const Tensor& lu, const Tensor& pivots, const Tensor& b, bool left,
+                       bool adjoint) {
+  return with_op_name("linalg_lu_solve", [&] {
+    require_square(lu);
+    require_matrices(b);
+    require_one_dtype(lu, {b});
+    const Tensor factors = precise(lu), p = permutation(factors, pivots);
+    Tensor x = left ? precise(b) : precise(b).mT();
+    if (left == adjoint) {
+      x = linalg_solve_triangular(factors.mT(), x, false);
+      x = matmul(p, linalg_solve_triangular(factors.mT(), x, true, true, true));
+    } else {
+      x = linalg_solve_triangular(factors, matmul(p.mT(), x), false, true, true);
+      x = linalg_solve_triangular(factors, x, true);
+    }
+    return (left ? x : transpose_copy(x, -2, -1)).to(b.dtype());
+  });
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> linalg_lstsq(const Tensor& self, const Tensor& b,
+                                                        Tolerance rcond,
+                                                        std::optional<std::string_view> driver) {
+  return with_op_name("linalg_lstsq", [&] {
+    const std::string_view how = driver.value_or("gelsy");
+    const bool has_values = how == "gelsd" || how == "gelss";
+    require(has_values || how == "gels" || how == "gelsy",
+            "expected a driver of 'gels', 'gelsy', 'gelsd' or 'gelss', got '{}'", how);
+    require_matrices(self);
+    require_one_dtype(self, {b});
+    const bool has_vectors = b.dim() == 1 || b.sizes() == self.sizes().slice(0, self.dim() - 1);
+    const Tensor a = precise(self), sides = has_vectors ? precise(b).unsqueeze(-1) : precise(b);
+    const Tensor x = matmul(pinv_within(a, {}, rcond, false), sides), values = linalg_svdvals(a);
+    const Tensor errors = how != "gelsy" && a.size(-2) > a.size(-1)
+                              ? (matmul(a, x) - sides).square().sum(-2)
+                              : a.new_zeros(0);
+    return std::tuple(
+        (has_vectors ? x.squeeze(-1) : x).to(b.dtype()), errors.to(b.dtype()),
+        how != "gels" ? significant(values, a, {}, rcond).sum(-1) : a.new_zeros(0, kInt64),
+        (has_values ? values : a.new_zeros(0)).to(b.dtype()));
+  });
+}
+
+Tensor linalg_cond(const Tensor& self, const std::optional<Scalar>& p) {
+  return with_op_name("linalg_cond", [&] {
+    const double order = p.value_or(2).toDouble();
+    if (std::abs(order) != 2) return condition(self, *p);
+    const Tensor values = linalg_svdvals(precise(self)), most = values.select(-1, 0),
+                 least = values.select(-1, -1);
+    return (order > 0 ? most / least : least / most).to(self.dtype());
+  });
+}
+
+Tensor linalg_cond(const Tensor& self, std::string_view p) {
+  return with_op_name("linalg_cond", [&] { return condition(self, p); });
+}
+
+Tensor linalg_vander(const Tensor& x, std::optional<int64_t> n) {
+  return with_op_name("linalg_vander", [&] {
+    const Tensor bases = atleast_1d(x.is_floating_point() ? precise(x) : x.to(kInt64));
+    const int64_t count = n.value_or(bases.size(-1));
+    require(count > 1, "expected more than 1 power, got {}", count);
+    const Tensor powers = bases.unsqueeze(-1).pow(arange(count, bases.options()));
+    return x.is_floating_point() ? powers.to(x.dtype()) : powers;
+  });
+}
+
 Tensor linalg_det(const Tensor& a) { return call(Det{}, a); }
 Pair linalg_slogdet(const Tensor& a) { return pair_of(call_all(Slogdet{}, a)); }
 Tensor linalg_matrix_exp(const Tensor& self) { return call(MatrixExp{}, self); }
@@ -198,8 +329,7 @@ Pair linalg_eigh(const Tensor& self, std::string_view uplo) {
   });
 }
 
-std::tuple<Tensor, Tensor, Tensor> linalg_svd(const Tensor& a, bool full_matrices,
-                                              std::optional<std::string_view> /*driver*/) {
+Triple linalg_svd(const Tensor& a, bool full_matrices, std::optional<std::string_view> /*driver*/) {
   const Results usv = with_op_name("linalg_svd", [&] { return call_all(Svd{full_matrices}, a); });
   return {usv[0], usv[1], usv[2]};
 }
@@ -272,7 +402,7 @@ Tensor matrix_exp(const Tensor& self) {
 }
 
 void declare_linalg() {
-  declare<Solve, SolveTriangular, Cholesky, Det, Slogdet, Qr, Eigh, Svd, MatrixExp>();
+  declare<Solve, SolveTriangular, Cholesky, Lu, Det, Slogdet, Qr, Eigh, Svd, MatrixExp>();
   declare_composite("linalg_solve(Tensor A, Tensor B, bool left=True) -> Tensor | out",
                     linalg_solve);
   declare_composite(
@@ -294,6 +424,30 @@ void declare_linalg() {
                     cholesky_solve);
   declare_composite("cholesky_inverse(Tensor self, bool upper=False) -> Tensor | out",
                     cholesky_inverse);
+  const std::string three = ") -> (Tensor, Tensor, Tensor)";
+  declare_composite("linalg_lu(Tensor A, bool pivot=True" + three, linalg_lu);
+  declare_composite("linalg_lu_factor(Tensor A, bool pivot=True) -> (Tensor, Tensor)",
+                    linalg_lu_factor);
+  declare_composite(
+      "linalg_lu_factor_ex(Tensor A, bool pivot=True, bool check_errors=False" + three,
+      linalg_lu_factor_ex);
+  declare_composite(
+      "lu_unpack(Tensor LU_data, Tensor LU_pivots, bool unpack_data=True, bool unpack_pivots=True" +
+          three,
+      lu_unpack);
+  declare_composite(
+      "linalg_lu_solve(Tensor LU, Tensor pivots, Tensor B, bool left=True, bool adjoint=False) -> "
+      "Tensor",
+      linalg_lu_solve);
+  declare_composite(
+      "linalg_lstsq(Tensor self, Tensor b, float? rcond=None, str? driver=None)"
+      " -> (Tensor, Tensor, Tensor, Tensor)",
+      linalg_lstsq);
+  declare_composite<Tensor, const Tensor&, const std::optional<Scalar>&>(
+      "linalg_cond(Tensor self, Scalar? p=None) -> Tensor", linalg_cond);
+  declare_composite<Tensor, const Tensor&, std::string_view>(
+      "linalg_cond.p_str(Tensor self, str p) -> Tensor", linalg_cond);
+  declare_composite("linalg_vander(Tensor x, int? N=None) -> Tensor", linalg_vander);
   declare_composite("det(Tensor self) -> Tensor", det);
   declare_composite("slogdet(Tensor self) -> (Tensor, Tensor)", slogdet);
   declare_composite("logdet(Tensor self) -> Tensor", logdet);

@@ -91,7 +91,11 @@ class Convolution {
 
   Tensor as_images(const Tensor& input) const {
     if (rank_ < 3) return rank_ == 1 ? input.unsqueeze(2) : input;
-    return slides_[0].gather(input, 2).movedim(3, 1).flatten(2, 3).flatten(0, 1);
+    const Slide& depth = slides_[0];
+    const Tensor windows = padded_along(input, 2, depth.padding, depth.padding)
+                               .unfold(2, depth.extent(), depth.stride)
+                               .slice(5, 0, {}, depth.dilation);
+    return permute_copy(windows, {0, 2, 1, 5, 3, 4}).flatten(2, 3).flatten(0, 1);
   }
 
   Tensor result_as_images(const Tensor& result) const {

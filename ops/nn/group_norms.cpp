@@ -1,7 +1,7 @@
 // Group, instance and weight normalisation, and ATen's `native_` forms of all the normalisations.
-// A group is a row for layer_norm's kernel.
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
+#include "dispatch/declare.h"
 #include "ops/composite.h"
 #include "ops/nn/norms.h"
 #include "ops/precision.h"
@@ -14,11 +14,15 @@ namespace {
 
 using Triple = std::tuple<Tensor, Tensor, Tensor>;
 
-// Gives [batch, groups, the elements of a group].
-Tensor as_groups(const Tensor& input, int64_t groups) {
+void require_groups(const Tensor& input, int64_t groups) {
   require(input.dim() >= 2 && groups > 0 && input.size(1) % groups == 0,
           "expected sizes [batch, channels, ...] whose channels divide among {} groups, got {}",
           groups, input.sizes());
+}
+
+// Gives [batch, groups, the elements of a group].
+Tensor as_groups(const Tensor& input, int64_t groups) {
+  require_groups(input, groups);
   return precise_floats(input).reshape(
       {input.size(0), groups, product(input.sizes().slice(1)) / groups});
 }
@@ -88,21 +92,39 @@ std::vector<Tensor> batch_norm_pure(const Tensor& input, const Tensor& weight, c
 
 }  // namespace
 
+Spec GroupNorm::shape(Operands in) const {
+  require_groups(in[0], groups);
+  check_parameter("weight", in[1], in[0].size(1), in[0]);
+  check_parameter("bias", in[2], in[0].size(1), in[0]);
+  return {in[0].sizes(), in[0].dtype()};
+}
+
+Tensor GroupNorm::decompose(Operands in) const {
+  Tensor x = call(LayerNorm{1, eps, true}, as_groups(in[0], groups), Tensor(), Tensor())
+                 .view(in[0].sizes());
+  if (in[1].defined()) x = x * per_channel(in[1], x);
+  if (in[2].defined()) x = x + per_channel(in[2], x);
+  return x.to(in[0].dtype());
+}
+
+Specs GroupNormBackward::shape(Operands in) const {
+  require(in[0].dim() == 4, "expected sizes [batch, groups, channels, pixels], got {}",
+          in[0].sizes());
+  return gradient_specs(in, in[0].sizes().slice(1, 2));
+}
+
+Results GroupNormBackward::decompose(Operands in) const {
+  const Tensor x = precise(in[0]), grad = precise(in[2]), none;
+  const Tensor weighted = in[1].defined() ? grad * in[1].unsqueeze(-1) : grad;
+  const Tensor of_input = call(LayerNormBackward{2, eps, true}, x, none, weighted);
+  const Tensor normal = call(LayerNorm{2, eps, true}, x, none, none);
+  return {of_input.to(in[0].dtype()), (grad * normal).sum({0, 3}), grad.sum({0, 3})};
+}
+
 Tensor group_norm(const Tensor& input, int64_t num_groups, const Tensor& weight, const Tensor& bias,
                   double eps, bool /*cudnn*/) {
   return with_op_name("group_norm", [&] {
-    const Tensor rows = as_groups(input, num_groups);
-    check_parameter("weight", weight, input.size(1), input);
-    check_parameter("bias", bias, input.size(1), input);
-    Tensor x = call(LayerNorm{1, eps, true}, rows, Tensor(), Tensor()).view(input.sizes());
-    if (weight.defined() && bias.defined()) {
-      x = addcmul(per_channel(bias, x), x, per_channel(weight, x));
-    } else if (weight.defined()) {
-      x = x * per_channel(weight, x);
-    } else if (bias.defined()) {
-      x = x + per_channel(bias, x);
-    }
-    return x.to(input.dtype()).contiguous();
+    return call(GroupNorm{num_groups, eps}, input, weight, bias);
   });
 }
 
@@ -215,6 +237,7 @@ Tensor _weight_norm(const Tensor& v, const Tensor& g, int64_t dim) {
 }
 
 void declare_group_norms() {
+  declare<GroupNorm, GroupNormBackward>();
   const std::string affine = "(Tensor input, Tensor? weight, Tensor? bias, ";
   const std::string running = affine + "Tensor?! running_mean, Tensor?! running_var, ";
   const std::string given = affine + "Tensor running_mean, Tensor running_var, ";

@@ -31,16 +31,6 @@ int64_t channels(const Tensor& input) {
   return input.size(1);
 }
 
-// `in` is the input, the weight and the gradient.
-Specs gradient_specs(Operands in, const Dims& parameter_sizes) {
-  const Tensor &input = in[0], &grad = in[2];
-  check_parameter("weight", in[1], parameter_sizes, input);
-  require(grad.sizes() == input.sizes() && grad.dtype() == input.dtype(),
-          "expected a gradient of {}, got {}", input.spec(), grad.spec());
-  const Spec parameter(parameter_sizes, statistics_dtype(input));
-  return {{input.sizes(), input.dtype()}, parameter, parameter};
-}
-
 // Checks the five operands of a batch norm, and gives the spec of a statistic.
 Spec check_batch_norm(Operands in) {
   const Spec statistic(channels(in[0]), statistics_dtype(in[0]));
@@ -78,6 +68,15 @@ void ops::check_parameter(const char* name, const Tensor& given, const Dims& siz
           name, sizes, input.sizes(), given.sizes());
   require(given.dtype() == input.dtype() || given.dtype() == wide,
           "expected a {} of the input's {}, got {}", name, input.dtype(), given.dtype());
+}
+
+Specs ops::gradient_specs(Operands in, const Dims& parameter_sizes) {
+  const Tensor &input = in[0], &grad = in[2];
+  check_parameter("weight", in[1], parameter_sizes, input);
+  require(grad.sizes() == input.sizes() && grad.dtype() == input.dtype(),
+          "expected a gradient of {}, got {}", input.spec(), grad.spec());
+  const Spec parameter(parameter_sizes, statistics_dtype(input));
+  return {{input.sizes(), input.dtype()}, parameter, parameter};
 }
 
 int64_t ops::normalized_dims(const Tensor& input, const Dims& shape) {

@@ -6,6 +6,7 @@
 
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
+#include "dispatch/declare.h"
 #include "ops/composite.h"
 #include "ops/nn/spatial.h"
 #include "ops/precision.h"
@@ -73,31 +74,10 @@ Tensor as_volumes(const Tensor& rows, const Tensor& slices, const Tensor& volume
   return rows.view(sizes);
 }
 
-// One dimension at a time, from the last, so that the first of equal maxima wins. A window that is
-// shorter than the longest repeats its last element.
-template <int64_t kRank>
-Pair adaptive_maxima(const Tensor& self, const Dims& output_size) {
-  require_spatial(self, kRank);
-  const Dims wanted = per_dimension("output_size", output_size, kRank, 1);
-  Tensor values = self, places;
-  int64_t inner = 1;
-  for (int64_t dim = self.dim() - 1; dim >= self.dim() - kRank; --dim) {
-    const int64_t from = self.size(dim), to = wanted[dim - (self.dim() - kRank)];
-    require(from > 0, "expected at least 1 element to pool, got sizes {}", self.sizes());
-    const int64_t taps = from % to == 0 ? from / to : from / to + 2;
-    const Tensor scaled = indexes(0, to, self).unsqueeze(1) * from;
-    const Tensor first = scaled.div(to, "floor"), last = (scaled + (from - 1)).div(to, "floor");
-    const Tensor table = minimum(first + indexes(0, taps, self), last);
-    const auto [best, tap] =
-        values.index_select(dim, table.flatten()).unflatten(dim, {to, taps}).max(dim + 1);
-    Dims along = Dims::filled(self.dim() - dim, 1);
-    along[0] = to;
-    const Tensor winner = minimum(tap + first.view(along), last.view(along));
-    places = places.defined() ? places.gather(dim, winner).add(winner, inner) : winner;
-    values = best;
-    inner *= from;
-  }
-  return {values, places};
+Pair adaptive_maxima(const Tensor& self, const Dims& output_size, int64_t rank) {
+  const Dims sides = per_dimension("output_size", output_size, rank, 1);
+  const Tensor places = call(AdaptiveMaxPoolIndices{sides}, self);
+  return {self.flatten(-rank).gather(-1, places.flatten(-rank)).unflatten(-1, sides), places};
 }
 
 Tensor unpool(const Tensor& self, const Tensor& indices, const Dims& output_size, int64_t rank) {
@@ -113,6 +93,42 @@ Tensor unpool(const Tensor& self, const Tensor& indices, const Dims& output_size
 }
 
 }  // namespace
+
+Spec AdaptiveMaxPoolIndices::shape(Operands in) const {
+  const int64_t rank = std::ssize(output_size);
+  require(rank >= 1 && rank <= 3, "expected an output_size of 1 to 3 numbers, got {}", output_size);
+  require_spatial(in[0], rank);
+  require(product(in[0].sizes().slice(in[0].dim() - rank)) > 0,
+          "expected at least 1 element to pool, got sizes {}", in[0].sizes());
+  Dims sizes = in[0].sizes().slice(0, in[0].dim() - rank);
+  sizes.append(per_dimension("output_size", output_size, rank, 1));
+  return {sizes, kInt64};
+}
+
+// One dimension at a time, from the last, so that the first of equal maxima wins. A window that is
+// shorter than the longest repeats its last element.
+Tensor AdaptiveMaxPoolIndices::decompose(Operands in) const {
+  const Tensor& self = in[0];
+  const int64_t outer = self.dim() - std::ssize(output_size);
+  Tensor values = self, places;
+  int64_t inner = 1;
+  for (int64_t dim = self.dim() - 1; dim >= outer; --dim) {
+    const int64_t from = self.size(dim), to = output_size[dim - outer];
+    const int64_t taps = from % to == 0 ? from / to : from / to + 2;
+    const Tensor scaled = indexes(0, to, self).unsqueeze(1) * from;
+    const Tensor first = scaled.div(to, "floor"), last = (scaled + (from - 1)).div(to, "floor");
+    const Tensor table = minimum(first + indexes(0, taps, self), last);
+    const auto [best, tap] =
+        values.index_select(dim, table.flatten()).unflatten(dim, {to, taps}).max(dim + 1);
+    Dims along = Dims::filled(self.dim() - dim, 1);
+    along[0] = to;
+    const Tensor winner = minimum(tap + first.view(along), last.view(along));
+    places = places.defined() ? places.gather(dim, winner).add(winner, inner) : winner;
+    values = best;
+    inner *= from;
+  }
+  return places;
+}
 
 Tensor max_pool1d(const Tensor& self, const Dims& kernel_size, const Dims& stride,
                   const Dims& padding, const Dims& dilation, bool ceil_mode) {
@@ -230,6 +246,8 @@ Tensor adaptive_avg_pool1d(const Tensor& self, const Dims& output_size) {
 Tensor adaptive_avg_pool3d(const Tensor& self, const Dims& output_size) {
   return with_op_name("adaptive_avg_pool3d", [&] {
     const Dims sides = per_dimension("output_size", output_size, 3, 1);
+    require_spatial(self, 3);
+    if (sides == Dims{1, 1, 1} && self.numel() > 0) return self.mean({-3, -2, -1}, true);
     const Tensor slices = adaptive_avg_pool2d(as_slices(precise(self)), sides.slice(1));
     const Tensor rows =
         adaptive_avg_pool2d(as_rows_of_depth(slices), {sides[0], sides[1] * sides[2]});
@@ -238,16 +256,17 @@ Tensor adaptive_avg_pool3d(const Tensor& self, const Dims& output_size) {
 }
 
 Pair adaptive_max_pool1d(const Tensor& self, const Dims& output_size) {
-  return with_op_name("adaptive_max_pool1d", [&] { return adaptive_maxima<1>(self, output_size); });
+  return with_op_name("adaptive_max_pool1d", [&] { return adaptive_maxima(self, output_size, 1); });
 }
 Pair adaptive_max_pool2d(const Tensor& self, const Dims& output_size) {
-  return with_op_name("adaptive_max_pool2d", [&] { return adaptive_maxima<2>(self, output_size); });
+  return with_op_name("adaptive_max_pool2d", [&] { return adaptive_maxima(self, output_size, 2); });
 }
 Pair adaptive_max_pool3d(const Tensor& self, const Dims& output_size) {
-  return with_op_name("adaptive_max_pool3d", [&] { return adaptive_maxima<3>(self, output_size); });
+  return with_op_name("adaptive_max_pool3d", [&] { return adaptive_maxima(self, output_size, 3); });
 }
 
 void declare_pooling() {
+  declare<AdaptiveMaxPoolIndices>();
   const std::string window =
       "(Tensor self, int[] kernel_size, int[] stride=[], int[] padding=[0], ";
   const std::string maxima = window + "int[] dilation=[1], bool ceil_mode=False) -> ";

@@ -1,6 +1,10 @@
 // Recurrent layers. A layer multiplies its whole input at once, so a step is one product of the
-// state and a few pointwise operators.
+// state and a few pointwise operators. An LSTM without projections takes all its steps in one call.
+#include <limpid/ops/recurrent.h>
+
+#include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
+#include "dispatch/declare.h"
 #include "ops/composite.h"
 #include "ops/precision.h"
 
@@ -87,10 +91,21 @@ void append_steps(const Tensor& sequence, Tensors& steps) {
   }
 }
 
+Tensor sweep_lstm(const Weights& weights, const Tensor& input, State& state, bool backwards) {
+  const Tensor bias = weights.b_ih.defined() ? weights.b_ih + weights.b_hh : Tensor();
+  const Results all = call_all(LstmSweep{backwards}, linear(input, weights.w_ih, bias), state.h,
+                               state.c, weights.w_hh);
+  const int64_t last = backwards ? 0 : -1;
+  state = {all[0][last], all[1][last]};
+  return all[0];
+}
+
 // One layer in one direction. Leaves `state` as the last step does.
 Tensor sweep(const Cell& cell, const Weights& weights, const Tensor& input, State& state,
              bool backwards) {
   check(cell, weights, input, state);
+  if (cell.has_memory() && !weights.w_hr.defined())
+    return sweep_lstm(weights, input, state, backwards);
   Tensors steps;
   append_steps(linear(input, weights.w_ih, weights.b_ih), steps);
   for (std::size_t i = 0; i < steps.size(); ++i) {
@@ -174,6 +189,34 @@ State run_cell(const Cell& cell, const Tensor& input, const Tensors& hx, const T
 
 }  // namespace
 
+Specs LstmSweep::shape(Operands in) const {
+  const Tensor &gates = in[0], &h = in[1];
+  require(gates.is_floating_point(), "expected floating point, got {}; convert with to",
+          gates.dtype());
+  require_one_dtype(gates, in);
+  require(gates.dim() == 3 && gates.size(0) > 0 && h.dim() == 2 && in[2].sizes() == h.sizes() &&
+              gates.size(1) == h.size(0) && gates.size(2) == 4 * h.size(1) &&
+              in[3].sizes() == Dims{gates.size(2), h.size(1)},
+          "expected sizes [steps, batch, 4 * size], twice [batch, size] and [4 * size, size], got "
+          "{}, {}, {} and {}",
+          gates.sizes(), h.sizes(), in[2].sizes(), in[3].sizes());
+  const Spec states(Dims{gates.size(0), h.size(0), h.size(1)}, gates.dtype());
+  return {states, states};
+}
+
+Results LstmSweep::decompose(Operands in) const {
+  const Weights weights{.w_hh = precise(in[3])};
+  State state{precise(in[1]), precise(in[2])};
+  Tensors h = precise(in[0]).unbind(), c = h;
+  for (int64_t i = 0; i < std::ssize(h); ++i) {
+    const int64_t at = place(i, std::ssize(h));
+    state = advance(kLstm, weights, h[at], state);
+    h[at] = state.h;
+    c[at] = state.c;
+  }
+  return {stack(h).to(in[0].dtype()), stack(c).to(in[0].dtype())};
+}
+
 std::tuple<Tensor, Tensor, Tensor> lstm(const Tensor& input, const Tensors& hx,
                                         const Tensors& params, bool has_biases, int64_t num_layers,
                                         double dropout, bool train, bool bidirectional,
@@ -219,6 +262,7 @@ Tensor rnn_relu_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, 
 }
 
 void declare_recurrent() {
+  declare<LstmSweep>();
   const std::string layers =
       " hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train,"
       " bool bidirectional, bool batch_first) -> (Tensor, Tensor";

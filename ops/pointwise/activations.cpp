@@ -160,6 +160,22 @@ Tensor prelu(const Tensor& self, const Tensor& weight) {
   });
 }
 
+Tensor rrelu(const Tensor& self, const Scalar& lower, const Scalar& upper, bool training) {
+  return with_op_name("rrelu", [&] {
+    const double low = lower.toDouble(), range = upper.toDouble() - low;
+    require(range >= 0, "expected a lower slope of at most the upper {}, got {}", upper, lower);
+    if (!training) return leaky_relu(self, low + range / 2);
+    const auto formula = [&](X x) {
+      return where(x > 0, x, x * (rand(x.sizes(), x.options()) * range + low));
+    };
+    return floats_only(formula, self);
+  });
+}
+const Tensor& rrelu_(const Tensor& self, const Scalar& lower, const Scalar& upper, bool training) {
+  return update("rrelu_", self, self.requires_grad(),
+                [&](X old) { return limpid::rrelu(old, lower, upper, training); });
+}
+
 Tensor glu(const Tensor& self, int64_t dim) {
   return with_op_name("glu", [&] {
     require(self.dim() > 0 && self.size(dim) % 2 == 0,
@@ -191,6 +207,10 @@ void declare_activations() {
   declare_composite("threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor | inplace",
                     threshold);
   declare_composite("prelu(Tensor self, Tensor weight) -> Tensor", prelu);
+  declare_composite(
+      "rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.3333333333333333,"
+      " bool training=False) -> Tensor | inplace",
+      rrelu);
   declare_composite("glu(Tensor self, int dim=-1) -> Tensor", glu);
 }
 

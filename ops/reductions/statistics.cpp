@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "core/layouts.h"
 #include "ops/composite.h"
+#include "ops/pointwise/promotion.h"
 #include "ops/value_checks.h"
 
 #include <cmath>
@@ -108,6 +109,66 @@ Tensor softmax_widening(const Tensor& self, int64_t dim, bool half_to_float) {
 Tensor safe_softmax(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
   const Tensor is_masked = self.isneginf().all(dim, true);
   return self.masked_fill(is_masked, 0).softmax(dim, dtype).masked_fill(is_masked, 0);
+}
+
+// One weight for each column of `x`.
+Tensor observation_weights(const char* name, const Tensor& given, bool are_whole, const Tensor& x) {
+  if (!given.defined()) return x.new_ones(x.size(1));
+  require(given.dim() <= 1 && given.numel() == x.size(1) && given.is_floating_point() != are_whole,
+          "expected {} to be {} {}, got {}", name, x.size(1), are_whole ? "integers" : "floats",
+          given.spec());
+  return assert_all(given.to(x.dtype()), given >= 0, text("expected no negative {}", name));
+}
+
+Tensor covariances(const Tensor& rows, int64_t correction, const Tensor& fweights,
+                   const Tensor& aweights) {
+  require(rows.dim() <= 2, "expected at most 2 dimensions, got sizes {}", rows.sizes());
+  const Tensor x = atleast_2d(rows), trust = observation_weights("aweights", aweights, false, x);
+  const Tensor weights = observation_weights("fweights", fweights, true, x) * trust;
+  const Tensor total = weights.sum(), deviations = x - (x * weights).sum(1, true) / total;
+  const Tensor freedom = (total - (weights * trust).sum() / total * correction).clamp_min(0);
+  return mm(deviations * weights, deviations.t()) / freedom;
+}
+
+Tensor correlations(const Tensor& rows) {
+  const Tensor all = covariances(rows, 1, {}, {}), spreads = all.diagonal().sqrt();
+  return (all / spreads / spreads.unsqueeze(1)).clamp(-1, 1);
+}
+
+// A single variable's matrix becomes a number.
+Tensor squeezed(const Tensor& matrix) { return matrix.numel() == 1 ? matrix.sum() : matrix; }
+
+Tensor mean_heights(const Tensor& y, int64_t dim) {
+  return (y.slice(dim, 0, -1) + y.slice(dim, 1)) / 2;
+}
+
+Tensor total_of(const Tensor& areas, int64_t dim, bool is_running) {
+  return is_running ? areas.cumsum(dim) : areas.sum(dim);
+}
+
+Tensor integral(const Tensor& y, const Scalar& dx, int64_t dim, bool is_running) {
+  return ops::as_floats(
+      [&](const Tensor& heights) {
+        return total_of(mean_heights(heights, dim) * dx, dim, is_running);
+      },
+      y);
+}
+
+Tensor integral(const Tensor& y, const Tensor& x, int64_t dim, bool is_running) {
+  const int64_t at = wrap_dim(dim, y.dim());
+  Dims sizes = Dims::filled(x.dim() == 1 ? y.dim() : std::max<int64_t>(y.dim() - x.dim(), 0), 1);
+  if (x.dim() == 1) {
+    require(x.size(0) == y.size(at), "expected a place for each of {} heights, got {}", y.size(at),
+            x.size(0));
+    sizes[at] = x.size(0);
+  } else {
+    sizes.append(x.sizes());
+  }
+  const auto formula = [&](const Tensor& heights, const Tensor& places) {
+    return total_of(mean_heights(heights, dim) * places.reshape(sizes).diff(1, dim), dim,
+                    is_running);
+  };
+  return ops::as_floats(formula, y, x);
 }
 
 }  // namespace
@@ -248,6 +309,66 @@ Tensor nanquantile(const Tensor& self, double q, std::optional<int64_t> dim, boo
   });
 }
 
+Tensor msort(const Tensor& self) {
+  return with_op_name("msort", [&] { return std::get<0>(self.sort(0)); });
+}
+
+// Equal elements make one run of a sorted line, and the runs are numbered from 0.
+std::tuple<Tensor, Tensor> mode(const Tensor& self, int64_t dim, bool keepdim) {
+  return with_op_name("mode", [&]() -> std::tuple<Tensor, Tensor> {
+    const SortedLines sorted(self, dim, keepdim);
+    const Tensor values = sorted.lines.detach().gather(-1, sorted.order);
+    const Tensor starts = values.slice(-1, 1) != values.slice(-1, 0, -1);
+    const Tensor runs = constant_pad_nd(starts.cumsum(-1), {1, 0});
+    const Tensor lengths = zeros_like(runs).scatter_add(-1, runs, ones_like(runs));
+    return sorted.pick(lengths.cumsum(-1).gather(-1, lengths.argmax(-1, true)) - 1);
+  });
+}
+
+Tensor histc(const Tensor& self, int64_t bins, const Scalar& min, const Scalar& max) {
+  return with_op_name("histc", [&] {
+    require(self.dtype() != kBool, "expected numbers, got bool; convert with to()");
+    require(bins > 0, "expected at least 1 bin, got {}", bins);
+    require(min.toDouble() <= max.toDouble(), "expected a min of at most {}, got {}", max, min);
+    const Tensor x = self.detach().flatten().to(promote_types(self.dtype(), kFloat32));
+    const bool is_given = min.toDouble() != max.toDouble() || x.numel() == 0;
+    const Tensor least = is_given ? x.new_full({}, min) : x.min(),
+                 most = is_given ? x.new_full({}, max) : x.max();
+    const Tensor margin = (least == most).to(x.dtype()), low = least - margin, high = most + margin;
+    const Tensor width = assert_all(high - low, (high - low).isfinite(), "expected a finite range");
+    const Tensor is_inside = (x >= low) & (x <= high);
+    const Tensor places =
+        where(is_inside, (x - low) * bins / width, 0).to(kInt64).clamp_max(bins - 1);
+    return places.new_zeros(bins).scatter_add(0, places, is_inside.to(kInt64)).to(self.dtype());
+  });
+}
+
+Tensor cov(const Tensor& self, int64_t correction, const Tensor& fweights, const Tensor& aweights) {
+  return with_op_name("cov", [&] {
+    const auto formula = [&](const Tensor& x) {
+      return covariances(x, correction, fweights, aweights);
+    };
+    return squeezed(ops::as_floats(formula, self));
+  });
+}
+
+Tensor corrcoef(const Tensor& self) {
+  return with_op_name("corrcoef", [&] { return squeezed(ops::as_floats(correlations, self)); });
+}
+
+Tensor trapezoid(const Tensor& y, const Tensor& x, int64_t dim) {
+  return with_op_name("trapezoid", [&] { return integral(y, x, dim, false); });
+}
+Tensor trapezoid(const Tensor& y, const Scalar& dx, int64_t dim) {
+  return with_op_name("trapezoid", [&] { return integral(y, dx, dim, false); });
+}
+Tensor cumulative_trapezoid(const Tensor& y, const Tensor& x, int64_t dim) {
+  return with_op_name("cumulative_trapezoid", [&] { return integral(y, x, dim, true); });
+}
+Tensor cumulative_trapezoid(const Tensor& y, const Scalar& dx, int64_t dim) {
+  return with_op_name("cumulative_trapezoid", [&] { return integral(y, dx, dim, true); });
+}
+
 void declare_statistics() {
   using namespace signature;
   declare_composite("any.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor",
@@ -256,8 +377,21 @@ void declare_statistics() {
                     quantified<false>);
   declare_composite("_softmax(Tensor self, int dim, bool half_to_float) -> Tensor",
                     softmax_widening<false>);
+  declare_composite("msort(Tensor self) -> Tensor", msort);
+  declare_composite("mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor, Tensor)", mode);
+  declare_composite("histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor",
+                    histc);
   declare_composite(
-      "msort(Tensor self) -> Tensor", +[](In self) { return std::get<0>(self.sort(0)); });
+      "cov(Tensor self, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor",
+      cov);
+  declare_composite("corrcoef(Tensor self) -> Tensor", corrcoef);
+  const std::string at_x = ".x(Tensor y, Tensor x, int dim=-1) -> Tensor";
+  const std::string evenly = ".dx(Tensor y, Scalar dx=1, int dim=-1) -> Tensor";
+  declare_composite<Tensor, In, In, int64_t>("trapezoid" + at_x, trapezoid);
+  declare_composite<Tensor, In, Number, int64_t>("trapezoid" + evenly, trapezoid);
+  declare_composite<Tensor, In, In, int64_t>("cumulative_trapezoid" + at_x, cumulative_trapezoid);
+  declare_composite<Tensor, In, Number, int64_t>("cumulative_trapezoid" + evenly,
+                                                 cumulative_trapezoid);
   declare_composite("_safe_softmax(Tensor self, int dim, dtype? dtype=None) -> Tensor",
                     safe_softmax);
   declare_composite("_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor",

@@ -95,6 +95,14 @@ Tensor squeeze_copy(const Tensor& self, const Dims& dim) {
   return with_op_name("squeeze_copy", [&] { return alias_copy(self.squeeze(dim)); });
 }
 
+Tensor narrow(const Tensor& self, int64_t dim, const Tensor& start, int64_t length) {
+  return with_op_name("narrow", [&] {
+    require(start.dim() == 0 && is_integer(start.dtype()),
+            "expected a 0-dim integer as the start, got {}", start.spec());
+    return self.narrow(dim, start.item<int64_t>(), length);
+  });
+}
+
 Tensor narrow_copy(const Tensor& self, int64_t dim, int64_t start, int64_t length) {
   return with_op_name("narrow_copy", [&] { return alias_copy(self.narrow(dim, start, length)); });
 }
@@ -241,13 +249,8 @@ void declare_shapes() {
                                           dsplit);
   declare_composite<Several, In, List>("dsplit.array(Tensor self, int[] indices) -> Tensor[]",
                                        dsplit);
-  declare_composite(
-      "narrow.Tensor(Tensor self, int dim, Tensor start, int length) -> Tensor",
-      +[](In self, int64_t dim, In start, int64_t length) {
-        require(start.dim() == 0 && is_integer(start.dtype()),
-                "expected a 0-dim integer as the start, got {}", start.spec());
-        return self.narrow(dim, start.item<int64_t>(), length);
-      });
+  declare_composite<Tensor, In, int64_t, In, int64_t>(
+      "narrow.Tensor(Tensor self, int dim, Tensor start, int length) -> Tensor", narrow);
   declare_composite(
       "mT(Tensor self) -> Tensor", +[](In self) { return self.dim() == 0 ? self : self.mT(); });
   declare_composite(

@@ -69,7 +69,7 @@ TEST_F(Onnx, EveryOperatorIsTranslatedOrRefusedByName) {
   }
   EXPECT_THAT(refused,
               ElementsAre("as_strided", "bernoulli.generator", "eigh_lower", "linalg_cholesky_ex",
-                          "linalg_det", "linalg_matrix_exp", "linalg_slogdet",
+                          "linalg_det", "linalg_matrix_exp", "linalg_slogdet", "lu_factors",
                           "multinomial.generator", "nonzero", "qr_factors", "rand.generator",
                           "randint.generator", "randn.generator", "randperm.generator", "resize_",
                           "set_.source_Tensor", "solve", "solve_triangular", "svd_factors"));

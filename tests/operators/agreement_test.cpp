@@ -1,4 +1,5 @@
 // Each way of making a call gives what the plain way gives, for every row of the table.
+#include <limpid/graph/compile.h>
 #include "kernels/runtime/level.h"
 
 #include <set>
@@ -55,11 +56,11 @@ struct Outcome {
   std::string refusal;
 };
 
-Outcome attempt(const Sample& sample, const Tensors& operands) {
+Outcome attempt(detail::FunctionRef<Tensors(const Tensors&)> function, const Tensors& operands) {
   Outcome outcome;
   manual_seed(1);
   try {
-    outcome.tensors = sample(operands);
+    outcome.tensors = function(operands);
   } catch (const Error& error) {
     outcome.refusal = error.what();
   }
@@ -268,6 +269,24 @@ TEST(Functionalize, GivesAllThatEagerModeGives) {
       }
     }
   });
+}
+
+// A function's first call is compiled, and its second finds that program again.
+TEST(Compile, GivesAllThatEagerModeGives) {
+  for (const Sample& plain : without(kUninitialised)) {
+    for_each_form(plain, kFloat32, [](const Sample& sample, const Tensors& operands) {
+      for (const Layout layout : {packed, reversed}) {
+        const Outcome expected = attempt(sample, laid_out(operands, layout));
+        const auto compiled = compile([&](const Tensors& own) { return sample(own); });
+        for (int call = 0; call < 2; ++call) {
+          const Outcome got = attempt(compiled, laid_out(operands, layout));
+          EXPECT_EQ(outline(got), outline(expected)) << sample;
+          EXPECT_EQ(difference(got.tensors, expected.tensors, rounding_in(expected.tensors)), "")
+              << sample;
+        }
+      }
+    });
+  }
 }
 
 class Kernels : public testing::TestWithParam<DType> {

@@ -146,6 +146,19 @@ TEST(Recurrent, CellsFollowTheirEquations) {
                {(1 - gate(1).sigmoid()) * fresh + gate(1).sigmoid() * h});
 }
 
+TEST(Recurrent, AnLstmTakesTheStepsOfItsCell) {
+  const Tensor x = numbers({3, 2, 5}), first_h = numbers({1, 2, 4}), first_c = numbers({1, 2, 4});
+  const Tensors w{numbers({16, 5}), numbers({16, 4}), numbers({16}), numbers({16})};
+  Tensor h = first_h[0], c = first_c[0];
+  Tensors outputs;
+  for (const Tensor& step : x.unbind()) {
+    std::tie(h, c) = lstm_cell(step, {h, c}, w[0], w[1], w[2], w[3]);
+    outputs.push_back(h);
+  }
+  expect_close(as_list(lstm(x, {first_h, first_c}, w, true, 1, 0, false, false, false)),
+               {stack(outputs), h.unsqueeze(0), c.unsqueeze(0)});
+}
+
 TEST(Recurrent, TheSecondDirectionRunsFromTheEnd) {
   const Tensor one = ones({1, 1});
   const auto [output, last] = rnn_relu(tensor({1., 2., 4.}).view({3, 1, 1}), zeros({2, 1, 1}),

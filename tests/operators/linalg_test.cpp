@@ -26,6 +26,32 @@ TEST(Linalg, SolutionsSatisfyTheirSystems) {
   expect_close(matmul(symmetric, b.cholesky_solve(linalg_cholesky(symmetric, true), true)), b);
 }
 
+TEST(Linalg, LuFactorsMultiplyToTheirMatrixAndSolveItsSystems) {
+  for (const Tensor& a : {numbers({2, 5, 3}), numbers({3, 5})}) {
+    const auto [p, l, u] = linalg_lu(a);
+    expect_close(matmul(p, matmul(l, u)), a);
+    EXPECT_LE(l.abs().max().item<double>(), 1);
+  }
+  const Tensor a = numbers({2, 4, 4}), b = numbers({2, 4, 4});
+  const auto [lu, pivots] = linalg_lu_factor(a);
+  expect_close(matmul(a, linalg_lu_solve(lu, pivots, b)), b);
+  expect_close(matmul(a.mT(), linalg_lu_solve(lu, pivots, b, true, true)), b);
+  expect_close(matmul(linalg_lu_solve(lu, pivots, b, false), a), b);
+}
+
+TEST(Linalg, LeastSquaresSatisfyTheNormalEquations) {
+  const Tensor a = numbers({5, 3}), b = numbers({5, 2});
+  const auto [x, errors, rank, values] = linalg_lstsq(a, b, {}, "gelsd");
+  expect_close(matmul(a.t(), matmul(a, x)), matmul(a.t(), b));
+  expect_close(errors, (matmul(a, x) - b).square().sum(0));
+  EXPECT_THAT(rank, HasValues({3}));
+}
+
+TEST(GroupedProduct, GivesEachGroupItsMatrixAndTheRestZeros) {
+  const Tensor factors = tensor({2.0, 3.0, 5.0}).view({3, 1, 1});
+  EXPECT_THAT(_grouped_mm(ones({4, 1}), factors, tensor({2, 2, 3})), HasValues({2, 2, 5, 0}));
+}
+
 TEST(Linalg, FactorsMultiplyToTheirMatrix) {
   for (const Tensor& a : {numbers({2, 5, 3}), numbers({3, 5})}) {
     for (const char* mode : {"reduced", "complete"}) {

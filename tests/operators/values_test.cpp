@@ -34,6 +34,43 @@ TEST(SpecialFunctions, DecomposeToWhatTheirKernelsGive) {
   }
 }
 
+TEST(Gamma, GivesKnownValuesAndPoles) {
+  constexpr double kEuler = 0.5772156649015329, kPi = 3.141592653589793,
+                   kZeta3 = 1.2020569031595942;
+  EXPECT_THAT(reals({1, 5, -0.5, 0}).lgamma(),
+              HasValues({0, std::log(24), std::log(4 * kPi) / 2, kInf}, 1e-14));
+  EXPECT_THAT(reals({1, -0.5, 0, -1}).digamma(),
+              HasValues({-kEuler, 2 - kEuler - std::log(4), -kInf, kNan}, 1e-14));
+  EXPECT_THAT(reals({1, -0.5}).polygamma(1), HasValues({kPi * kPi / 6, kPi * kPi / 2 + 4}, 1e-13));
+  EXPECT_THAT(reals({1}).polygamma(2), HasValues({-2 * kZeta3}, 1e-14));
+}
+
+TEST(ErrorFunctions, AreInvertedFarIntoTheTails) {
+  const Tensor y = reals({-0.999999, -0.3, 1e-30, 0.7}), p = reals({1e-300, 1e-20, 0.2, 0.5, 0.99});
+  EXPECT_TRUE(y.erfinv().erf().allclose(y, 1e-14, 0));
+  EXPECT_TRUE(special_ndtr(special_ndtri(p)).allclose(p, 1e-11, 0));
+  EXPECT_TRUE(special_log_ndtr(special_ndtri(p)).allclose(p.log(), 1e-12, 0));
+  EXPECT_THAT(reals({-1, 0, 1, 2}).erfinv(), HasValues({-kInf, 0, kInf, kNan}));
+}
+
+TEST(Statistics, OfSmallSamples) {
+  const Tensor x = reals({3, 1, 3, 1, 2});
+  const auto [value, index] = x.mode();
+  EXPECT_THAT(value, HasValues({1}));
+  EXPECT_THAT(index, HasValues({3}));
+  EXPECT_THAT(x.histc(2), HasValues({2, 3}));
+  EXPECT_THAT(x.histc(2, 0, 2), HasValues({0, 3}));
+  EXPECT_THAT(x.cov(), HasValues({1}));
+  EXPECT_THAT(reals({3, 1, 2}).cov(1, tensor({2, 2, 1})), HasValues({1}));
+  EXPECT_THAT(stack({x, 1 - 2 * x}).corrcoef(), HasValues({1, -1, -1, 1}, 1e-15));
+  EXPECT_THAT(cumulative_trapezoid(x, reals({0, 1, 3, 4, 6})), HasValues({2, 6, 8, 11}));
+}
+
+TEST(Windows, ArePeriodicUnlessToldOtherwise) {
+  EXPECT_THAT(hann_window(4), HasValues({0, 0.5, 1, 0.5}, 1e-6));
+  EXPECT_THAT(bartlett_window(5, false), HasValues({0, 0.5, 1, 0.5, 0}));
+}
+
 TEST(Decompositions, GiveWhatTheKernelsGiveOnEveryRow) {
   for (const Sample& sample : samples()) {
     const Operator& op = sample.op();

@@ -96,4 +96,14 @@ struct AdaptiveAvgPool2dBackward {
   Spec shape(Operands in) const;
 };
 
+/// Where each maximum lies among the last dimensions, which are as many as `output_size` has: 1
+/// to 3. The first NaN wins, or else the first of equal maxima.
+struct AdaptiveMaxPoolIndices {
+  static constexpr auto schema =
+      "adaptive_max_pool_indices(Tensor self, int[] output_size) -> Tensor";
+  Dims output_size;
+  Spec shape(Operands in) const;
+  Tensor decompose(Operands in) const;
+};
+
 }  // namespace limpid::ops

@@ -48,6 +48,15 @@ struct Cholesky {
   Specs shape(Operands in) const;
 };
 
+/// L below the diagonal and U from it on, the row from 1 that each was swapped with, and the info.
+struct Lu {
+  static constexpr auto schema =
+      "lu_factors(Tensor A, bool check_errors) -> (Tensor, Tensor, Tensor)";
+  static constexpr Traits traits = kExpensive | kChecksValues;
+  bool check_errors;
+  Specs shape(Operands in) const;
+};
+
 struct Det {
   static constexpr auto schema = "linalg_det(Tensor A) -> Tensor | out";
   static constexpr Traits traits = kExpensive;

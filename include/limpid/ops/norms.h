@@ -50,4 +50,26 @@ struct BatchNormBackward {
   Specs shape(Operands in) const;
 };
 
+/// A group is a share of one sample's channels. The weight and the bias are by channel.
+struct GroupNorm {
+  static constexpr auto schema =
+      "group_norm_forward(Tensor input, Tensor? weight, Tensor? bias, int groups, float eps)"
+      " -> Tensor";
+  int64_t groups;
+  double eps;
+  Spec shape(Operands in) const;
+  Tensor decompose(Operands in) const;
+};
+
+/// The gradients of the input, the weight and the bias. Here the input is [batch, groups, channels,
+/// pixels], and a parameter [groups, channels].
+struct GroupNormBackward {
+  static constexpr auto schema =
+      "group_norm_backward(Tensor input, Tensor? weight, Tensor grad, float eps)"
+      " -> (Tensor, Tensor, Tensor)";
+  double eps;
+  Specs shape(Operands in) const;
+  Results decompose(Operands in) const;
+};
+
 }  // namespace limpid::ops

@@ -11,6 +11,7 @@
 #include <limpid/ops/conv_pool.h>
 #include <limpid/ops/copies.h>
 #include <limpid/ops/factories.h>
+#include <limpid/ops/gamma.h>
 #include <limpid/ops/gathers.h>
 #include <limpid/ops/indexing.h>
 #include <limpid/ops/linalg.h>
@@ -20,6 +21,7 @@
 #include <limpid/ops/norms.h>
 #include <limpid/ops/pointwise.h>
 #include <limpid/ops/random.h>
+#include <limpid/ops/recurrent.h>
 #include <limpid/ops/reductions.h>
 #include <limpid/ops/resampling.h>
 #include <limpid/ops/scatters.h>

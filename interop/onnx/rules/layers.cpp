@@ -212,8 +212,8 @@ constexpr Rule kRules[]{
     {"layer_norm_backward", layer_norm_backward},
     {"batch_norm_training", batch_norm},
     {"batch_norm_backward", batch_norm_backward},
-    {"solve solve_triangular linalg_cholesky_ex linalg_det linalg_slogdet qr_factors eigh_lower "
-     "svd_factors linalg_matrix_exp",
+    {"solve solve_triangular linalg_cholesky_ex linalg_det linalg_slogdet lu_factors qr_factors "
+     "eigh_lower svd_factors linalg_matrix_exp",
      "ONNX cannot factorise a matrix; compute this outside and pass it as an input"},
     {"attention", [](S s) { return Attention(s).result(); }},
     {"attention_backward", [](S s) { return Attention(s).gradients(); }},

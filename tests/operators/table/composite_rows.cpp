@@ -20,6 +20,16 @@ void Table::special_functions() {
   each({"tan", "asin", "acos", "atanh"}, {within_one});
   each({"acosh", "log2", "log10"}, {Recipe{{n, m}, 1.1, 4}});
   each({"atan2", "hypot"}, {x, line});
+  for (const Recipe& between_poles : {positive({3, 4}), Recipe{{3, 4}, -1.8, -1.2}}) {
+    each({"lgamma", "digamma"}, {between_poles});
+    for (const int order : {0, 1, 2}) row("polygamma", {order, between_poles});
+  }
+  row("mvlgamma", {Recipe{{3, 4}, 2, 5}, 3});
+  row("erfinv", {Recipe{{3, 4}, -0.95, 0.95}});
+  each({"special_ndtri", "special_entr"}, {kShare});
+  row("special_ndtr", {kMatrix});
+  row("special_log_ndtr", {Recipe{{3, 4}, -16, 4}});
+  row("special_xlog1py", {kMatrix, kShare});
 
   each({"trunc", "frac", "deg2rad", "rad2deg", "sinc", "nan_to_num", "isposinf", "isneginf",
         "isreal"},
@@ -70,6 +80,8 @@ void Table::bits() {
 }
 
 void Table::activations() {
+  row("rrelu", {kMatrix});
+  row("rrelu", {kMatrix, 0.1, 0.5, true}, kReadsPrecision);
   each({"hardsigmoid", "hardswish"}, {Recipe{{n, m}, -5, 5}});
   each({"hardtanh", "hardtanh_", "relu6", "relu6_", "elu", "selu", "celu", "softplus", "mish",
         "log_sigmoid", "hardshrink", "softshrink", "glu"},
@@ -88,6 +100,7 @@ void Table::shapes() {
   row("meshgrid.indexing", {List{kRow, any({2}), number}, "xy"});
   row("unflatten.int", {kMatrix, 1, {2, -1}});
   each({"squeeze.dims", "squeeze_copy.dims"}, {any({1, 3, 1}), {0, 1}});
+  row("pad_sequence", {List{kMatrix, any({1, 4})}, true, 1.0, "left"});
   row("narrow.Tensor", {kMatrix, 1, below(2, {}), 2}, kSizedByValues);
   row("narrow_copy", {kMatrix, 1, 1, 2});
   row("movedim.intlist", {kBox, {0, 1}, {-1, 0}});
@@ -123,7 +136,13 @@ void Table::statistics() {
        {kBox, {0, 2}, false});
   each({"_softmax", "_log_softmax"}, {kMatrix, 1, false});
   row("_safe_softmax", {kMatrix, 1});
-  row("msort", {kMatrix});
+  each({"msort", "cov", "corrcoef", "trapezoid.dx", "cumulative_trapezoid.dx"}, {kMatrix});
+  row("cov", {kMatrix, 1, whole({4}, 1, 4), positive({4})});
+  each({"trapezoid.x", "cumulative_trapezoid.x"}, {kBox, any({3}), 1});
+  row("mode", {kMatrix, 0});
+  row("mode", {whole({3, 9}, 0, 4)});
+  row("histc", {kMatrix, 4, -1, 1}, kNoGradient);
+  row("histc", {kMatrix, 3}, kNoGradient);
   row("sum_to_size", {kBox, {3, 1}});
   row("argsort.stable", {kMatrix, true, 0});
   row("kthvalue", {kBox, 2, 1});
@@ -169,6 +188,10 @@ void Table::combining_writes() {
 }
 
 void Table::further_factories() {
+  each({"hann_window", "hamming_window", "blackman_window", "bartlett_window"}, {6});
+  each({"hann_window.periodic", "hamming_window.periodic", "blackman_window.periodic",
+        "bartlett_window.periodic"},
+       {5, false});
   each({"arange", "eye", "scalar_tensor"}, {3});
   each({"arange.start", "tril_indices", "triu_indices"}, {3, 4});
   row("logspace", {-1, 2, 5});

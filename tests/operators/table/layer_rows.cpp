@@ -64,6 +64,8 @@ void Table::pooling() {
   each({"_adaptive_avg_pool2d", "adaptive_max_pool2d"}, {kImage, {2, 3}});
   each({"adaptive_avg_pool3d", "_adaptive_avg_pool3d", "adaptive_max_pool3d"},
        {kVolume, {2, 3, 4}});
+  row("adaptive_avg_pool3d", {kVolume, 1});
+  row("adaptive_max_pool_indices", {cube, {2, 3}});
   row("_adaptive_avg_pool2d_backward", {any({2, 2, 3, 2}), kImage});
 }
 
@@ -113,6 +115,9 @@ void Table::padding() {
 
 void Table::group_norms() {
   const Recipe channel = any({4}), mean = constant(channel), spread = constant(positive({4}));
+  row("group_norm_forward", {any({2, 4, n * m / 4}), channel, channel, 2, 1e-5});
+  row("group_norm_forward", {kImage, None, None, 2, 1e-5});
+  row("group_norm_backward", {any({2, 2, n, m}), any({2, n}), any({2, 2, n, m}), 1e-5});
   row("group_norm", {kSignal, 2, channel, channel});
   row("group_norm", {kSignal, 1, None, channel});
   for (const bool training : {true, false}) {
@@ -171,6 +176,10 @@ void Table::recurrent() {
       {sequence, states, joined(weights(3, 2), weights(3, 3)), true, 2, 0.25, true, false, false});
   each({"rnn_tanh.input", "rnn_relu.input"},
        {sequence, small({1, 3, 3}), weights(1, 2), true, 1, 0.0, false, false, true});
+  for (const bool backwards : {false, true}) {
+    row("lstm_sweep",
+        {any({3, n, 76}), small({n, 19}), small({n, 19}), small({76, 19}), backwards});
+  }
   row("lstm_cell", {step, List{state, state}, small({12, 2}), small({12, 3}), small({12})});
   row("gru_cell", {step, state, small({9, 2}), small({9, 3}), small({9}), small({9})});
   each({"rnn_tanh_cell", "rnn_relu_cell"}, {step, state, small({3, 2}), small({3, 3})});

@@ -28,6 +28,8 @@ void Table::contractions() {
   row("addbmm", {any({3, 5}), left, right, 2, 3});
   each({"outer", "ger", "vdot"}, {four, four});
   each({"inner", "kron"}, {left, a});
+  const Recipe ends{{2}, 0, 1, kInt32, false, [](const Tensor&) { return tensor({1.0, 3.0}); }};
+  row("_grouped_mm", {any({4, 4}), right, ends}, kSizedByValues);
   row("linalg_matmul", {a, right});
   row("linalg_vecdot", {left, four});
   row("bilinear", {any({2, 3}), any({2, 4}), any({5, 3, 4}), any({5})});
@@ -85,6 +87,16 @@ void Table::linalg() {
           "linalg_matrix_rank.atol_rtol_float"},
          {matrices});
   }
+  const Recipe pivots{{2, 3}, 1, 4, kInt32};
+  for (const Recipe& matrices : {tall, wide, any({2, 3, 3})}) row("lu_factors", {matrices, true});
+  each({"linalg_lu", "linalg_lu_factor", "linalg_lu_factor_ex", "linalg_cond", "linalg_vander"},
+       {tall});
+  row("lu_unpack", {a, pivots});
+  for (const bool adjoint : {false, true})
+    row("linalg_lu_solve", {a, pivots, sides, true, adjoint});
+  row("linalg_lstsq", {tall, any({4, 2}), None, "gelsd"});
+  row("linalg_cond", {a, 1});
+  row("linalg_cond.p_str", {a, "fro"});
   row("linalg_pinv", {a, 1e-6, true});
   row("linalg_qr", {wide, "complete"});
   row("linalg_qr", {tall, "r"});
