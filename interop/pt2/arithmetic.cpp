@@ -181,10 +181,7 @@ class Expression::Parser {
     if (take("-")) return formula(kSign) && apply("neg", 1);
     if (take("not ")) return formula(kComparison - 1) && apply("not", 1);
     if (take("Symbol('")) return variable(up_to("'")) && !up_to(")").empty() && take(")");
-    if (rest_.starts_with("L[")) {
-      const std::size_t end = rest_.find(']', rest_.find("()["));
-      return end != std::string_view::npos && variable(cut(end + 1));
-    }
+    if (rest_.starts_with("L[")) return variable(cut(path_length()));
     const std::string_view word =
         cut(std::ranges::find_if_not(rest_, is_word_letter) - rest_.begin());
     if (!take("(")) return literal<int64_t>(word) || literal<double>(word);
@@ -193,6 +190,23 @@ class Expression::Parser {
       if (!formula(0)) return false;
     }
     return take(")") && apply(word, count);
+  }
+
+  // Of an input's path, such as L['x'][0].size()[1].
+  std::size_t path_length() const {
+    std::size_t end = 1;
+    while (end < rest_.size()) {
+      if (rest_[end] == '[') {
+        end = std::min(rest_.find(']', end), rest_.size() - 1) + 1;
+      } else if (rest_.substr(end).starts_with("()")) {
+        end += 2;
+      } else if (is_word_letter(rest_[end])) {
+        ++end;
+      } else {
+        break;
+      }
+    }
+    return end;
   }
 
   const NumberFunction* next_infix() {

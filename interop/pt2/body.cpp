@@ -37,22 +37,6 @@ bool is_alias(const Tensor& result, const Arguments& operands) {
   });
 }
 
-// PyTorch's attention gives [batch, head, length, width] laid out as [batch, length, head, width],
-// so the export of `y.transpose(1, 2).contiguous().view(...)` has no copy in it. It is made here.
-Tensor laid_out(const Tensor& tensor, const Dims& order) {
-  if (tensor.dim() != std::ssize(order)) return tensor;
-  Geometry permuted;
-  Dims back = order;
-  for (std::size_t d = 0; d < order.size(); ++d) {
-    permuted.sizes.push_back(tensor.size(order[d]));
-    permuted.strides.push_back(tensor.stride(order[d]));
-    back[order[d]] = static_cast<int64_t>(d);
-  }
-  if (permuted.is_contiguous()) return tensor;
-  if (std::ranges::is_sorted(order)) return tensor.contiguous();
-  return tensor.permute(order).contiguous().permute(back);
-}
-
 void store(const Body::Value& declared, Argument value, const Arguments& operands, Argument& slot) {
   if (const Tensor* tensor = std::get_if<Tensor>(&value.value())) {
     if (declared.is_number) {
@@ -97,7 +81,24 @@ std::string spelt(const Operand& operand, const Body& body) {
 
 Tensor as_tensor(const Argument& value) {
   const Scalar* number = std::get_if<Scalar>(&value.value());
-  return number != nullptr ? full({}, *number, number->dtype()) : value.to<Tensor>();
+  return number != nullptr ? full({}, *number, TensorOptions(number->dtype()).device(call_device))
+                           : value.to<Tensor>();
+}
+
+// PyTorch's attention gives [batch, head, length, width] laid out as [batch, length, head, width],
+// so the export of `y.transpose(1, 2).contiguous().view(...)` has no copy in it. It is made here.
+Tensor laid_out(const Tensor& tensor, const Dims& order) {
+  if (order.empty() || tensor.dim() != std::ssize(order)) return tensor;
+  Geometry permuted;
+  Dims back = order;
+  for (std::size_t d = 0; d < order.size(); ++d) {
+    permuted.sizes.push_back(tensor.size(order[d]));
+    permuted.strides.push_back(tensor.stride(order[d]));
+    back[order[d]] = static_cast<int64_t>(d);
+  }
+  if (permuted.is_contiguous()) return tensor;
+  if (std::ranges::is_sorted(order)) return tensor.contiguous();
+  return tensor.permute(order).contiguous().permute(back);
 }
 
 void Body::plan() {

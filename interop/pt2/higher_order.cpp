@@ -1,6 +1,7 @@
 // The operators that call graphs. Control flow goes to limpid's own, so that an export keeps it.
 #include <limpid/dispatch/keys.h>
 #include <limpid/graph/control_flow.h>
+#include <limpid/ops/functions/manipulation.h>
 #include "core/check.h"
 #include "interop/pt2/binding.h"
 
@@ -83,6 +84,25 @@ Arguments run_map(const Region& region, Values in) {
   return scan_rows(region.body(0), in, 0, region.lengths[0]);
 }
 
+// The rows are combined one after another, which gives what any other grouping does.
+Arguments run_associative_scan(const Region& region, Values in) {
+  const Tensors xs = tensors_of(in.first(region.lengths[0]));
+  Tensors first, rest, results;
+  for (const Tensor& x : xs) {
+    if (x.size(0) > 1) first.push_back(x[0]);
+    rest.push_back(x.slice(0, 1));
+  }
+  const auto step = [&](const Tensors& carry, const Tensors& rows) {
+    const Tensors next = tensors_of(region.body(0)(joined(carry, rows, in.subspan(xs.size()))));
+    require(next.size() == xs.size(), "expected {} results of a loop's body, got {}", xs.size(),
+            next.size());
+    return std::pair(next, next);
+  };
+  if (!first.empty()) rest = scan(step, first, rest).second;
+  for (const Tensor& x : xs) results.push_back(cat({x.slice(0, 0, 1), rest[results.size()]}));
+  return joined(results);
+}
+
 Arguments run_with_grad_mode(const Region& region, Values in) {
   const AutoGradMode mode(in[0].to<bool>());
   return region.body(0)({in.begin() + 1, in.end()});
@@ -104,6 +124,7 @@ constexpr HigherOrder kOperators[]{
     {"higher_order::cond", "vggl", run_cond},
     {"higher_order::while_loop", "ggll", run_while_loop},
     {"higher_order::scan", "glll", run_scan},
+    {"higher_order::associative_scan", "gll", run_associative_scan},
     {"higher_order::map_impl", "gll", run_map},
     {"higher_order::wrap_with_set_grad_enabled", "vg", run_with_grad_mode},
     {"higher_order::wrap_with_autocast", "vvvvg", run_with_autocast},

@@ -72,19 +72,21 @@ void UserInputs::add_fixed(const std::string& name, const Argument& value) {
   inputs_.push_back({name, value});
 }
 
-// A guard spells a size as L['x'].size()[1], or by position as L['flat_args'][0].size()[1].
+// A guard spells a size as L['x'].size()[1], or by position as L['flat_args'][0].size()[1],
+// and an integer as L['n'].
 std::optional<std::size_t> UserInputs::find_size(std::string_view source) const {
   constexpr std::string_view kSize = ".size()[", kByPosition = "flat_args_";
   const std::size_t end = source.find(kSize);
-  if (end == std::string_view::npos) return {};
   std::string name = placeholder_name(source.substr(0, end));
   if (std::size_t position = SIZE_MAX; name.starts_with(kByPosition)) {
     std::from_chars(name.data() + kByPosition.size(), name.data() + name.size(), position);
     if (position < inputs_.size()) name = inputs_[position].name.substr(0, kLongestName);
   }
-  source.remove_prefix(end + kSize.size());
   source.remove_suffix(1);
-  const auto found = numbers_.find(text("{}.size({})", name, source));
+  const auto found =
+      numbers_.find(end < source.size() && end + kSize.size() <= source.size()
+                        ? text("{}.size({})", name, source.substr(end + kSize.size()))
+                        : text("`{}`", name));
   return found != numbers_.end() ? std::optional(found->second) : std::nullopt;
 }
 

@@ -86,6 +86,12 @@ struct Model {
   std::vector<std::pair<std::size_t, std::size_t>> mutations;
 };
 
+/// Where the thread's current call of a program has its tensors, and so where it makes new ones.
+inline constinit thread_local Device call_device;
+
+/// `tensor` if its dimensions lie densely in that order, or else a copy in which they do.
+Tensor laid_out(const Tensor& tensor, const Dims& order);
+
 /// A number as a 0-dim tensor, and None as an undefined one.
 Tensor as_tensor(const Argument& value);
 

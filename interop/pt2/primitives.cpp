@@ -1,10 +1,10 @@
 // The targets that are no operators of limpid's: those that give or take plain numbers, and the
 // spellings that only an exported program uses.
-#include <limpid/dispatch/keys.h>
 #include <limpid/dispatch/registry.h>
 #include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "interop/pt2/binding.h"
+#include "ops/value_checks.h"
 
 #include <algorithm>
 
@@ -15,16 +15,31 @@ using In = const Arguments&;
 
 Tensor self(In in) { return in[0].to<Tensor>(); }
 
+Arguments results_of(std::string_view name, In in) {
+  const std::vector<Tensor> results = call_by_name(name, in);
+  return {results.begin(), results.end()};
+}
+
 Arguments assert_scalar(In in) {
   if (!in[0].to<Scalar>().toBool())
     fail("a condition of the export does not hold: {}", in[1].to<std::string>());
   return {};
 }
 
-// Where the value is not known, as in a capture, there is nothing to check.
+// The check is an operator, so that a compiled or exported program makes it too.
+Arguments assert_true(const Tensor& condition, const std::string& what) {
+  with_op_name("pt2", [&] { assert_all(condition, condition, what); });
+  return {};
+}
+
 Arguments assert_tensor(In in) {
-  if (self(in).is_meta() || detail::thread_state.is_active(Key::Capture)) return {};
-  return assert_scalar({self(in).item(), in[1]});
+  return assert_true(self(in) != 0,
+                     "a condition of the export does not hold: " + in[1].to<std::string>());
+}
+
+Arguments assert_factorised(In in) {
+  return assert_true(self(in) == 0, in[1].to<std::string>() +
+                                        " met a matrix that is singular, or not positive definite");
 }
 
 // The export leaves out a conversion that did nothing, and asserts this instead. Strides are
@@ -47,7 +62,8 @@ Arguments assert_range(In in) {
   return {};
 }
 
-// Every device is the CPU here. As in PyTorch, a format matters only to images and volumes.
+// The devices that the file names do not count. As in PyTorch, a format matters only to images and
+// volumes.
 Arguments convert(In in) {
   const Tensor result = self(in).to(in[1].to<std::optional<DType>>().value_or(self(in).dtype()),
                                     false, in[2].to<bool>());
@@ -67,6 +83,34 @@ Arguments unpool_means(In in) {
                               in[7].to<std::optional<int64_t>>())};
 }
 
+// The factors between the solution and the info are for PyTorch's own backward pass.
+Arguments solve(In in) {
+  const Arguments results = results_of("linalg_solve_ex", in);
+  return {results[0], {}, {}, results[1]};
+}
+
+// Each of three operands lacks the dimensions of its list, and their product is summed over a
+// fourth.
+Arguments trilinear(In in) {
+  const int64_t rank = self(in).dim() + std::ssize(in[3].to<Dims>());
+  require(rank <= 26, "expected at most 26 dimensions, got {}", rank);
+  const auto letters_without = [&](const Argument& list) {
+    std::string letters;
+    for (int64_t d = 0; d < rank; ++d) {
+      if (std::ranges::count(list.to<Dims>(), d) == 0) letters += static_cast<char>('a' + d);
+    }
+    return letters;
+  };
+  return {einsum(text("{},{},{}->{}", letters_without(in[3]), letters_without(in[4]),
+                      letters_without(in[5]), letters_without(in[6])),
+                 {self(in), in[1].to<Tensor>(), in[2].to<Tensor>()})};
+}
+
+Arguments has_format(In in) {
+  const Tensor dense = call_by_name("contiguous.memory_format", in)[0];
+  return {dense.is_alias_of(self(in))};
+}
+
 struct Primitive {
   std::string_view schema;
   Arguments (*function)(In);
@@ -83,18 +127,24 @@ const Primitive kPrimitives[]{
   {"_local_scalar_dense(Tensor self)",     [](In in) -> Arguments { return {self(in).item()}; }},
   {"is_nonzero(Tensor self)",              [](In in) -> Arguments { return {self(in).item().toBool()}; }},
   {"equal(Tensor self, Tensor other)",     [](In in) -> Arguments { return {self(in).equal(in[1].to<Tensor>())}; }},
+  {"allclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)",
+   [](In in) -> Arguments { return {self(in).allclose(in[1].to<Tensor>(), in[2].to<double>(), in[3].to<double>(), in[4].to<bool>())}; }},
+  {"sym_is_contiguous(Tensor self, str memory_format='contiguous_format')", has_format, Node::Reads},
   {"torch.sym_ite(bool b, Scalar t, Scalar f)", [](In in) -> Arguments { return {in[in[0].to<bool>() ? 1 : 2]}; }},
 
   {"_assert_scalar(Scalar self, str assert_msg)", assert_scalar},
   {"_assert_async(Tensor self, str assert_msg='a tensor is zero')", assert_tensor},
   {"_assert_async.msg(Tensor self, str assert_msg)", assert_tensor},
   {"_assert_tensor_metadata(Tensor a, int[]? size, int[]? stride, dtype? dtype)", assert_metadata},
+  {"_linalg_check_errors(Tensor info, str api_name, bool is_matrix)", assert_factorised},
   {"sym_constrain_range(Scalar size, int? min, int? max)", assert_range},
   {"sym_constrain_range_for_size(Scalar size, int? min=0, int? max)", assert_range},
 
   {"to.dtype(Tensor self, dtype dtype, bool copy=False, str? memory_format)", convert, Node::PassesOn},
   {"to.device(Tensor self, dtype dtype, bool copy=False, str? memory_format)", convert, Node::PassesOn},
   {"to.dtype_layout(Tensor self, dtype? dtype, bool copy=False, str? memory_format)", convert, Node::PassesOn},
+  {"to.other(Tensor self, Tensor other, bool copy=False, str? memory_format)",
+   [](In in) { return convert({in[0], in[1].to<Tensor>().dtype(), in[2], in[3]}); }, Node::PassesOn},
   {"_to_copy(Tensor self, dtype? dtype, bool copy=True, str? memory_format)", convert},
   {"embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=False)", embed},
   {"avg_pool2d_backward(Tensor grad_output, Tensor self, int[] kernel_size, int[] stride, int[] padding,"
@@ -104,6 +154,27 @@ const Primitive kPrimitives[]{
   {"lift_fresh(Tensor self)",               [](In in) -> Arguments { return {self(in).clone()}; }},
   {"detach_(Tensor self)",                  [](In in) -> Arguments { return {self(in).detach()}; }, Node::PassesOn},
   {"_unsafe_view(Tensor self, int[] size)", [](In in) -> Arguments { return {self(in).reshape(in[1].to<Dims>())}; }},
+  {"squeeze_.dims(Tensor self, int[] dim)", [](In in) { return results_of("squeeze.dims", in); }, Node::PassesOn},
+  {"swapaxes_(Tensor self, int axis0, int axis1)", [](In in) { return results_of("transpose_", in); }, Node::PassesOn},
+  {"zero(Tensor self)",                     [](In in) -> Arguments { return {fill(self(in), 0)}; }},
+  {"fill_diagonal_(Tensor self, Scalar fill_value)", [](In in) -> Arguments { return {self(in).fill_diagonal_(in[1].to<Scalar>())}; }, Node::PassesOn},
+  {"nonzero_numpy(Tensor self)",            [](In in) { return results_of("where", in); }},
+  {"linalg_diagonal(Tensor A, int offset=0, int dim1=-2, int dim2=-1)", [](In in) { return results_of("diagonal", in); }, Node::PassesOn},
+  {"transformers::grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs)", [](In in) { return results_of("_grouped_mm", in); }},
+
+  // What run_decompositions() makes of some operators, less the results that only PyTorch's backward
+  // pass reads.
+  {"_linalg_det(Tensor A)",     [](In in) { return results_of("linalg_det", in); }},
+  {"_linalg_slogdet(Tensor A)", [](In in) { return results_of("linalg_slogdet", in); }},
+  {"_linalg_solve_ex(Tensor A, Tensor B, bool left=True, bool check_errors=False)", solve},
+  {"_linalg_eigh(Tensor A, str UPLO='L', bool compute_v=True)", [](In in) { return results_of("linalg_eigh", {in[0], in[1]}); }},
+  {"_linalg_svd(Tensor A, bool full_matrices=False, bool compute_uv=True, str? driver)", [](In in) { return results_of("linalg_svd", {in[0], in[1]}); }},
+  {"_trilinear(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, int[] expand3, int[] sumdim, int unroll_dim=1)", trilinear},
+  {"embedding_renorm(Tensor self, Tensor indices, float max_norm, float norm_type)",
+   [](In in) { return results_of("embedding_renorm_", {self(in).clone(), in[1], in[2], in[3]}); }},
+  {"_weight_norm_interface(Tensor v, Tensor g, int dim=0)", [](In in) { return results_of("_weight_norm", in); }},
+  {"rrelu_with_noise_functional(Tensor self, Tensor noise, Scalar lower=0.125, Scalar upper=0.3333333333333333, bool training=False)",
+   [](In in) { return results_of("rrelu", {in[0], in[2], in[3], in[4]}); }},
 };
 // clang-format on
 

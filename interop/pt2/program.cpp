@@ -1,6 +1,7 @@
 #include <limpid/interop/pt2.h>
 
 #include <limpid/dispatch/keys.h>
+#include "dispatch/placement.h"
 #include "interop/io/file_errors.h"
 #include "interop/pt2/archive.h"
 
@@ -31,7 +32,67 @@ void write_back(const pt2::Model& model, const Arguments& inputs, Arguments& out
   }
 }
 
+Device device_among(const Arguments& inputs) {
+  for (const Argument& input : inputs) {
+    const Tensor* tensor = std::get_if<Tensor>(&input.value());
+    if (tensor != nullptr && detail::storage_device(*tensor).is_external())
+      return detail::storage_device(*tensor);
+  }
+  return kCPU;
+}
+
+/// An input whose strides the nodes depend on, and its copy in the layout of the export's example.
+struct StandIn {
+  Tensor input, copy;
+  int64_t version;
+};
+
+std::vector<StandIn> restore_layouts(const pt2::Model& model, Arguments& inputs) {
+  std::vector<StandIn> stand_ins;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor* input = std::get_if<Tensor>(&inputs[i].value());
+    if (input == nullptr || model.inputs[i].kind != Input::User) continue;
+    const Tensor copy = pt2::laid_out(*input, model.body.values[model.body.inputs[i]].order);
+    if (copy.is_same(*input)) continue;
+    stand_ins.push_back({*input, copy, copy._version()});
+    inputs[i] = copy;
+  }
+  return stand_ins;
+}
+
+// Tensors that share a storage are views of one copy of it.
+void move_state(pt2::Model& model, Device device) {
+  std::map<const detail::Storage*, std::map<const detail::TensorImpl*, std::vector<Tensor*>>>
+      storages;
+  for (Input& input : model.inputs) {
+    if (input.tensor.defined())
+      storages[&input.tensor.impl()->storage()][input.tensor.impl()].push_back(&input.tensor);
+  }
+  for (const auto& [storage, tensors] : storages) {
+    const Tensor first = tensors.begin()->second[0]->detach();
+    const Tensor whole =
+        (tensors.size() == 1 ? first
+                             : first.as_strided(storage->size() / first.element_size(), 1, 0))
+            .to(device, false, true);
+    for (const auto& [impl, names] : tensors) {
+      const Tensor old = *names[0];
+      const Spec& spec = old.spec();
+      const Tensor moved =
+          tensors.size() == 1
+              ? whole
+              : whole.view(spec.dtype).as_strided(spec.sizes, spec.strides, spec.offset).detach();
+      for (Tensor* name : names) *name = moved.requires_grad_(old.requires_grad());
+    }
+  }
+}
+
 }  // namespace
+
+Pt2Program Pt2Program::to(Device device) const {
+  const auto moved = std::make_shared<pt2::Model>(*model_);
+  with_op_name("pt2", [&] { move_state(*moved, device); });
+  return Pt2Program(moved);
+}
 
 Arguments Pt2Program::call(const Arguments& inputs) const {
   const Arguments given = with_op_name("pt2", [&] { return model_->user_inputs.checked(inputs); });
@@ -40,8 +101,13 @@ Arguments Pt2Program::call(const Arguments& inputs) const {
   auto next = given.begin();
   for (const Input& input : model_->inputs)
     all.push_back(input.kind == Input::User ? *next++ : Argument(input.tensor));
+  const detail::Setting<Device> device(pt2::call_device, device_among(all));
+  const std::vector<StandIn> stand_ins = restore_layouts(*model_, all);
   Arguments outputs = model_->body(all), results;
   write_back(*model_, all, outputs);
+  for (const auto& [input, copy, version] : stand_ins) {
+    if (copy._version() != version) input.copy_(copy);
+  }
   for (const std::size_t output : model_->results) results.push_back(std::move(outputs[output]));
   return results;
 }

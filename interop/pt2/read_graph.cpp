@@ -183,6 +183,8 @@ class GraphReader {
       missing_.insert(*lack);
     } else if (node.name == "higher_order::auto_functionalized_v2") {
       add_writes_to_copies(node);
+    } else if (node.name == "higher_order::with_effects") {
+      add(without_token(std::move(node)));
     } else {
       add(std::move(node));
     }
@@ -196,9 +198,30 @@ class GraphReader {
       missing_.insert(unsupported.what);
       return;
     }
-    if (!node.results.empty() && dtypes_.contains(node.results[0]))
-      autocast(node, dtypes_[node.results[0]]);
+    if (const std::optional<DType> dtype = dtype_under_autocast(node)) autocast(node, *dtype);
     body_.nodes.push_back(std::move(node));
+  }
+
+  /// That of all its floating results. If they differ, as `broadcast_tensors`' may, it cast
+  /// nothing.
+  std::optional<DType> dtype_under_autocast(const Node& node) const {
+    std::set<DType> floats;
+    for (const Slot result : node.results) {
+      const auto found = dtypes_.find(result);
+      if (found != dtypes_.end() && is_floating(found->second)) floats.insert(found->second);
+    }
+    return floats.size() == 1 ? std::optional(*floats.begin()) : std::nullopt;
+  }
+
+  // A decomposed program orders its side effects by passing a token from one to the next. Here the
+  // nodes run in order anyway.
+  static Node without_token(Node node) {
+    require(node.operands.size() >= 2 && !node.results.empty(),
+            "the file is damaged: expected a token and an operator for {}", node.name);
+    node.name = excerpt(node.operands[1].constant.to<std::string>());
+    node.operands.erase(node.operands.begin(), node.operands.begin() + 2);
+    node.results.erase(node.results.begin());
+    return node;
   }
 
   /// Adds a node that takes `self` and the rest, and gives its result.

@@ -10,6 +10,8 @@
 
 #include <iostream>
 
+#include "reference_device.h"
+
 namespace {
 
 using namespace limpid;
@@ -30,14 +32,25 @@ Tensors call_saved(const Pt2Program& model, const Tensors& inputs, const path& f
   return results;
 }
 
+Function on_device(const Pt2Program& model, Device device) {
+  return [moved = model.to(device), device](Tensors inputs) {
+    for (Tensor& input : inputs) input = input.to(device);
+    return moved(inputs);
+  };
+}
+
 Function in_mode(const std::string& mode, const Pt2Program& model, const path& scratch) {
   if (mode == "eager") return model;
   if (mode == "mutations_and_views") return functionalize(model, Remove::MutationsAndViews);
   if (mode == "compiled") return compile(model);
+  if (mode == "device") return on_device(model, reference::device());
+  if (mode == "lazy_device")
+    return on_device(
+        model, register_device("lazy", std::make_shared<reference::Backend>(), {.lazy = true}));
   if (mode == "saved")
     return [=](const Tensors& inputs) { return call_saved(model, inputs, scratch); };
-  throw std::invalid_argument("expected eager, mutations_and_views, compiled or saved, got " +
-                              mode);
+  throw std::invalid_argument(
+      "expected eager, mutations_and_views, compiled, device, lazy_device or saved, got " + mode);
 }
 
 }  // namespace
@@ -61,7 +74,7 @@ int main(int argc, char** argv) try {
       inputs.push_back(file.at(std::to_string(inputs.size())));
     NamedTensors results;
     for (const Tensor& result : function(inputs))
-      results.emplace(std::to_string(results.size()), result);
+      results.emplace(std::to_string(results.size()), result.cpu());
     save_safetensors(words[i + 1], results);
   }
 } catch (const std::exception& error) {

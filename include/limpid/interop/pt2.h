@@ -42,6 +42,10 @@ class Pt2Program {
   NamedTensors parameters() const;
   NamedTensors buffers() const;
 
+  /// The same program with a copy of the state on that device, where its inputs must be too. Tied
+  /// names stay tied. This one does not change.
+  [[nodiscard]] Pt2Program to(Device device) const;
+
   /// Of the inputs that the export did not fix.
   std::vector<std::string> input_names() const;
   /// Zeros of the sizes that the program was exported with.

@@ -149,6 +149,17 @@ TEST_F(Pt2Refusal, SizesMustKeepTheirRelations) {
                     HasSubstr("got x.size(0) = 8, masks_0.size(0) = 5")));
 }
 
+TEST_F(Pt2Refusal, IntegersMustKeepTheirConditions) {
+  const Pt2Program model = load(Pt2Writer()
+                                    .integer_input("n", "s0")
+                                    .input("x", {"s1"})
+                                    .guard("(L['n'] % 2) != L['x'].size()[0]")
+                                    .graph("return x"));
+  EXPECT_EQ(refusal([&] { model(2, ones({1})); }), "no refusal");
+  EXPECT_THAT(refusal([&] { model(3, ones({1})); }),
+              HasSubstr("the export assumed that (`n` % 2) != x.size(0)"));
+}
+
 TEST_F(Pt2Refusal, AFailureWhileItRunsNamesTheNode) {
   const Pt2Program model = load(Pt2Writer().input("x", {"2"}).input("n", {}, kInt64).graph(R"(
       #i = aten.item self=n

@@ -1,10 +1,12 @@
 // What a loaded .pt2 program computes, in each way of running it.
-#include <limpid/optim/optim.h>
 #include <limpid/graph/compile.h>
+#include <limpid/optim/optim.h>
 
 #include <interop/pt2/fixture.h>
 
 #include <cmath>
+
+#include "reference_device.h"
 
 namespace limpid::test {
 namespace {
@@ -81,6 +83,67 @@ TEST_P(Pt2InMode, ViewOfPyTorchsStridesAliasesTheResult) {
               ElementsAre(HasValues({7, 0, 10, 22}), HasValues({7, 10, 0, 22})));
 }
 
+TEST_P(Pt2InMode, AnInputIsGivenTheLayoutThatAViewNeedsAndIsStillWritten) {
+  const Function function = in_mode(load(Pt2Writer().input("x", {"2", "2"}).graph(R"(
+      flat = aten.view self=x size=[4]
+      second = aten.select.int self=flat dim=0 index=1
+      zeroed = aten.zero_ self=second
+      y = aten.neg self=flat
+      return y)")));
+  const Tensor x = tensor({1.0, 2.0, 3.0, 4.0}).view({2, 2}).t();
+  EXPECT_THAT(function({x}), ElementsAre(HasValues({-1, 0, -2, -4})));
+  EXPECT_THAT(x, HasValues({1, 0, 2, 4}));
+}
+
+TEST_P(Pt2InMode, OverloadsAreFoundByTheirOperands) {
+  const Function function = in_mode(load(Pt2Writer().input("x", {"2"}).graph(R"(
+      a = aten.clone self=x
+      b = aten.pow_.Scalar self=a exponent=2
+      c = aten.empty.memory_format size=[2]
+      d = aten.div.out self=b other=x out=c
+      e = aten.special_xlogy.self_scalar self=0 other=x
+      return a c e)")));
+  EXPECT_THAT(function({tensor({2.0, 3.0})}),
+              ElementsAre(HasValues({4, 9}), HasValues({2, 3}), HasValues({0, 0})));
+}
+
+TEST_P(Pt2InMode, AnAssociativeScanKeepsTheOrderOfItsOperands) {
+  const Function function = in_mode(load(
+      Pt2Writer()
+          .input("x", {"s0"})
+          .subgraph("digits", {"a", "b"}, "c = aten.add.Tensor self=b other=a alpha=10\n return c")
+          .graph("y = higher_order.associative_scan @digits [x] []\n return y")));
+  EXPECT_THAT(function({tensor({1.0, 2.0, 3.0})}), ElementsAre(HasValues({1, 12, 123})));
+  EXPECT_THAT(function({tensor({7.0})}), ElementsAre(HasValues({7})));
+}
+
+TEST_P(Pt2InMode, ChecksOfValuesAreMade) {
+  const Function function =
+      in_mode(load(Pt2Writer().input("a", {"1", "1"}).constant("token", zeros({0})).graph(R"(
+      x lu pivots info = aten._linalg_solve_ex A=a B=a
+      next None = higher_order.with_effects token {"as_operator":"torch.ops.aten._linalg_check_errors.default"} info 'solve' is_matrix=True
+      return x)")));
+  EXPECT_THAT(function({full({1, 1}, 2.0)}), ElementsAre(HasValues({1})));
+  EXPECT_THAT(refusal([&] {
+                function({zeros({1, 1})});
+              }),
+              HasSubstr("solve met a matrix that is singular"));
+}
+
+TEST_F(Pt2, AutocastLeavesAloneAnOperatorWhoseResultsDifferInDType) {
+  const Tensors results = load(
+      Pt2Writer()
+          .input("x", {"1"}, kBFloat16)
+          .input("y", {"1"})
+          .was("c", zeros({1}, kBFloat16))
+          .was("d", zeros({1}))
+          .subgraph("low", {"a", "b"}, "[c,d] = aten.broadcast_tensors tensors=[a,b]\n return c d")
+          .graph(R"(
+      p q = higher_order.wrap_with_autocast 'cpu' {"as_scalar_type":13} True False @low x y
+      return p q)"))(ones({1}, kBFloat16), full({1}, 1.001));
+  EXPECT_THAT(results[1], HasValues({1.001}, 1e-6));
+}
+
 TEST_F(Pt2, StridesThatNoViewNeedsCostNoCopy) {
   const Pt2Program model =
       load(Pt2Writer().input("x", {"2", "2"}).was("y", zeros({2, 2}).t()).graph(R"(
@@ -126,10 +189,40 @@ TEST_F(Pt2, TiedWeightsAreOneTensorAndOthersShareTheirStorage) {
   EXPECT_EQ(state.at("halves").dtype(), kFloat16);
   EXPECT_THAT(state.at("mask"), HasValues({1, 0}));
 
+  const NamedTensors moved = model.to(kCPU).state();
+  EXPECT_FALSE(moved.at("head").is_alias_of(state.at("head")));
+  EXPECT_TRUE(moved.at("head").is_same(moved.at("embedding")));
+  EXPECT_TRUE(moved.at("head").requires_grad() && moved.at("head").is_leaf());
+  EXPECT_TRUE(moved.at("column").is_alias_of(moved.at("head")));
+  EXPECT_THAT(moved.at("column"), HasValues({2, 5}));
+
   optim::SGD optimizer(model.parameters(), {.lr = 1});
   model()[0].sum().backward();
   optimizer.step();
   EXPECT_THAT(state.at("head"), HasValues({-2, -1, 0, 1, 2, 3}));
+}
+
+TEST_F(Pt2, RunsAndLearnsOnADeviceWhereItAlsoMakesItsTensors) {
+  const Device device = reference::device();
+  const Pt2Program model = load(Pt2Writer()
+                                    .parameter("w", full({2}, 3.0))
+                                    .buffer("calls", zeros({}))
+                                    .input("x", {"2"})
+                                    .graph(R"(
+      steps = aten.arange end=2
+      scaled = aten.mul.Tensor self=w other=x
+      y = aten.add.Tensor self=scaled other=steps
+      counted = aten.add_.Tensor self=calls other=1
+      return y)"))
+                               .to(device);
+  const int64_t fallbacks = device_stats(device).fallbacks;
+  const Tensor y = model(tensor({1.0, 2.0}).to(device))[0];
+  y.sum().backward();
+  EXPECT_EQ(y.device(), device);
+  EXPECT_THAT(y.cpu(), HasValues({3, 7}));
+  EXPECT_THAT(model.parameters().at("w").grad().cpu(), HasValues({1, 2}));
+  EXPECT_THAT(model.buffers().at("calls").cpu(), HasValues({1}));
+  EXPECT_EQ(device_stats(device).fallbacks, fallbacks);
 }
 
 TEST_F(Pt2, PlainArgumentsAreGivenOrLeftOut) {

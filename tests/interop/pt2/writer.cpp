@@ -61,13 +61,14 @@ std::string meta_json(DType dtype, const Words& sizes, const Words& strides, int
                  member("requires_grad", requires_grad ? "true" : "false"), member("layout", "7")});
 }
 
+Words words_of(const Dims& dims) {
+  Words all;
+  for (const int64_t each : dims) all.push_back(std::to_string(each));
+  return all;
+}
+
 std::string meta_json(const Tensor& tensor, bool requires_grad) {
-  const auto words = [](const Dims& dims) {
-    Words all;
-    for (const int64_t each : dims) all.push_back(std::to_string(each));
-    return all;
-  };
-  return meta_json(tensor.dtype(), words(tensor.sizes()), words(tensor.strides()),
+  return meta_json(tensor.dtype(), words_of(tensor.sizes()), words_of(tensor.strides()),
                    tensor.storage_offset(), requires_grad);
 }
 
@@ -161,7 +162,11 @@ std::string Pt2Writer::graph_json(const Words& inputs, const std::string& lines,
 Pt2Writer& Pt2Writer::input(const std::string& name, const Words& sizes, DType dtype) {
   inputs_.push_back(argument(name));
   input_specs_.push_back(tagged("user_input", tagged("arg", inputs_.back())));
-  metas_.push_back(member(name, meta_json(dtype, sizes, {}, 0, false)));
+  Dims example;
+  for (const std::string& size : sizes)
+    example.push_back(std::isdigit(size[0]) != 0 ? std::stoll(size) : 4);
+  metas_.push_back(
+      member(name, meta_json(dtype, sizes, words_of(Spec(example, dtype).strides), 0, false)));
   kinds_[name] = "user_input";
   return *this;
 }
