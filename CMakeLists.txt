@@ -32,6 +32,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/library.cmake)
+include(cmake/check.cmake)
 if(LIMPID_BUILD_COMMAND)
   add_subdirectory(tools/cli)
 endif()

@@ -13,7 +13,7 @@ namespace {
 using Numbers = std::vector<double>;
 
 Tensor with_numbers(const Numbers& numbers, const Tensor& like) {
-  return tensor(numbers, like.dtype()).view(like.sizes());
+  return tensor(numbers, like.options()).view(like.sizes());
 }
 
 // A copy of `values`, with the strides of `like` unless those overlap.

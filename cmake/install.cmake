@@ -7,7 +7,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/limpid)
 get_target_property(library_type limpid TYPE)
 string(COMPARE EQUAL ${library_type} STATIC_LIBRARY limpid_is_static)
 
-install(TARGETS limpid EXPORT limpid INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS limpid limpid_check EXPORT limpid INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT limpid NAMESPACE limpid:: FILE limpid-targets.cmake DESTINATION ${package_dir})
 foreach(component onnx onnxruntime)
   if(TARGET limpid_${component})

@@ -113,13 +113,9 @@ if(LIMPID_OLD_MANUAL)
   target_link_libraries(old_manual_tests PRIVATE limpid::limpid seeding GTest::gmock_main)
 endif()
 
-# Sample calls of every operator, for any program that is to cover them all.
-limpid_test_library(operator_table operators/table/rows.cpp operators/table/sample.cpp
-  operators/table/composite_rows.cpp operators/table/layer_rows.cpp operators/table/linalg_rows.cpp)
-set_source_files_properties(operators/table/sample.cpp PROPERTIES COMPILE_OPTIONS -O2)
-target_link_libraries(operators_tests PRIVATE operator_table)
+target_link_libraries(operators_tests PRIVATE limpid::check)
 limpid_test(decompositions decompositions)
-target_link_libraries(decompositions_tests PRIVATE operator_table)
+target_link_libraries(decompositions_tests PRIVATE limpid::check reference_device)
 
 add_subdirectory(fuzz/programs)
 limpid_test(found fuzz/programs/found)
@@ -167,12 +163,12 @@ if(TARGET limpid::onnx)
   find_package(ONNX CONFIG REQUIRED)
   limpid_test_library(onnx_programs onnx/programs.cpp)
   limpid_test(onnx onnx)
-  target_link_libraries(onnx_tests PRIVATE limpid::onnx onnx onnx_programs operator_table)
+  target_link_libraries(onnx_tests PRIVATE limpid::onnx onnx onnx_programs limpid::check)
   if(LIMPID_BUILD_EXAMPLES)
     # For `./dev onnx-check`.
     add_executable(write_onnx_samples EXCLUDE_FROM_ALL onnx/runtime/write_samples.cpp)
     target_link_libraries(write_onnx_samples PRIVATE
-      limpid::onnx conformance example_parts onnx_programs operator_table)
+      limpid::onnx conformance example_parts onnx_programs limpid::check)
   endif()
 endif()
 

@@ -8,6 +8,7 @@
 #include "dispatch/forms.h"
 #include "graph/ir/call_ops.h"
 #include "kernels/loops/copy.h"
+#include "ops/value_checks.h"
 
 namespace limpid {
 namespace {
@@ -177,6 +178,10 @@ void declare_branches_and_loops() {
   kernels::set_kernel<ops::Scan>(run_scan);
   kernels::set_kernel<ops::WhileLoopBackward>(run_while_loop_backward);
   kernels::set_kernel<ops::OptionalGradient>(run_optional_gradient);
+  detail::declared<ops::OptionalGradient>->decompose = [](const void* op, Operands in) -> Results {
+    const bool required = detail::unerase<ops::OptionalGradient>(op).required;
+    return {required ? assert_all(in[0], in[1], "a gradient is missing") : in[0].clone()};
+  };
 }
 
 }  // namespace limpid

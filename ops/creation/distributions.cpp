@@ -46,7 +46,8 @@ Tensor normal(const Tensor& mean, const Tensor& std) {
 }
 
 Tensor normal(const Tensor& mean, double std) {
-  return with_op_name("normal", [&] { return normal(mean, scalar_tensor(std, kFloat64)); });
+  return with_op_name("normal",
+                      [&] { return normal(mean, scalar_tensor(std, options_to_draw(mean))); });
 }
 
 Tensor normal(double mean, const Tensor& std) {

@@ -94,7 +94,7 @@ Term cos(V x)   { return apply(Cos{}, x); }
 Term tanh(V x)  { return apply(Tanh{}, x); }
 Term erf(V x)   { return apply(Erf{}, x); }
 Term mul_add(V x, V y, V z) { return x * y + z; }
-Term normal_cdf(V x) { return (erf(x * (std::numbers::sqrt2 / 2)) + 1) * 0.5; }
+Term normal_cdf(V x) { return (erf(x / std::numbers::sqrt2) + 1) * 0.5; }
 // clang-format on
 
 Term where(M mask, V x, V y) {

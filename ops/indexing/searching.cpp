@@ -133,8 +133,7 @@ Tensor isin(const Tensor& elements, const Scalar& test_element, bool assume_uniq
 
 Tensor isin(const Scalar& element, const Tensor& test_elements, bool assume_unique, bool invert) {
   return with_op_name("isin", [&] {
-    return isin(beside(test_elements, element).to(test_elements.device()), test_elements,
-                assume_unique, invert);
+    return isin(beside(test_elements, element), test_elements, assume_unique, invert);
   });
 }
 

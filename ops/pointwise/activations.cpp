@@ -137,7 +137,7 @@ Tensor softshrink(const Tensor& self, const Scalar& lambd) {
 
 Tensor threshold(const Tensor& self, const Scalar& threshold, const Scalar& value) {
   return with_op_name("threshold", [&] {
-    return where(self <= threshold, scalar_tensor(value, self.dtype()), self);
+    return where(self <= threshold, scalar_tensor(value, self.options()), self);
   });
 }
 const Tensor& threshold_(const Tensor& self, const Scalar& threshold, const Scalar& value) {

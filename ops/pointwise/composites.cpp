@@ -195,7 +195,10 @@ Tensor logaddexp(const Tensor& self, const Tensor& other) {
 Tensor logaddexp2(const Tensor& self, const Tensor& other) {
   return with_op_name("logaddexp2", [&] {
     const auto formula = [](X x, X y) {
-      return log_of_sum(x.to(kFloat64) * ln2, y.to(kFloat64) * ln2) / ln2;
+      // Taken out first, since a large number would lose digits on the way to base e.
+      const Tensor larger = x.detach().maximum(y.detach());
+      const Tensor shift = where(larger.isfinite(), larger, 0), first = (x - shift) * ln2;
+      return log_of_sum(first, (y - shift) * ln2) / ln2 + shift;
     };
     return floats_only(formula, self, other);
   });

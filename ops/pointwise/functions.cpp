@@ -124,7 +124,9 @@ Tensor where(const Tensor& condition, const Scalar& self, const Tensor& other) {
 Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other) {
   const DType dtype = promote_types(default_dtype(self), default_dtype(other));
   return with_op_name("where", [&] {
-    return where(condition, scalar_tensor(self, dtype), scalar_tensor(other, dtype));
+    const TensorOptions options = condition.options().dtype(dtype);
+    const Tensor first = scalar_tensor(self, options);
+    return where(condition, first, scalar_tensor(other, options));
   });
 }
 

@@ -14,7 +14,7 @@ DType common_type(const std::same_as<Tensor> auto&... operands) {
 
 /// The scalar as an operand that meets `tensor` in the same dtype.
 inline Tensor beside(const Tensor& tensor, const Scalar& scalar) {
-  return scalar_tensor(scalar, result_type(tensor, scalar));
+  return scalar_tensor(scalar, tensor.options().dtype(result_type(tensor, scalar)));
 }
 
 /// `formula(operands...)`, computed in float32 or wider and rounded once. Integers give float32.

@@ -35,7 +35,8 @@ TensorPair running_extremes(X self, int64_t dim, Combine better) {
   Dims sizes = Dims::filled(self.dim(), 1);
   if (self.dim() > 0) sizes[wrap_dim(dim, self.dim())] = length;
   const Tensor leads = (self == scanned(self.detach(), dim, better)) | self.isnan();
-  const Tensor indices = scanned(leads * arange(length).view(sizes), dim, maximum);
+  const Tensor indices =
+      scanned(leads * arange(length, self.options().dtype(kInt64)).view(sizes), dim, maximum);
   return {self.gather(dim, indices), indices};
 }
 

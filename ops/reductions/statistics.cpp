@@ -86,6 +86,10 @@ Tensor quantiles(const Tensor& self, const Tensor& q, std::optional<int64_t> dim
       .to(self.dtype());
 }
 
+Tensor as_fraction(double q, const Tensor& self) {
+  return scalar_tensor(q, self.options().dtype(promote_types(self.dtype(), kFloat32)));
+}
+
 Tensor without_nans(const Tensor& self) {
   return self.is_floating_point() ? where(self.isnan(), 0, self) : self;
 }
@@ -291,7 +295,7 @@ Tensor quantile(const Tensor& self, const Tensor& q, std::optional<int64_t> dim,
 Tensor quantile(const Tensor& self, double q, std::optional<int64_t> dim, bool keepdim,
                 std::string_view interpolation) {
   return with_op_name("quantile", [&] {
-    return quantile(self, scalar_tensor(q, kFloat64), dim, keepdim, interpolation);
+    return quantile(self, as_fraction(q, self), dim, keepdim, interpolation);
   });
 }
 
@@ -305,7 +309,7 @@ Tensor nanquantile(const Tensor& self, const Tensor& q, std::optional<int64_t> d
 Tensor nanquantile(const Tensor& self, double q, std::optional<int64_t> dim, bool keepdim,
                    std::string_view interpolation) {
   return with_op_name("nanquantile", [&] {
-    return nanquantile(self, scalar_tensor(q, kFloat64), dim, keepdim, interpolation);
+    return nanquantile(self, as_fraction(q, self), dim, keepdim, interpolation);
   });
 }
 

@@ -1,17 +1,18 @@
 #include <limpid/ops/decompositions.h>
 
+#include <limpid/graph/passes.h>
 #include <limpid/ops/operators.h>
 
+#include <algorithm>
 #include <limits>
 
-#include "operators/table/sample.h"
-#include "primitives_only.h"
+#include "check/table/sample.h"
+#include "dispatch/placement.h"
+#include "reference_device.h"
 #include "support/matchers.h"
 
 namespace limpid::test {
 namespace {
-
-using testing::ElementsAre, testing::HasSubstr, testing::IsEmpty;
 
 constexpr double kInf = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
@@ -26,11 +27,13 @@ Names names_in(const Graph& graph) {
 
 template <class Op, class... Tensors>
 Graph one_call(const Op& op, const Tensors&... operands) {
-  const std::vector<Tensor> all{operands...};
-  return graph_of({&operator_of<Op>(), &op, all});
+  Graph graph;
+  const std::vector<ir::Value*> inputs{graph.add_input(operands.spec())...};
+  graph.add_output(graph.insert(op, Form::Fresh, inputs)->result());
+  return graph;
 }
 
-// The primitives, and every form of these operators.
+// The primitives, and any call of these operators.
 std::function<bool(const Call&)> supporting(Names names) {
   return [names = std::move(names)](const Call& call) {
     return is_primitive(call) || std::ranges::count(names, call.name()) > 0;
@@ -38,11 +41,13 @@ std::function<bool(const Call&)> supporting(Names names) {
 }
 
 Tensor by_primitives(const std::function<Tensor()>& function) {
-  PrimitivesOnly mode;
-  const FunctionalizeGuard guard(Remove::MutationsAndViews);
-  const Tensor result = function().clone();
-  EXPECT_THAT(mode.left, IsEmpty());
-  return result;
+  const int64_t fallbacks = device_stats(reference::device()).fallbacks;
+  const Tensor result = [&] {
+    const detail::OnDevice there(reference::device());
+    return function();
+  }();
+  EXPECT_EQ(device_stats(reference::device()).fallbacks, fallbacks);
+  return result.to(kCPU);
 }
 
 void expect_as_on_cpu(const std::function<Tensor()>& function, double tolerance = 0) {
@@ -63,38 +68,6 @@ TEST(Decompositions, AreMissingOnlyWhereTheManualSaysSo) {
     if (!op->has(kExpensive)) missing.emplace_back(op->schema.name);
   }
   EXPECT_THAT(missing, ElementsAre("view.dtype", "set_.source_Tensor"));
-}
-
-TEST(Decompositions, TABLE) {
-  for (const DType dtype : {kFloat32, kFloat16, kFloat64, kInt8, kBool}) {
-    std::set<std::string> left;
-    for (const Sample& sample : samples()) {
-      if (sample.has(kUninitialised | kReadsLayout)) continue;
-      Tensors expected, got;
-      try {
-        manual_seed(1);
-        expected = sample(sample.operands(dtype));
-      } catch (const Error&) {
-        continue;
-      }
-      const Tensors operands = sample.operands(dtype);
-      manual_seed(1);
-      try {
-        PrimitivesOnly mode;
-        {
-          FunctionalizeGuard guard(Remove::MutationsAndViews);
-          got = sample(operands);
-        }
-        left.merge(mode.left);
-      } catch (const Error& e) {
-        ADD_FAILURE() << sample << dtype << e.what();
-        continue;
-      }
-      EXPECT_EQ(difference(got, expected, rounding_of(dtype)), "") << sample << dtype;
-    }
-    for (auto& name : left) std::cout << name << " ";
-    std::cout << "\n";
-  }
 }
 
 TEST(Decompose, StopsAtTheFirstStepThatIsSupported) {

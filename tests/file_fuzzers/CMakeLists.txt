@@ -5,7 +5,7 @@ add_library(program_mutator OBJECT program_mutator.cpp)
 target_link_libraries(program_mutator PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(write_seeds write_seeds.cpp)
-target_link_libraries(write_seeds PRIVATE operator_table pt2_writer sample_programs)
+target_link_libraries(write_seeds PRIVATE limpid::check pt2_writer sample_programs)
 
 foreach(reader npy npz program pt2 safetensors)
   if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")

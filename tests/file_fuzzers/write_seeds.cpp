@@ -5,7 +5,7 @@
 
 #include <interop/pt2/writer.h>
 #include <interop/sample_programs.h>
-#include <operators/table/sample.h>
+#include <check/table/sample.h>
 
 #include <fstream>
 #include <iostream>

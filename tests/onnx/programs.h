@@ -3,7 +3,7 @@
 
 #include <limpid/graph/export.h>
 
-#include "operators/table/sample.h"
+#include "check/table/sample.h"
 
 namespace limpid::test {
 

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "support/matchers.h"
-#include "table/sample.h"
+#include "check/table/sample.h"
 
 namespace limpid::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "support/matchers.h"
-#include "table/sample.h"
+#include "check/table/sample.h"
 
 namespace limpid::test {
 namespace {

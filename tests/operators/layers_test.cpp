@@ -1,6 +1,6 @@
 // The layers and losses that are composites, against their definitions and small worked examples.
 #include "support/matchers.h"
-#include "table/sample.h"
+#include "check/table/sample.h"
 
 namespace limpid::test {
 namespace {

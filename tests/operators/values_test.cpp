@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "support/matchers.h"
-#include "table/sample.h"
+#include "check/table/sample.h"
 
 namespace limpid::test {
 namespace {

@@ -1,5 +1,5 @@
-// The table of operators: sample calls of every one, for any test that is to cover them all.
-// A program gets it by linking `operator_table`.
+// The table of operators: sample calls of every one, for `check_device` and for any test that is to
+// cover them all. A program gets it by linking `limpid::check`.
 //
 //   for (const Sample& sample : samples()) {
 //     const Tensors operands = sample.operands(kFloat32);
@@ -87,8 +87,10 @@ inline constexpr int64_t kLarge = 301;
 std::vector<Sample> samples(int64_t n = kSmall);
 
 /// Empty if the tensors agree in number, dtype, sizes and values; else the first difference. NaN
-/// agrees with NaN. `tolerance` is relative to an element's size plus the mean size of them all.
-std::string difference(const Tensors& got, const Tensors& expected, double tolerance = 0);
+/// agrees with NaN. `tolerance` is relative to an element's size plus the `typical` size, which by
+/// default is the mean of them all.
+std::string difference(const Tensors& got, const Tensors& expected, double tolerance = 0,
+                       std::optional<double> typical = {});
 
 /// A tolerance for results that are summed in another order.
 double rounding_of(DType dtype);

@@ -25,13 +25,15 @@ double mean_size(const std::vector<double>& numbers) {
   return sum / static_cast<double>(numbers.size());
 }
 
-void compare(const Tensor& got, const Tensor& expected, double tolerance, std::ostream& fault) {
+void compare(const Tensor& got, const Tensor& expected, double tolerance,
+             std::optional<double> usual_size, std::ostream& fault) {
   if (got.dtype() != expected.dtype() || got.sizes() != expected.sizes()) {
     fault << got.dtype() << got.sizes() << ", expected " << expected.dtype() << expected.sizes();
     return;
   }
   const std::vector<double> a = got.to_vector<double>(), b = expected.to_vector<double>();
-  const double share = got.is_floating_point() ? tolerance : 0, typical = mean_size(b);
+  const double share = got.is_floating_point() ? tolerance : 0,
+               typical = usual_size ? *usual_size : mean_size(b);
   for (std::size_t i = 0; i < a.size(); ++i) {
     if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
     if (std::isfinite(b[i]) && std::abs(a[i] - b[i]) <= share * (std::abs(b[i]) + typical))
@@ -95,14 +97,15 @@ std::ostream& operator<<(std::ostream& stream, const Sample& sample) {
   return stream << ')';
 }
 
-std::string difference(const Tensors& got, const Tensors& expected, double tolerance) {
+std::string difference(const Tensors& got, const Tensors& expected, double tolerance,
+                       std::optional<double> typical) {
   if (got.size() != expected.size()) {
     return std::to_string(got.size()) + " tensors, expected " + std::to_string(expected.size());
   }
   for (std::size_t i = 0; i < got.size(); ++i) {
     std::ostringstream fault;
     fault.precision(17);
-    compare(got[i], expected[i], tolerance, fault);
+    compare(got[i], expected[i], tolerance, typical, fault);
     if (!fault.view().empty()) return "tensor " + std::to_string(i) + " has " + fault.str();
   }
   return "";
