@@ -9,3 +9,6 @@ add_library(reference_device STATIC reference_device.cpp kernels.cpp)
 target_include_directories(reference_device PUBLIC .)
 target_link_libraries(reference_device PUBLIC limpid::limpid)
 target_compile_options(reference_device PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+
+add_executable(check_reference_device main.cpp)
+target_link_libraries(check_reference_device PRIVATE reference_device limpid::check)
