@@ -233,13 +233,20 @@ Safetensors read_safetensors(ByteReader& file, bool skip_unsupported) {
 }
 
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
+  AtomicFile file(path);
+  write_safetensors(contents, [&](std::string_view bytes) { file.write(bytes); });
+  file.commit();
+}
+
+void write_safetensors(const Safetensors& contents, FunctionRef<void(std::string_view)> write) {
   const std::vector<Outgoing> tensors = outgoing_tensors(contents);
   Metadata metadata = contents.metadata;
   record_ties(contents.tensors, metadata);
-  AtomicFile file(path);
-  file.write(header_for(tensors, metadata));
-  for (const Outgoing& tensor : tensors) write_elements(file, tensor.elements);
-  file.commit();
+  write(header_for(tensors, metadata));
+  for (const Outgoing& tensor : tensors) {
+    const Tensor dense = dense_value(tensor.elements);
+    write({reinterpret_cast<const char*>(bytes_of(dense).data()), bytes_of(dense).size()});
+  }
 }
 
 }  // namespace limpid::detail

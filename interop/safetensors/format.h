@@ -5,6 +5,7 @@
 // "__metadata__" any strings that the writer adds. Errors here name neither file nor operator.
 #pragma once
 
+#include <limpid/core/function_ref.h>
 #include <limpid/core/named_tensors.h>
 #include <limpid/interop/safetensors.h>
 #include "interop/io/byte_reader.h"
@@ -19,5 +20,6 @@ Safetensors read_safetensors(ByteReader& file, bool skip_unsupported = false);
 
 /// Writes the tensors, the metadata and the record of ties, with the `stored_dtypes` that fit.
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents);
+void write_safetensors(const Safetensors& contents, FunctionRef<void(std::string_view)> write);
 
 }  // namespace limpid::detail

@@ -1,0 +1,79 @@
+// A module in an archive. The paths are the names of its state dict.
+#include <limpid/interop/archive.h>
+
+#include <limpid/dispatch/keys.h>
+#include <limpid/nn/module.h>
+#include "core/check.h"
+
+#include <algorithm>
+
+namespace limpid::nn {
+namespace {
+
+// Undefined if the archive lacks it.
+Tensor saved_in(const serialize::InputArchive& archive, const std::string& name) {
+  Tensor saved;
+  archive.try_read(name, saved);
+  return saved;
+}
+
+void load_tensor(const serialize::InputArchive& archive, const std::string& name,
+                 const Tensor& own) {
+  const Tensor saved = saved_in(archive, name);
+  require(saved.defined(), "expected the archive to have a tensor named `{}`",
+          archive.path_of(name));
+  if (own.numel() == 0 || own.is_meta()) {  // A placeholder.
+    own.set_data(saved.detach().to(own.is_meta() ? saved.device() : own.device(), own.dtype()));
+    return;
+  }
+  require(saved.sizes() == own.sizes(), "expected `{}` to have sizes {}, got {}",
+          archive.path_of(name), own.sizes(), saved.sizes());
+  own.copy_(saved);
+}
+
+}  // namespace
+
+void Module::save(serialize::OutputArchive& archive) const {
+  for (const auto* tensors : {&parameters_, &buffers_}) {
+    for (const auto& item : *tensors) {
+      if (item->defined()) archive.write(item.key(), *item);
+    }
+  }
+  for (const auto& child : children_) {
+    if (!child.value()->is_serializable()) continue;
+    serialize::OutputArchive nested;
+    child.value()->save(nested);
+    archive.write(child.key(), nested);
+  }
+}
+
+void Module::load(serialize::InputArchive& archive) {
+  const NoGradGuard no_grad;
+  // A child may have a `load` of its own, so a mismatch is not yet an error. But if there is one,
+  // the old values are kept, to be put back.
+  const NamedTensors state = state_dict();
+  std::vector<std::pair<Tensor, Tensor>> backup;
+  if (std::ranges::any_of(state, [&](const auto& named) {
+        const Tensor saved = saved_in(archive, named.first);
+        return !saved.defined() || saved.sizes() != named.second.sizes();
+      })) {
+    for (const auto& named : state) backup.emplace_back(named.second, named.second.clone());
+  }
+  try {
+    for (const auto* tensors : {&parameters_, &buffers_}) {
+      for (const auto& item : *tensors) {
+        if (item->defined()) load_tensor(archive, item.key(), *item);
+      }
+    }
+    for (const auto& child : children_) {
+      serialize::InputArchive nested = archive.nested(child.key());
+      if (child.value()->is_serializable()) child.value()->load(nested);
+    }
+  } catch (Error& error) {
+    for (const auto& [own, old] : backup) own.copy_(old);
+    error.set_op_name("load");
+    throw;
+  }
+}
+
+}  // namespace limpid::nn
