@@ -42,11 +42,17 @@ Tensor Node::gradient_or_zeros(Operands gradients, std::size_t output) const {
 }
 
 thread_local std::function<Tensor(const Tensor&)> before_saving;
+constinit thread_local SaveInterceptor* save_interceptor = nullptr;
 
 SavedTensor::SavedTensor(const Tensor& tensor) {
   if (!tensor.defined()) return;
   const NoGradGuard no_grad;
   const bool is_captured = detail::thread_state.included.has(Key::Capture);
+  if (save_interceptor != nullptr && !is_captured) [[unlikely]] {
+    save_interceptor->note_read(tensor);
+    deferred_ = save_interceptor->defer(tensor);
+    if (deferred_) return;
+  }
   alias_ = (is_captured && before_saving ? before_saving(tensor) : tensor).detach();
   version_ = alias_._version();
 }
@@ -54,6 +60,7 @@ SavedTensor::SavedTensor(const Tensor& tensor) {
 Tensor SavedTensor::unpack(Node* history, std::uint32_t output) const {
   require(!released_,
           "what it saved was freed by an earlier backward pass; set retain_graph in that one");
+  if (deferred_) return deferred_->get().unpack(history, output);
   if (!alias_.defined()) return {};
   require(
       alias_._version() == version_,
@@ -67,7 +74,8 @@ Tensor SavedTensor::unpack(Node* history, std::uint32_t output) const {
 }
 
 void SavedTensor::release() {
-  released_ |= alias_.defined();
+  released_ |= alias_.defined() || deferred_;
+  deferred_.reset();
   alias_ = Tensor();
 }
 

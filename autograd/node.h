@@ -8,6 +8,8 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/autograd/engine.h>
 
+#include <memory>
+
 namespace limpid::autograd {
 
 class Node;
@@ -83,6 +85,23 @@ class Node : public GradFn {
 /// If set, returns the tensor that this thread saves instead of the given one.
 extern thread_local std::function<Tensor(const Tensor&)> before_saving;
 
+class SavedTensor;
+
+/// Stands for a saved tensor that is computed when it is needed.
+struct DeferredSave {
+  virtual ~DeferredSave() = default;
+  virtual const SavedTensor& get() = 0;
+};
+
+/// Sees what this thread's nodes read and save, outside a capture. For checkpointing.
+struct SaveInterceptor {
+  virtual ~SaveInterceptor() = default;
+  virtual void note_read(const Tensor& tensor) = 0;
+  /// If it returns null, the tensor is saved as usual.
+  virtual std::shared_ptr<DeferredSave> defer(const Tensor& tensor) = 0;
+};
+extern constinit thread_local SaveInterceptor* save_interceptor;
+
 /// A tensor saved for a backward pass. All saving goes through here. It is a detached alias, so it
 /// keeps the tensor's storage and geometry even if the tensor's own change later.
 class SavedTensor {
@@ -97,6 +116,7 @@ class SavedTensor {
 
  private:
   Tensor alias_;
+  std::shared_ptr<DeferredSave> deferred_;
   std::uint32_t version_ = 0;
   bool released_ = false;
 };

@@ -1,5 +1,6 @@
 #include "autograd/operator_node.h"
 
+#include <limpid/dispatch/keys.h>
 #include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "ops/views/views.h"
@@ -47,6 +48,10 @@ OperatorNode::OperatorNode(const Call& call, Edges inputs)
     if (!operand.defined()) {
       operands_.emplace_back();
       continue;
+    }
+    if (save_interceptor != nullptr && !is_written(call, operand) &&
+        !detail::thread_state.included.has(Key::Capture)) [[unlikely]] {
+      save_interceptor->note_read(operand);
     }
     operands_.emplace_back(operand.spec()).present = true;
     operands_.back().column_major =

@@ -8,6 +8,7 @@ get_target_property(library_type limpid TYPE)
 string(COMPARE EQUAL ${library_type} STATIC_LIBRARY limpid_is_static)
 
 install(TARGETS limpid limpid_check EXPORT limpid INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS limpid_torch EXPORT limpid)
 install(EXPORT limpid NAMESPACE limpid:: FILE limpid-targets.cmake DESTINATION ${package_dir})
 foreach(component onnx onnxruntime)
   if(TARGET limpid_${component})
@@ -18,6 +19,8 @@ foreach(component onnx onnxruntime)
 endforeach()
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 install(DIRECTORY include/limpid TYPE INCLUDE)
+install(DIRECTORY include/torch ${torch_folder}/
+        DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/limpid/libtorch)
 
 configure_file(cmake/limpid-config.cmake.in package/limpid-config.cmake @ONLY)
 write_basic_package_version_file(package/limpid-config-version.cmake COMPATIBILITY SameMajorVersion)

@@ -38,7 +38,7 @@ function(limpid_gcc_options)
     SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:${arg_OPTIONS}>")
 endfunction()
 
-set(layers core dispatch ops kernels functionalize autograd graph interop optim nn)
+set(layers core dispatch ops kernels functionalize autograd graph interop optim nn data)
 list(TRANSFORM layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${patterns})
 # These make targets of their own.
@@ -80,4 +80,5 @@ target_sources(limpid PRIVATE $<TARGET_OBJECTS:limpid_factorizations>)
 
 include(${PROJECT_SOURCE_DIR}/cmake/levels.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/onnx.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/torch.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/onnxruntime.cmake)

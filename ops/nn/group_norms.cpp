@@ -2,6 +2,7 @@
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include "dispatch/declare.h"
+#include "dispatch/recomputation.h"
 #include "ops/composite.h"
 #include "ops/nn/norms.h"
 #include "ops/precision.h"
@@ -145,7 +146,7 @@ Tensor instance_norm(const Tensor& input, const Tensor& weight, const Tensor& bi
     const auto follow = [&](const Tensor& running, const Tensor& of_samples) {
       running.copy_(precise(running).lerp(of_samples.mean(0), momentum));
     };
-    if (input.numel() == 0) return result;
+    if (input.numel() == 0 || detail::is_recomputing) return result;
     if (running_mean.defined()) follow(running_mean, precise(input).flatten(2).mean(2));
     if (running_var.defined()) follow(running_var, precise(input).flatten(2).var(2, true));
     return result;
@@ -185,8 +186,10 @@ Triple native_batch_norm(const Tensor& input, const Tensor& weight, const Tensor
           batch_norm(input, weight, bias, running_mean, running_var, false, momentum, eps),
           input.new_zeros(0, dtype), input.new_zeros(0, dtype)};
     }
+    const bool follows = !detail::is_recomputing;
     const Results all =
-        call_all(BatchNormTraining{momentum, eps}, input, weight, bias, running_mean, running_var);
+        call_all(BatchNormTraining{momentum, eps}, input, weight, bias,
+                 follows ? running_mean : Tensor(), follows ? running_var : Tensor());
     return Triple{all[0], all[1].to(dtype), all[2].to(dtype)};
   });
 }

@@ -3,6 +3,7 @@
 #include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
+#include "dispatch/recomputation.h"
 #include "ops/composite.h"
 
 #include <limits>
@@ -144,6 +145,8 @@ Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
   return with_op_name("batch_norm", [&] {
     if (input.sizes() == 0) return input.clone();  // PyTorch lets this have no channels.
     const BatchNormTraining op{momentum, eps};
+    if (training && detail::is_recomputing)
+      return call(op, input, weight, bias, Tensor(), Tensor());
     if (training) return call(op, input, weight, bias, running_mean, running_var);
     check_batch_norm(detail::Borrowed(input, weight, bias, running_mean, running_var));
     return batch_norm_inference(input, weight, bias, running_mean, running_var, eps);

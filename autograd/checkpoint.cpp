@@ -1,0 +1,137 @@
+// The first run builds the usual autograd graph, but each tensor that a node saves is replaced by
+// a promise. When one is needed, the function runs again, and the n-th tensor that this run saves
+// keeps the n-th promise. The second run's own graph is thrown away.
+#include <limpid/autograd/checkpoint.h>
+
+#include <limpid/dispatch/keys.h>
+#include <limpid/dispatch/ops/generator.h>
+#include "autograd/node.h"
+#include "core/check.h"
+#include "dispatch/recomputation.h"
+
+#include <mutex>
+
+namespace limpid::autograd {
+namespace {
+
+struct Promise;
+
+// Notes what a run reads and saves, by which two runs can be told apart.
+struct Run : SaveInterceptor {
+  void note_read(const Tensor& tensor) override {
+    versions = versions * 1'000'003 + tensor._version();
+  }
+
+  std::uint64_t versions = 0;
+  std::vector<Spec> saved;
+};
+
+struct Checkpoint final : Run, std::enable_shared_from_this<Checkpoint> {
+  std::shared_ptr<DeferredSave> defer(const Tensor& tensor) override;
+  void recompute();
+
+  std::function<void()> function;
+  Tensor random_state;
+  std::vector<std::weak_ptr<Promise>> promises;
+  bool has_returned = false, is_recomputed = false;
+  std::mutex mutex;
+};
+
+struct Promise final : DeferredSave {
+  const SavedTensor& get() override {
+    const std::lock_guard lock(checkpoint->mutex);
+    if (!checkpoint->is_recomputed) checkpoint->recompute();
+    return value;
+  }
+
+  std::shared_ptr<Checkpoint> checkpoint;
+  SavedTensor value;
+};
+
+struct SecondRun final : Run {
+  std::shared_ptr<DeferredSave> defer(const Tensor& tensor) override {
+    const detail::Setting<SaveInterceptor*> plainly(save_interceptor, nullptr);
+    saved.emplace_back(tensor.sizes(), tensor.dtype());
+    values.emplace_back(tensor);
+    return nullptr;
+  }
+
+  std::vector<SavedTensor> values;
+};
+
+std::shared_ptr<DeferredSave> Checkpoint::defer(const Tensor& tensor) {
+  const auto promise = std::make_shared<Promise>();
+  promise->checkpoint = shared_from_this();
+  promises.push_back(promise);
+  saved.emplace_back(tensor.sizes(), tensor.dtype());
+  return promise;
+}
+
+void Checkpoint::recompute() {
+  require(has_returned, "cannot run a backward pass inside a checkpointed function; move it out");
+  SecondRun again;
+  const Tensor generator = generator_state(), resumed = generator.clone();
+  generator.copy_(random_state);
+  try {
+    const AutoGradMode with_grad(true);
+    const detail::Setting<SaveInterceptor*> intercepting(save_interceptor, &again);
+    const detail::Setting<bool> flag(detail::is_recomputing, true);
+    function();
+  } catch (...) {
+    generator.copy_(resumed);
+    throw;
+  }
+  generator.copy_(resumed);
+  require(again.saved == saved,
+          "a checkpointed function ran other operators the second time; keep its "
+          "mode, and all else that it reads, unchanged until the backward pass");
+  require(again.versions == versions,
+          "a tensor that a checkpointed function reads has since been "
+          "overwritten; write to a clone, or after the backward pass");
+  for (std::size_t i = 0; i < promises.size(); ++i) {
+    if (const auto promise = promises[i].lock()) promise->value = std::move(again.values[i]);
+  }
+  is_recomputed = true;
+  function = nullptr;
+}
+
+}  // namespace
+
+bool is_recomputing() { return detail::is_recomputing; }
+
+}  // namespace limpid::autograd
+
+namespace limpid::detail {
+
+// In a capture, the partitioner decides what is recomputed.
+bool checkpoints_apply() {
+  return GradMode::is_enabled() && !thread_state.included.has(Key::Capture);
+}
+
+void run_checkpointed(FunctionRef<void()> first_run, std::function<void()> second_run) {
+  const auto checkpoint = std::make_shared<autograd::Checkpoint>();
+  checkpoint->function = std::move(second_run);
+  checkpoint->random_state = generator_state().clone();
+  const Setting<autograd::SaveInterceptor*> intercepting(autograd::save_interceptor,
+                                                         checkpoint.get());
+  first_run();
+  checkpoint->has_returned = true;
+}
+
+Kept<Tensor>::Kept(const Tensor& tensor) {
+  if (!tensor.defined()) return;
+  alias_ = tensor.detach();
+  version_ = alias_._version();
+  requires_grad_ = tensor.requires_grad();
+}
+
+Tensor Kept<Tensor>::get() const {
+  if (!alias_.defined()) return {};
+  require(alias_._version() == version_,
+          "a {} that was passed to checkpoint has since been "
+          "overwritten; write to a clone, or after the backward pass",
+          alias_.spec());
+  return requires_grad_ ? alias_.detach().requires_grad_() : alias_;
+}
+
+}  // namespace limpid::detail
