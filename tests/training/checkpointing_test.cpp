@@ -16,7 +16,8 @@ Tensor outcome(bool checkpointed) {
   manual_seed(1);
   const Tensor w = sample({3, 3}), mean = zeros(3, kFloat64), variance = ones(3, kFloat64);
   const auto block = [&](const Tensor& x, double p) {
-    return dropout(batch_norm(x.mm(w), {}, {}, mean, variance, true, 0.1, 1e-5).sin(), p, true).tanh_();
+    return dropout(batch_norm(x.mm(w), {}, {}, mean, variance, true, 0.1, 1e-5).sin(), p, true)
+        .tanh_();
   };
   const auto both = [&](const Tensor& x) { return block(checkpoint(block, x, 0.2), 0.3); };
   const Tensor x = sample({4, 3}, 1).detach();
@@ -35,14 +36,17 @@ TEST_P(Checkpointing, ChangesNoGradientStatisticOrRandomNumber) {
 TEST_P(Checkpointing, RefusesWhatChangedBeforeTheBackwardPass) {
   const Tensor x = sample({2}), shift = ones(2, kFloat64);
   bool is_longer = false;
-  const auto f = [&](const Tensor& in) { return ((is_longer ? in.exp() : in) + shift).sin().sum(); };
+  const auto f = [&](const Tensor& in) {
+    return ((is_longer ? in.exp() : in) + shift).sin().sum();
+  };
   const auto after = [&](const std::function<void(const Tensor&)>& change) {
     const Tensor input = x * 2, loss = checkpoint(f, input);
     change(input);
     return refusal([&] { loss.backward(); });
   };
   EXPECT_THAT(after([](const Tensor& input) { input.add_(1); }), HasSubstr("passed to checkpoint"));
-  EXPECT_THAT(after([&](const Tensor&) { shift.add_(1); }), HasSubstr("has since been overwritten"));
+  EXPECT_THAT(after([&](const Tensor&) { shift.add_(1); }),
+              HasSubstr("has since been overwritten"));
   EXPECT_THAT(after([&](const Tensor&) { is_longer = true; }), HasSubstr("ran other operators"));
 }
 
@@ -61,7 +65,8 @@ TEST(Checkpoints, KeepNoIntermediateAndRunOnceMore) {
   EXPECT_THAT(runs, ElementsAre(false, true));
   EXPECT_TRUE(x.grad().allclose(2 * (cosine - sine)));
 
-  const auto frozen = compile([&](const Tensor& in) { return checkpoint(f, in).first; }, {.frozen = true});
+  const auto frozen =
+      compile([&](const Tensor& in) { return checkpoint(f, in).first; }, {.frozen = true});
   EXPECT_TRUE(autograd::grad({checkpoint(frozen, x).sum()}, {x})[0].allclose(2 * cosine));
 }
 

@@ -24,7 +24,9 @@ namespace samplers = data::samplers;
 
 // The target is the index.
 struct Made : data::Dataset<Made> {
-  explicit Made(std::size_t count, std::function<Tensor(std::size_t)> make = [](std::size_t) { return rand(1); })
+  explicit Made(
+      std::size_t count,
+      std::function<Tensor(std::size_t)> make = [](std::size_t) { return rand(1); })
       : count(count), make(std::move(make)) {}
   Example<> get(std::size_t i) override { return {make(i), tensor(i)}; }
   std::optional<std::size_t> size() const override { return count; }
@@ -61,7 +63,8 @@ TEST(Loader, RandomNumbersDependOnTheSeedAlone) {
     auto loader = make_data_loader(Made(7).map(Stack<>()), DataLoaderOptions(2).workers(workers));
     std::vector<Tensor> parts;
     for (int epoch = 0; epoch < 2; ++epoch) {
-      for (const Example<>& batch : *loader) parts.push_back(batch.data.view(-1) + batch.target + rand(1));
+      for (const Example<>& batch : *loader)
+        parts.push_back(batch.data.view(-1) + batch.target + rand(1));
     }
     return cat(parts);
   };
@@ -78,7 +81,8 @@ TEST(Loader, RandomNumbersDependOnTheSeedAlone) {
 
 TEST(Loader, PassesOnAWorkersExceptionAndGoesOnAfterIt) {
   std::atomic<bool> fails = true;
-  auto loader = in_order(Made(3, [&](std::size_t i) { return ones(i == 1 && fails ? -1 : 1); }), DataLoaderOptions(1).workers(2));
+  auto loader = in_order(Made(3, [&](std::size_t i) { return ones(i == 1 && fails ? -1 : 1); }),
+                         DataLoaderOptions(1).workers(2));
   EXPECT_THAT(refusal([&] { targets_of(loader); }), HasSubstr("DataLoader: a worker threw: ones:"));
   fails = false;
   EXPECT_EQ(targets_of(loader), (Batches{{0}, {1}, {2}}));
@@ -86,8 +90,11 @@ TEST(Loader, PassesOnAWorkersExceptionAndGoesOnAfterIt) {
 
 TEST(Loader, RefusesToWaitPastItsTimeout) {
   std::promise<void> go;
-  const auto blocked = [gate = go.get_future().share()](std::size_t) { return gate.wait(), ones(1); };
-  auto loader = in_order(Made(1, blocked), DataLoaderOptions(1).workers(1).timeout(std::chrono::milliseconds(1)));
+  const auto blocked = [gate = go.get_future().share()](std::size_t) {
+    return gate.wait(), ones(1);
+  };
+  auto loader = in_order(Made(1, blocked),
+                         DataLoaderOptions(1).workers(1).timeout(std::chrono::milliseconds(1)));
   EXPECT_THAT(refusal([&] { loader->begin(); }), HasSubstr("timeout of 1 ms"));
   go.set_value();
   EXPECT_THAT(refusal([] { in_order(Made(1), 0); }), HasSubstr("batch_size of at least 1"));
@@ -110,7 +117,8 @@ struct Countdown : data::datasets::StatefulDataset<Countdown, int> {
 TEST(Loader, StatefulDatasetEndsItsOwnEpoch) {
   for (const std::size_t workers : {0, 2}) {
     const data::transforms::BatchLambda<int> doubled([](int n) { return 2 * n; });
-    auto loader = make_data_loader(data::datasets::make_shared_dataset<Countdown>().map(doubled), DataLoaderOptions().workers(workers));
+    auto loader = make_data_loader(data::datasets::make_shared_dataset<Countdown>().map(doubled),
+                                   DataLoaderOptions().workers(workers));
     for (int epoch = 0; epoch < 2; ++epoch) {
       EXPECT_THAT(std::vector<int>(loader->begin(), loader->end()), UnorderedElementsAre(6, 4, 2));
     }
@@ -118,7 +126,10 @@ TEST(Loader, StatefulDatasetEndsItsOwnEpoch) {
 }
 
 TEST(Transforms, WorkOnEachExampleAndThenOnTheBatch) {
-  auto images = Made(2, [](std::size_t i) { return full({2, 1, 1}, 1.0 + static_cast<double>(i)); })
+  auto images = Made(2,
+                     [](std::size_t i) {
+                       return full({2, 1, 1}, 1.0 + static_cast<double>(i));
+                     })
                     .map(data::transforms::TensorLambda<>([](const Tensor& x) { return x * 4; }))
                     .map(data::transforms::Normalize<>({0, 2}, {4, 2}))
                     .map(Stack<>());
@@ -172,7 +183,8 @@ TEST(Mnist, ReadsIdxFilesAndRefusesBadOnes) {
 }
 
 TEST(Archive, KeepsValuesOfEveryKindInOrder) {
-  const std::vector<IValue> values{IValue(), true, 7, -1 / 0.0, "a\xff", "", std::vector<int64_t>{1, 2}, std::vector<double>{}};
+  const std::vector<IValue> values{
+      IValue(), true, 7, -1 / 0.0, "a\xff", "", std::vector<int64_t>{1, 2}, std::vector<double>{}};
   serialize::OutputArchive out, inner;
   for (std::size_t i = 0; i < values.size(); ++i) inner.write(std::to_string(9 - i), values[i]);
   out.write("values", inner);
@@ -194,7 +206,8 @@ TEST(Archive, KeepsValuesOfEveryKindInOrder) {
   in.read("a.b", value);
   EXPECT_TRUE(value.toTensor().requires_grad());
   EXPECT_EQ(refusal([&] { value.toInt(); }), "IValue: expected it to hold int, got tensor");
-  EXPECT_EQ(refusal([&] { nested.read("x", value); }), "load: expected the archive to have `values.x`");
+  EXPECT_EQ(refusal([&] { nested.read("x", value); }),
+            "load: expected the archive to have `values.x`");
 }
 
 TEST(Archive, IsASafetensorsFile) {
@@ -210,7 +223,8 @@ TEST(Archive, SaysHowToConvertAPickle) {
   const ScratchFolder folder;
   Tensor x;
   for (const char* start : {"PK\3\4 archive/data.pkl", "\x80\2\x8a\nl\xfc\x9c\x46\xf9 j"}) {
-    EXPECT_THAT(refusal([&] { load(x, folder.write("model.pt", start)); }), HasSubstr("pickled; convert it in Python"));
+    EXPECT_THAT(refusal([&] { load(x, folder.write("model.pt", start)); }),
+                HasSubstr("pickled; convert it in Python"));
   }
   std::ifstream absent(folder / "absent");
   EXPECT_THAT(refusal([&] { load(x, absent); }), HasSubstr("is it open?"));
