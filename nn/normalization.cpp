@@ -1,5 +1,6 @@
 #include <limpid/nn/normalization.h>
 
+#include <limpid/autograd/checkpoint.h>
 #include "nn/parts.h"
 
 namespace limpid::nn {
@@ -84,7 +85,7 @@ Tensor NormState::normalize(const Tensor& x, int64_t dims, bool training,
   call.momentum(counts && !o.momentum() ? 1 / (num_batches_tracked.item<double>() + 1)
                                         : o.momentum().value_or(0));
   Tensor result = functional::batch_norm(x, running_mean, running_var, call);
-  if (counts) num_batches_tracked.add_(1);
+  if (counts && !autograd::is_recomputing()) num_batches_tracked.add_(1);
   return result;
 }
 
