@@ -22,7 +22,7 @@ BuiltinOptions* builtin(OptimizerOptions* options) {
 
 // For the rate and the step counts. A device may lack float64, so it gets that only from the user.
 TensorOptions scalar_options(const Tensor& parameter) {
-  if (!parameter.device().is_external()) return kFloat64;
+  if (!parameter.device().is_external()) return dtype(kFloat64).device(kCPU);
   return parameter.options().dtype(promote_types(parameter.dtype(), kFloat32));
 }
 

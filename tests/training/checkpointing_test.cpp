@@ -65,8 +65,9 @@ TEST(Checkpoints, KeepNoIntermediateAndRunOnceMore) {
   EXPECT_THAT(runs, ElementsAre(false, true));
   EXPECT_TRUE(x.grad().allclose(2 * (cosine - sine)));
 
+  const auto g = [](const Tensor& in) { return (in * 2).sin(); };
   const auto frozen =
-      compile([&](const Tensor& in) { return checkpoint(f, in).first; }, {.frozen = true});
+      compile([&](const Tensor& in) { return checkpoint(g, in); }, {.frozen = true});
   EXPECT_TRUE(autograd::grad({checkpoint(frozen, x).sum()}, {x})[0].allclose(2 * cosine));
 }
 

@@ -115,7 +115,7 @@ TEST(Optimizers, FollowAScheduleAlikeInEveryWayOfRunning) {
     }));
     if (reads_elements) continue;
     EXPECT_TRUE(agrees(kCPU, [](const Step& step) { return compile(step, {.frozen = true}); }));
-    EXPECT_TRUE(agrees(kCPU, [](const Step& step) { return export_program(step); }));
+    EXPECT_TRUE(agrees(kCPU, [](const Step& step) { return export_program(step, std::tuple()); }));
   }
 }
 
@@ -178,9 +178,9 @@ TEST(Optimizers, RateIsOneValueAsNumberAndTensor) {
   EXPECT_THAT(rate, HasValues({0.25}));
   options = SGDOptions(2);
   EXPECT_THAT(rate, HasValues({2}));
-  export_program([&] { sgd.lr().add_(1); })();
+  export_program([&] { sgd.lr().add_(1); }, std::tuple())();
   EXPECT_EQ(options.lr(), 3);
-  EXPECT_THAT(refusal([&] { export_program([&] { options.lr(4); }); }),
+  EXPECT_THAT(refusal([&] { export_program([&] { options.lr(4); }, std::tuple()); }),
               HasSubstr("would be a constant"));
   sgd.param_groups()[0].set_options(std::make_unique<SGDOptions>(5));
   EXPECT_THAT(rate, HasValues({5}));
