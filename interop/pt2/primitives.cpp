@@ -159,6 +159,8 @@ const Primitive kPrimitives[]{
   {"zero(Tensor self)",                     [](In in) -> Arguments { return {fill(self(in), 0)}; }},
   {"fill_diagonal_(Tensor self, Scalar fill_value)", [](In in) -> Arguments { return {self(in).fill_diagonal_(in[1].to<Scalar>())}; }, Node::PassesOn},
   {"nonzero_numpy(Tensor self)",            [](In in) { return results_of("where", in); }},
+  {"linalg_matrix_rank.atol_rtol_tensor(Tensor input, bool hermitian=False)",
+   [](In in) -> Arguments { return {linalg_matrix_rank(self(in), {}, {}, in[1].to<bool>())}; }},
   {"linalg_diagonal(Tensor A, int offset=0, int dim1=-2, int dim2=-1)", [](In in) { return results_of("diagonal", in); }, Node::PassesOn},
   {"transformers::grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs)", [](In in) { return results_of("_grouped_mm", in); }},
 
