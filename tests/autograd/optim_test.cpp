@@ -27,14 +27,14 @@ Tensor after_four_steps(const Options& options) {
 }
 
 TEST_P(Optimizers, GivePyTorchsNumbers) {
-  using Options = optim::SGDOptions;
+  using Options = SGD::Settings;
   EXPECT_THAT(after_four_steps<SGD>(Options{.lr = 0.1}),
               HasValues({0.501621404470, -1.954774029655, 0.215036671066}, 1e-11));
   EXPECT_THAT(after_four_steps<SGD>(Options{.lr = 0.1, .momentum = 0.9, .weight_decay = 0.01}),
               HasValues({-0.093500790120, -1.872757782675, -0.130767062822}, 1e-11));
   EXPECT_THAT(after_four_steps<SGD>(Options{.lr = 0.1, .momentum = 0.9, .nesterov = true}),
               HasValues({-0.207428614480, -1.817424436647, -0.149489073981}, 1e-11));
-  EXPECT_THAT(after_four_steps<AdamW>(optim::AdamWOptions{.lr = 0.1, .weight_decay = 0.1}),
+  EXPECT_THAT(after_four_steps<AdamW>(AdamW::Settings{.lr = 0.1, .weight_decay = 0.1}),
               HasValues({0.568067777875, -1.559001524265, 0.098464055447}, 1e-11));
 }
 
