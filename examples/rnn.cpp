@@ -1,28 +1,27 @@
 // A recurrent network written with scan. It learns to repeat its input from two steps before, and
 // its training step is a graph of the same size however long the sequences are.
-#include <limpid/optim/optim.h>
 #include <limpid/graph/compile.h>
 #include <limpid/graph/control_flow.h>
-#include <limpid/limpid.h>
+#include <limpid/nn/nn.h>
+#include <limpid/optim/optim.h>
 
 #include <iostream>
 
 namespace {
 
+namespace nn = limpid::nn;
 using limpid::Tensor;
 
 constexpr int64_t kWidth = 16, kBatch = 32, kDelay = 2;
 
-Tensor weight(const limpid::Dims& sizes) { return (limpid::randn(sizes) * 0.2).requires_grad_(); }
-
-struct Learner {
+struct Learner : nn::Module {
   /// Learns from sequences of [steps, batch, 1], and returns the loss.
   Tensor step(const Tensor& inputs) {
-    const auto cell = [&](const Tensor& state, const Tensor& input) {
-      const Tensor next = (input.mm(entry) + state.mm(recurrent)).tanh();
-      return std::pair(next, next.mm(readout));
+    const auto advance = [&](const Tensor& state, const Tensor& input) {
+      const Tensor next = cell(input, state);
+      return std::pair(next, readout(next));
     };
-    const Tensor outputs = limpid::scan(cell, limpid::zeros({kBatch, kWidth}), inputs).second;
+    const Tensor outputs = limpid::scan(advance, limpid::zeros({kBatch, kWidth}), inputs).second;
     const Tensor loss = mse_loss(outputs.slice(0, kDelay), inputs.slice(0, 0, -kDelay));
     optimizer.zero_grad();
     loss.backward();
@@ -30,10 +29,9 @@ struct Learner {
     return loss.detach();
   }
 
-  Tensor entry = weight({1, kWidth}), recurrent = weight({kWidth, kWidth}),
-         readout = weight({kWidth, 1});
-  limpid::optim::AdamW optimizer{{{"entry", entry}, {"recurrent", recurrent}, {"readout", readout}},
-                                 {.lr = 0.01}};
+  nn::RNNCell cell = register_module("cell", nn::RNNCell(1, kWidth));
+  nn::Linear readout = register_module("readout", nn::Linear(kWidth, 1));
+  limpid::optim::AdamW optimizer{parameters(), limpid::optim::AdamWOptions(0.01)};
 };
 
 std::size_t count_nodes(const limpid::Graph& graph) {

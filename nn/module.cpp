@@ -305,7 +305,9 @@ void name_state(const Module& module, NamedTensors& parameters, NamedTensors& bu
 
 void detail::print_layer(std::ostream& stream, std::string_view name,
                          std::initializer_list<Field> fields) {
-  stream << "torch::nn::" << name << '(';
+  stream << "torch::nn::" << name;
+  if (name == "SmoothL1Loss" || name == "HuberLoss") return;  // As in libtorch.
+  stream << '(';
   const char* separator = "";
   for (const Field& field : fields) {
     if (!field.is_shown) continue;

@@ -27,6 +27,9 @@ class Shown {
   }
   // As in libtorch, the stream goes on printing bools as words.
   static void put(std::ostream& stream, bool value) { stream << std::boolalpha << value; }
+  static void put(std::ostream& stream, const Tensor& value) {
+    value.defined() ? stream << value : stream << "[ Tensor (undefined) ]";
+  }
   static void put(std::ostream& stream, enumtype::kValid) { stream << "'valid'"; }
   static void put(std::ostream& stream, enumtype::kSame) { stream << "'same'"; }
   template <class T>

@@ -49,7 +49,6 @@ struct LocalResponseNormOptions {
   LIMPID_ARG(double, beta) = 0.75;
   LIMPID_ARG(double, k) = 1;
 };
-using CrossMapLRN2dOptions = LocalResponseNormOptions;
 
 namespace functional {
 
@@ -174,9 +173,6 @@ LIMPID_MODULE(GroupNorm);
 
 // clang-format off
 LIMPID_LAYER(LocalResponseNorm, LocalResponseNormOptions, functional::local_response_norm(x, options),
-             {"", options.size()}, {"alpha", options.alpha()}, {"beta", options.beta()},
-             {"k", options.k()});
-LIMPID_LAYER(CrossMapLRN2d, LocalResponseNormOptions, functional::local_response_norm(x, options),
              {"", options.size()}, {"alpha", options.alpha()}, {"beta", options.beta()},
              {"k", options.k()});
 // clang-format on

@@ -3,6 +3,7 @@
 
 #include <limpid/core/error.h>
 
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -78,6 +79,13 @@ class OrderedDict {
   std::vector<Value> values() const { return collect<Value>(&Item::value); }
   std::vector<std::pair<Key, Value>> pairs() const {
     return collect<std::pair<Key, Value>>(&Item::pair);
+  }
+
+  /// So `named_parameters()` can be given where `NamedTensors` are wanted.
+  operator std::map<Key, Value>() const {
+    std::map<Key, Value> sorted;
+    for (const Item& item : items_) sorted.insert(item.pair());
+    return sorted;
   }
 
   friend bool operator==(const OrderedDict& a, const OrderedDict& b) {

@@ -110,7 +110,7 @@ LIMPID_LAYER(Identity, detail::NoOptions, x);
 LIMPID_LAYER(Flatten, FlattenOptions, x.flatten(options.start_dim(), options.end_dim()),
              {"start_dim", options.start_dim()}, {"end_dim", options.end_dim()});
 LIMPID_LAYER(Unflatten, UnflattenOptions, x.unflatten(options.dim(), options.sizes()),
-             {"dim", options.dim()}, {"sizes", detail::braced(options.sizes())});
+             {"dim", options.dim()}, {"unflattened_size", detail::braced(options.sizes())});
 LIMPID_LAYER(Upsample, UpsampleOptions, functional::interpolate(x, options),
              {"scale_factor", options.scale_factor(), options.scale_factor().has_value()},
              {"size", options.size(), !options.scale_factor()}, {"mode", options.mode()});
