@@ -43,7 +43,8 @@ class Run {
           return trainer_.step(in[0].to(device_), in[1].to(device_));
         })),
         predict_(mode.prepare([this](const Inputs& in) {
-          return trainer_.network.forward(in[0].to(device_), /*training=*/false).cpu();
+          trainer_.network->eval();
+          return trainer_.network(in[0].to(device_)).cpu();
         })) {
     if (!std::filesystem::exists(options.checkpoint)) {
       save();  // A path that cannot be written should fail before the work, not after it.

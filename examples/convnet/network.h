@@ -1,59 +1,49 @@
 // A small batch-normalised convolutional network for grey images of 28 by 28.
 #pragma once
 
-#include <common/checkpoint.h>
-
-#include <limpid/limpid.h>
+#include <limpid/nn/nn.h>
 
 #include <cmath>
 
 namespace convnet {
 
-using limpid::NamedTensors;
+namespace nn = limpid::nn;
 using limpid::Tensor;
 
 inline constexpr int64_t kSide = 28, kClasses = 10;
 
-class Network {
- public:
-  /// Draws the first weights from this thread's generator.
-  explicit Network(limpid::Device device) {
-    add_block("block1", 1, 16);
-    add_block("block2", 16, 32);
-    parameters["head.weight"] = drawn({kClasses, 32 * (kSide / 4) * (kSide / 4)});
-    parameters["head.bias"] = limpid::zeros({kClasses});
-    for (auto& named : parameters) named.second = named.second.to(device).requires_grad_();
-    for (auto& named : buffers) named.second = named.second.to(device);
+/// Halves the height and width. Its tensors have the names that they have in checkpoints.
+struct Block : nn::Module {
+  Block(int64_t in, int64_t out)
+      : kernel(register_parameter("kernel", limpid::empty({out, in, 3, 3}))),
+        scale(register_parameter("scale", limpid::ones({out}))),
+        shift(register_parameter("shift", limpid::zeros({out}))),
+        mean(register_buffer("running_mean", limpid::zeros({out}))),
+        variance(register_buffer("running_var", limpid::ones({out}))) {
+    nn::init::kaiming_uniform_(kernel, std::sqrt(5));
   }
 
-  /// From uint8 [batch, 28, 28] to logits. In training it writes the buffers.
-  Tensor forward(const Tensor& images, bool training) const {
-    Tensor x = images.unsqueeze(1) / 255.0;
-    for (const std::string block : {"block1", "block2"}) {
-      x = conv2d(x, parameters.at(block + ".kernel"), {}, /*stride=*/1, /*padding=*/1);
-      x = batch_norm(x, parameters.at(block + ".scale"), parameters.at(block + ".shift"),
-                     buffers.at(block + ".running_mean"), buffers.at(block + ".running_var"),
-                     training, /*momentum=*/0.1, /*eps=*/1e-5);
-      x = max_pool2d(x.relu_(), 2);
-    }
-    return linear(x.flatten(1), parameters.at("head.weight"), parameters.at("head.bias"));
+  Tensor forward(const Tensor& images) {
+    const Tensor x =
+        batch_norm(conv2d(images, kernel, {}, /*stride=*/1, /*padding=*/1), scale, shift, mean,
+                   variance, is_training(), /*momentum=*/0.1, /*eps=*/1e-5);
+    return max_pool2d(x.relu_(), 2);
   }
 
-  NamedTensors parameters, buffers;
-
- private:
-  static Tensor drawn(const limpid::Dims& sizes) {
-    const double bound = 1 / std::sqrt(product(sizes.slice(1)));
-    return limpid::empty(sizes).uniform_(-bound, bound);
-  }
-
-  void add_block(const std::string& name, int64_t in, int64_t out) {
-    parameters[name + ".kernel"] = drawn({out, in, 3, 3});
-    parameters[name + ".scale"] = limpid::ones({out});
-    parameters[name + ".shift"] = limpid::zeros({out});
-    buffers[name + ".running_mean"] = limpid::zeros({out});
-    buffers[name + ".running_var"] = limpid::ones({out});
-  }
+  Tensor kernel, scale, shift, mean, variance;
 };
+
+/// From uint8 [batch, 28, 28] to logits. The first weights come from this thread's generator.
+inline nn::Sequential make_network(limpid::Device device) {
+  nn::Sequential network(
+      {{"scale", nn::Functional([](const Tensor& x) { return x.unsqueeze(1) / 255.0; })},
+       {"block1", Block(1, 16)},
+       {"block2", Block(16, 32)},
+       {"flatten", nn::Flatten()},
+       {"head", nn::Linear(32 * (kSide / 4) * (kSide / 4), kClasses)}});
+  nn::init::zeros_(network->named_parameters()["head.bias"]);
+  network->to(device);
+  return network;
+}
 
 }  // namespace convnet

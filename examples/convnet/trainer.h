@@ -2,19 +2,23 @@
 // it runs alike in every mode, can be captured, and resumes exactly from a file.
 #pragma once
 
+#include <common/checkpoint.h>
 #include <convnet/network.h>
 
 #include <limpid/optim/optim.h>
 
 namespace convnet {
 
+using limpid::NamedTensors;
+
 class Trainer {
  public:
-  explicit Trainer(limpid::Device device = limpid::kCPU) : network(device) {}
+  explicit Trainer(limpid::Device device = limpid::kCPU) : network(make_network(device)) {}
 
   /// Learns from uint8 images and their int64 labels. Returns the loss before the update.
   Tensor step(const Tensor& images, const Tensor& labels) {
-    const Tensor loss = cross_entropy_loss(network.forward(images, /*training=*/true), labels);
+    network->train();
+    const Tensor loss = cross_entropy_loss(network(images), labels);
     loss.backward();
     optimizer_.lr().copy_(kFirstRate / (1 + steps / kStepsToHalveRate));
     optimizer_.step();
@@ -25,10 +29,10 @@ class Trainer {
 
   /// The live tensors: the network's parameters and buffers, the optimiser's state, and "steps".
   NamedTensors state() const {
-    NamedTensors all{{"steps", steps}};
-    for (const NamedTensors* part : {&network.parameters, &network.buffers, &optimizer_.state()}) {
-      all.insert(part->begin(), part->end());
-    }
+    NamedTensors all = optimizer_.state();
+    all.merge(NamedTensors(network->named_parameters()));
+    all.merge(NamedTensors(network->named_buffers()));
+    all["steps"] = steps;
     return all;
   }
 
@@ -39,13 +43,13 @@ class Trainer {
     }
   }
 
-  const Network network;
+  const nn::Sequential network;
   const Tensor steps = limpid::zeros({}, limpid::kInt64);
 
  private:
   static constexpr double kFirstRate = 4e-3, kStepsToHalveRate = 500;
 
-  limpid::optim::AdamW optimizer_{network.parameters};
+  limpid::optim::AdamW optimizer_{NamedTensors(network->named_parameters())};
 };
 
 }  // namespace convnet

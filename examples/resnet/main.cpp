@@ -33,9 +33,8 @@ void run(const Options& options, const examples::RunMode& mode) {
     throw std::runtime_error(fmt::format("expected a name for each of the {} classes, got {} names",
                                          config.classes, config.labels.size()));
   }
-  const resnet::Network network(config.classes, limpid::load_safetensors(folder));
-  const auto classify =
-      mode.prepare([&](const examples::Inputs& in) { return network.forward(in[0]); });
+  const auto network = resnet::load_network(config.classes, limpid::load_safetensors(folder));
+  const auto classify = mode.prepare([&](const examples::Inputs& in) { return network(in[0]); });
 
   std::vector<Tensor> inputs, all_logits;
   for (const std::string& image : options.images) {

@@ -1,88 +1,74 @@
-// ResNet-18 for inference, with its tensors under the names that timm and torchvision give them.
+// ResNet-18, with its tensors under the names that timm and torchvision give them.
 #pragma once
 
 #include <common/checkpoint.h>
 
-#include <limpid/limpid.h>
+#include <limpid/nn/nn.h>
 
 namespace resnet {
 
-using limpid::NamedTensors;
+namespace nn = limpid::nn;
 using limpid::Tensor;
 
-class Network {
- public:
-  /// Makes the tensor of a name and sizes, such as by taking it from a checkpoint.
-  using Source = std::function<Tensor(const std::string&, const limpid::Dims&)>;
+inline nn::Conv2d conv(int64_t in, int64_t out, int64_t size, int64_t stride) {
+  return nn::Conv2d(nn::Conv2dOptions(in, out, size).stride(stride).padding(size / 2).bias(false));
+}
 
-  Network(int64_t classes, const Source& source) {
-    const auto add_layer = [&](const std::string& conv, const std::string& norm,
-                               const limpid::Dims& sizes) {
-      parameters[conv + ".weight"] = source(conv + ".weight", sizes);
-      for (const char* part : {".weight", ".bias"}) {
-        parameters[norm + part] = source(norm + part, {sizes[0]});
-      }
-      for (const char* part : {".running_mean", ".running_var"}) {
-        buffers[norm + part] = source(norm + part, {sizes[0]});
-      }
-    };
-    add_layer("conv1", "bn1", {64, 3, 7, 7});
-    for (const auto& [name, in, out] : blocks()) {
-      add_layer(name + ".conv1", name + ".bn1", {out, in, 3, 3});
-      add_layer(name + ".conv2", name + ".bn2", {out, out, 3, 3});
-      if (in != out) add_layer(name + ".downsample.0", name + ".downsample.1", {out, in, 1, 1});
-    }
-    parameters["fc.weight"] = source("fc.weight", {classes, 512});
-    parameters["fc.bias"] = source("fc.bias", {classes});
+/// Two convolutions and a shortcut. One that doubles the channels halves the height and width.
+struct Block : nn::Module {
+  Block(int64_t in, int64_t out)
+      : conv1(register_module("conv1", conv(in, out, 3, out / in))),
+        conv2(register_module("conv2", conv(out, out, 3, 1))),
+        bn1(register_module("bn1", nn::BatchNorm2d(out))),
+        bn2(register_module("bn2", nn::BatchNorm2d(out))) {
+    if (in == out) return;
+    downsample =
+        register_module("downsample", nn::Sequential(conv(in, out, 1, 2), nn::BatchNorm2d(out)));
   }
 
-  Network(int64_t classes, const limpid::Safetensors& checkpoint)
-      : Network(classes, [&](const std::string& name, const limpid::Dims& sizes) {
-          return examples::weight_of_sizes(checkpoint, name, sizes);
-        }) {
-    for (const auto& [name, tensor] : checkpoint.tensors) {  // ResNet-34 has all of ours, and more.
-      if (parameters.contains(name) || buffers.contains(name) || name.ends_with("_tracked"))
-        continue;
-      throw std::runtime_error(checkpoint.path.string() + ": ResNet-18 has no " + name);
-    }
+  Tensor forward(const Tensor& x) {
+    return bn2(conv2(bn1(conv1(x)).relu_())).add_(downsample ? downsample(x) : x).relu_();
   }
 
-  /// From normalised images ([batch, 3, height, width]) to logits ([batch, classes]).
-  Tensor forward(const Tensor& images) const {
-    Tensor x = max_pool2d(layer("conv1", "bn1", images, 2).relu_(), 3, 2, 1);
-    for (const auto& [name, in, out] : blocks()) {
-      const int64_t stride = in == out ? 1 : 2;
-      const Tensor shortcut =
-          in == out ? x : layer(name + ".downsample.0", name + ".downsample.1", x, stride);
-      x = layer(name + ".conv1", name + ".bn1", x, stride).relu_();
-      x = layer(name + ".conv2", name + ".bn2", x, 1).add_(shortcut).relu_();
-    }
-    return linear(x.mean({2, 3}), parameters.at("fc.weight"), parameters.at("fc.bias"));
-  }
-
-  NamedTensors parameters, buffers;
-
- private:
-  // Two convolutions and a shortcut. One that doubles the channels halves the height and width.
-  struct Block {
-    std::string name;
-    int64_t in, out;
-  };
-
-  static std::vector<Block> blocks() {
-    return {{"layer1.0", 64, 64},   {"layer1.1", 64, 64},   {"layer2.0", 64, 128},
-            {"layer2.1", 128, 128}, {"layer3.0", 128, 256}, {"layer3.1", 256, 256},
-            {"layer4.0", 256, 512}, {"layer4.1", 512, 512}};
-  }
-
-  Tensor layer(const std::string& conv, const std::string& norm, const Tensor& x,
-               int64_t stride) const {
-    const Tensor& weight = parameters.at(conv + ".weight");
-    return batch_norm(conv2d(x, weight, {}, stride, weight.size(-1) / 2),
-                      parameters.at(norm + ".weight"), parameters.at(norm + ".bias"),
-                      buffers.at(norm + ".running_mean"), buffers.at(norm + ".running_var"),
-                      /*training=*/false, /*momentum=*/0, /*eps=*/1e-5);
-  }
+  nn::Conv2d conv1, conv2;
+  nn::BatchNorm2d bn1, bn2;
+  nn::Sequential downsample = nullptr;
 };
+
+/// From normalised images ([batch, 3, height, width]) to logits ([batch, classes]).
+inline nn::Sequential make_network(int64_t classes) {
+  const auto stage = [](int64_t in, int64_t out) {
+    return nn::Sequential(Block(in, out), Block(out, out));
+  };
+  return nn::Sequential({{"conv1", conv(3, 64, 7, 2)},
+                         {"bn1", nn::BatchNorm2d(64)},
+                         {"relu", nn::ReLU(/*inplace=*/true)},
+                         {"maxpool", nn::MaxPool2d(nn::MaxPool2dOptions(3).stride(2).padding(1))},
+                         {"layer1", stage(64, 64)},
+                         {"layer2", stage(64, 128)},
+                         {"layer3", stage(128, 256)},
+                         {"layer4", stage(256, 512)},
+                         {"avgpool", nn::Functional([](const Tensor& x) {
+                            return x.mean({2, 3});
+                          })},
+                         {"fc", nn::Linear(512, classes)}});
+}
+
+/// The network with a checkpoint's weights, frozen for inference.
+inline nn::Sequential load_network(int64_t classes, const limpid::Safetensors& checkpoint) {
+  nn::Sequential network = make_network(classes);
+  limpid::NamedTensors state = checkpoint.tensors;
+  for (const auto& [name, own] : network->state_dict()) {
+    if (own.is_floating_point())
+      state[name] = examples::weight_of_sizes(checkpoint, name, own.sizes());
+  }
+  // ResNet-34 has all of our tensors, and more.
+  const auto extra = network->load_state_dict(state, /*strict=*/false).unexpected_keys;
+  if (!extra.empty())
+    throw std::runtime_error(checkpoint.path.string() + ": ResNet-18 has no " + extra[0]);
+  for (const Tensor& parameter : network->parameters()) parameter.requires_grad_(false);
+  network->eval();
+  return network;
+}
 
 }  // namespace resnet

@@ -208,11 +208,9 @@ TEST_F(ModelSettings, OtherResnetsAreRefused) {
 
 TEST_F(ModelSettings, WeightsThatWouldBeMisreadAreRefused) {
   Safetensors file;
-  const resnet::Network network(3, [&](const std::string& name, const Dims& sizes) {
-    return file.tensors[name] = zeros({}).expand(sizes);
-  });
-  const auto refusal = [&] { return refusal_of([&] { const resnet::Network loaded(3, file); }); };
-  file.tensors["bn1.num_batches_tracked"] = zeros({}, kInt64);
+  file.tensors = resnet::make_network(3)->state_dict();
+  file.tensors.erase("bn1.num_batches_tracked");
+  const auto refusal = [&] { return refusal_of([&] { resnet::load_network(3, file); }); };
   EXPECT_EQ(refusal(), "no refusal");
   file.tensors["layer1.2.bn1.bias"] = zeros({64});
   EXPECT_THAT(refusal(), HasSubstr("ResNet-18 has no layer1.2.bn1.bias"));

@@ -60,13 +60,14 @@ TEST_F(Resnet, PreprocessingResizesAndTakesTheMiddleOfAnyShape) {
 
 TEST_F(Resnet, ProgramGivesTheSameLogitsInEveryModeAndNamesTheClasses) {
   manual_seed(1);
-  resnet::Network network(3, [](const std::string&, const Dims& sizes) {
-    return sizes.size() == 1 ? rand(sizes) + 0.5
-                             : randn(sizes) / std::sqrt(product(sizes.slice(1)));
-  });
-  network.parameters["fc.bias"] = tensor({0.0, 1000.0, 0.0});
-  network.parameters.merge(network.buffers);
-  save_safetensors(folder / "model.safetensors", network.parameters);
+  NamedTensors state = resnet::make_network(3)->state_dict();
+  for (auto& [name, tensor] : state) {
+    const Dims sizes = tensor.sizes();
+    if (sizes.size() == 1) tensor = rand(sizes) + 0.5;
+    if (sizes.size() > 1) tensor = randn(sizes) / std::sqrt(product(sizes.slice(1)));
+  }
+  state["fc.bias"] = tensor({0.0, 1000.0, 0.0});
+  save_safetensors(folder / "model.safetensors", state);
   folder.write("config.json", R"({"architecture": "resnet18", "num_classes": 3,
     "label_names": ["ant", "bee", "cat"],
     "pretrained_cfg": {"input_size": [3, 32, 32], "crop_pct": 0.9, "mean": [0, 0, 0], "std": [1, 1, 1]}})");

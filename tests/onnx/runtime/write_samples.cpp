@@ -148,11 +148,11 @@ void write_edges(Writer& writer, int sparseness) {
 }
 
 void write_resnet(Writer& writer, const Path& folder) {
-  const resnet::Network network(1000, load_safetensors(folder));
+  const auto network = resnet::load_network(1000, load_safetensors(folder));
   writer.record({"ResNet-18",
-                 [&](const Tensors& in) { return Tensors{network.forward(in[0])}; },
+                 [&](const Tensors& in) { return Tensors{network(in[0])}; },
                  {{randn({2, 3, 224, 224})}},
-                 {.parameters = network.parameters, .buffers = network.buffers}},
+                 {.parameters = network->named_parameters(), .buffers = network->named_buffers()}},
                 {0, 1e-3});
 }
 
