@@ -97,7 +97,8 @@ Tensor sweep_lstm(const Weights& weights, const Tensor& input, State& state, boo
                                state.c, weights.w_hh);
   const int64_t last = backwards ? 0 : -1;
   state = {all[0][last], all[1][last]};
-  return all[0];
+  // The backward pass reads h, and the caller may write the output.
+  return all[0].requires_grad() ? all[0].clone() : all[0];
 }
 
 // One layer in one direction. Leaves `state` as the last step does.

@@ -5,8 +5,8 @@
 #include <set>
 #include <sstream>
 
-#include "support/matchers.h"
 #include "check/table/sample.h"
+#include "support/matchers.h"
 
 namespace limpid::test {
 namespace {
