@@ -98,7 +98,6 @@ Value operator>(const Term& a, const Term& b) { return compare("Greater", a, b);
 Value equal(const Term& a, const Term& b) { return compare("Equal", a, b); }
 Value operator&(const Value& a, const Value& b) { return binary("And", a, b); }
 Value operator|(const Value& a, const Value& b) { return binary("Or", a, b); }
-Value operator^(const Value& a, const Value& b) { return binary("Xor", a, b); }
 Value operator~(const Value& x) { return unary("Not", x); }
 
 Value reshape(const Value& x, const Dims& sizes) {

@@ -56,7 +56,6 @@ Value operator>(const Term& a, const Term& b);
 Value equal(const Term& a, const Term& b);
 Value operator&(const Value& a, const Value& b);
 Value operator|(const Value& a, const Value& b);
-Value operator^(const Value& a, const Value& b);
 Value operator~(const Value& x);
 
 // Moving elements, of any dtype. An axis counts from 0.

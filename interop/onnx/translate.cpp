@@ -39,12 +39,6 @@ Values precompute(const Site& site) {
   return results;
 }
 
-Values decomposed(const Site& site) {
-  Values present = site.in;
-  std::erase_if(present, [](const Value& operand) { return !operand; });
-  return translate(site.builder, ir::decomposition_of(site.node), present);
-}
-
 Values apply_rule(const Site& site) {
   const ir::Node& node = site.node;
   const Rule* rule = rule_for(node.op());
@@ -82,6 +76,12 @@ Argument Site::attribute(std::string_view name) const {
 int64_t Site::axis() const { return wrap_dim(attribute("dim").to<int64_t>(), in[0].rank()); }
 
 Value precomputed(const Site& site) { return precompute(site)[0]; }
+
+Values decomposed(const Site& site) {
+  Values present = site.in;
+  std::erase_if(present, [](const Value& operand) { return !operand; });
+  return translate(site.builder, ir::decomposition_of(site.node), present);
+}
 
 const Rule* rule_for(const Operator& op) {
   static const RuleTable table = gather_rules();

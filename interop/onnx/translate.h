@@ -64,6 +64,9 @@ const Rule* rule_for(const Operator& op);
 /// Adds the graph's nodes to the builder's current block, and gives its outputs.
 Values translate(Builder& builder, const Graph& graph, const Values& inputs);
 
+/// The node's results, by its operator's decomposition. That is the rule where there is no other.
+Values decomposed(const Site& site);
+
 /// The node's first result, by its own kernel. No operand may have an element.
 Value precomputed(const Site& site);
 

@@ -12,6 +12,7 @@
 #include <bit>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 namespace limpid {
 namespace decompositions {
@@ -68,7 +69,7 @@ Term operator-(V x)      { return apply(Neg{}, x); }
 Term operator+(V x, V y) { return apply(Add{1}, x, y); }
 Term operator-(V x, V y) { return apply(Sub{1}, x, y); }
 Term operator*(V x, V y) { return is_one(x) && y.tensor.defined() ? y : apply(Mul{}, x, y); }
-Term operator/(V x, V y) { return apply(Div{}, x, y); }
+Term operator/(V x, V y) { return x.tensor.defined() || !is_one(x) ? apply(Div{}, x, y) : apply(Reciprocal{}, y); }
 
 Mask operator==(V x, V y) { return compare(Eq{}, x, y); }
 Mask operator<(V x, V y)  { return compare(Lt{}, x, y); }
@@ -137,11 +138,13 @@ Term remainder(V x, V y) {
 // Integers by squaring.
 Term pow(V x, V y) {
   if (x.is_float()) return apply(Pow{}, x, y);
-  const int64_t bits = y.known ? std::bit_width(y.known->to<std::uint64_t>() | 1U) : 63;
-  Term result = 1, square = x;
-  for (int64_t bit = 0; bit < std::min<int64_t>(bits, 63); ++bit) {
-    result = result * where(Term(y.tensor & (int64_t{1} << bit)) == 0, 1, square);
+  const auto bits = y.known ? std::bit_width(y.known->to<std::uint64_t>() | 1U) : 64;
+  Term result = 1, square = x, rest = y;
+  for (int bit = 0; std::cmp_less(bit, bits); ++bit) {
+    const Term half = div_trunc(rest, 2);
+    result = result * where(half + half == rest, 1, square);
     square = square * square;
+    rest = half;
   }
   // Only 1 and -1 have an inverse that does not round to 0.
   const Mask is_unit = abs(x) == 1, is_negative = y < 0;
@@ -159,6 +162,7 @@ Mask definition(LogicalAnd, M a, M b) { return choose(a, b.tensor, a.tensor); }
 Mask definition(LogicalOr, M a, M b)  { return choose(a, a.tensor, b.tensor); }
 Mask definition(IsNan, V x)           { return ~compare(Eq{}, x, x); }
 Term definition(Neg, V x)             { return x * -1; }
+Term definition(Reciprocal, V x)      { return apply(Div{}, 1, x); }
 Term definition(Relu, V x)            { return where(x < 0, 0, x); }
 Term definition(Ceil, V x)            { return x.is_float() ? -floor(-x) : x; }
 // clang-format on

@@ -1,61 +1,82 @@
-// The rules of the pointwise operators, each of which is its formula on the model's values.
+// The rules of the functions that formulas are made of. Every other pointwise operator decomposes
+// into these, and so do these if their operands are not of one dtype that ONNX has them for.
 #include <limpid/ops/pointwise.h>
-#include "interop/onnx/formula_values.h"
 #include "interop/onnx/translate.h"
+
+#include <cmath>
+#include <numbers>
 
 namespace limpid::to_onnx {
 namespace {
 
-using formula::Mask;
-using formula::Symbol;
+using S = const Site&;
 
-// An argument is rounded to `dtype` first, so that float16's 0.1 equals 0.1, unless it is a factor.
-DType read_as(DType dtype, bool is_factor) {
-  return is_factor && is_floating(dtype) ? computed(dtype) : dtype;
+bool of_one_dtype(S s) { return s.in.front().dtype == s.in.back().dtype; }
+bool floats(S s) { return of_one_dtype(s) && is_floating(s.in[0].dtype); }
+bool bools(S s) { return of_one_dtype(s) && s.in[0].dtype == kBool; }
+bool unscaled(S s) { return of_one_dtype(s) && s.attribute("alpha").to<Scalar>().toDouble() == 1; }
+
+Value node_if(bool fits, const char* type, S s) {
+  if (!fits) return decomposed(s)[0];
+  const Value x = widened(s.in[0]);
+  return s.in.size() == 1 ? unary(type, x) : binary(type, x, widened(s.in[1]));
 }
 
-template <class Info, std::size_t kIndex>
-auto operand(const Site& site, DType dtype) {
-  const Value& x = site.in[kIndex];
-  if constexpr (Info::is_condition(kIndex)) {
-    return Mask{cast(x, kBool), computed(dtype)};
-  } else {
-    return Symbol(widened(cast(x, read_as(dtype, Info::is_factor(kIndex) && x.rank() == 0))));
+Value comparison(const char* type, S s) {
+  if (!of_one_dtype(s)) return decomposed(s)[0];
+  const Value x = widened(s.in[0]);
+  return compare(type, x, widened(s.in[1]));
+}
+
+Value logic(const char* type, S s) {
+  if (!bools(s)) return decomposed(s)[0];
+  return s.in.size() == 1 ? unary(type, s.in[0]) : binary(type, s.in[0], s.in[1]);
+}
+
+Value choice(S s) {
+  const Value condition = cast(s.in[0], kBool), yes = cast(s.in[1], s.out.dtype);
+  return where(condition, yes, cast(s.in[2], s.out.dtype));
+}
+
+Value larger(S s) {
+  const Value x = s[0], y = s[1];
+  return is_floating(x.dtype) ? binary("Max", x, y) : where(x < y, y, x);
+}
+
+// A processor traps on the lowest integer over -1.
+Value truncated_quotient(S s) {
+  if (is_floating(s.out.dtype) || s.op<ops::DivMode>().rounding_mode != "trunc") {
+    return decomposed(s)[0];
   }
+  const Value x = s[0], y = s[1], negates = equal(y, -1), negated = 0 - x;
+  return where(negates, negated, x / where(negates, 1, y));
 }
 
-Symbol number(const Site& site, const Scalar& scalar, DType dtype, bool is_factor) {
-  return {widened(site.builder.number(scalar, read_as(dtype, is_factor))), scalar};
+// Mod gives the sign of the dividend, where `remainder` has that of the divisor.
+Value left_over(S s) {
+  if (!floats(s)) return decomposed(s)[0];
+  const Value x = s[0], y = s[1], left = binary("Mod", x, y, {{"fmod", int64_t{1}}});
+  const Value is_opposed = left * unary("Sign", y) < 0;
+  return where(is_opposed, left + y, left);
 }
 
-Value value_of(const Symbol& result) { return result.term.value; }
-Value value_of(const Mask& result) { return result.value; }
-
-Results metas(const Site& site) {
-  Results tensors;
-  for (const ir::Value* operand : site.node.operands()) tensors.push_back(operand->meta());
-  return tensors;
-}
-
-template <class Op>
-Value by_formula(const Site& site) {
-  return ops::with_formula(site.op<Op>(), [&]<class F>(const F&, const auto&... scalars) {
-    using Info = ops::FormulaInfo<F>;
-    const DType dtype = Info::common_dtype(metas(site), site.out.dtype, scalars...);
-    return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-      // Braces fix the order in which the arguments' nodes are added.
-      const std::tuple arguments{operand<Info, kIndex>(site, dtype)...,
-                                 number(site, scalars, dtype, Info::has(ops::kScales))...};
-      return std::apply([](const auto&... each) { return value_of(F::formula(each...)); },
-                        arguments);
-    }
-    (std::make_index_sequence<Info::tensors>());
-  });
+// Runtimes have Erf for float32 alone. For float64 this is the trapezoid rule, with steps of 1/4,
+// on 2/pi * the integral of exp(-t^2) sin(2 x t) / t. It is exact to rounding up to |x| = 6, where
+// erf has reached 1.
+Value error_function(S s) {
+  const Value x = s[0];
+  if (x.dtype != kFloat64) return unary("Erf", x);
+  Value total = x * 0.25;
+  for (int n = 1; n <= 25; ++n) {
+    total = total + unary("Sin", x * (n / 2.0)) * (std::exp(-n * n / 16.0) / n);
+  }
+  const Value is_far = unary("Abs", x) > 6, sign = unary("Sign", x);
+  return where(is_far, sign, total * (2 * std::numbers::inv_pi));
 }
 
 // Runtimes have Atan for float32 alone. For float64, the angle that is left is so small that it
 // equals its tangent.
-Value arctangent(const Site& site) {
+Value arctangent(S site) {
   const Value given = site[0], rough = unary("Atan", cast(given, kFloat32));
   if (given.dtype != kFloat64) return rough;
   const Value angle = cast(rough, kFloat64), s = unary("Sin", angle), c = unary("Cos", angle);
@@ -63,16 +84,42 @@ Value arctangent(const Site& site) {
   return angle + (x * c - s) / (x * s + c);
 }
 
-constexpr std::string_view name_in(std::string_view schema) {
-  return schema.substr(0, schema.find('('));
-}
-
-template <class... Ops>
-constexpr std::array<Rule, 1 + sizeof...(Ops)> rules_for(ops::TypeList<Ops...>) {
-  return {Rule("atan", arctangent), Rule(name_in(Ops::schema), by_formula<Ops>)...};
-}
-
-constexpr std::array kRules = rules_for(ops::PointwiseOperators());
+// clang-format off
+constexpr Rule kRules[]{
+    {"neg",               [](S s) { return unary("Neg", s[0]); }},
+    {"abs",               [](S s) { return unary("Abs", s[0]); }},
+    {"reciprocal",        [](S s) { return unary("Reciprocal", s[0]); }},
+    {"sqrt",              [](S s) { return unary("Sqrt", s[0]); }},
+    {"exp",               [](S s) { return unary("Exp", s[0]); }},
+    {"log",               [](S s) { return unary("Log", s[0]); }},
+    {"sin",               [](S s) { return unary("Sin", s[0]); }},
+    {"cos",               [](S s) { return unary("Cos", s[0]); }},
+    {"tanh",              [](S s) { return unary("Tanh", s[0]); }},
+    {"isnan",             [](S s) { return is_nan(widened(s.in[0])); }},
+    {"relu",              [](S s) { return node_if(floats(s), "Relu", s); }},
+    {"floor",             [](S s) { return node_if(floats(s), "Floor", s); }},
+    {"ceil",              [](S s) { return node_if(floats(s), "Ceil", s); }},
+    {"round",             [](S s) { return node_if(floats(s), "Round", s); }},
+    {"minimum",           [](S s) { return node_if(floats(s), "Min", s); }},
+    {"pow.Tensor_Tensor", [](S s) { return node_if(floats(s), "Pow", s); }},
+    {"div.Tensor",        [](S s) { return node_if(floats(s), "Div", s); }},
+    {"mul.Tensor",        [](S s) { return node_if(of_one_dtype(s), "Mul", s); }},
+    {"add.Tensor",        [](S s) { return node_if(unscaled(s), "Add", s); }},
+    {"sub.Tensor",        [](S s) { return node_if(unscaled(s), "Sub", s); }},
+    {"eq.Tensor",         [](S s) { return comparison("Equal", s); }},
+    {"lt.Tensor",         [](S s) { return comparison("Less", s); }},
+    {"le.Tensor",         [](S s) { return comparison("LessOrEqual", s); }},
+    {"logical_not",       [](S s) { return logic("Not", s); }},
+    {"logical_and",       [](S s) { return logic("And", s); }},
+    {"logical_or",        [](S s) { return logic("Or", s); }},
+    {"where.self",        choice},
+    {"maximum",           larger},
+    {"div.Tensor_mode",   truncated_quotient},
+    {"remainder.Tensor",  left_over},
+    {"erf",               error_function},
+    {"atan",              arctangent},
+};
+// clang-format on
 
 }  // namespace
 

@@ -34,12 +34,6 @@ Value arg(S s, bool largest) {
   return arg_extreme(with_an_axis(x), s.axis(), largest);
 }
 
-Value logsumexp(S s) {
-  const Value x = s[0], top = extreme(x, axes(s), true);
-  const Value shift = where(unary("Abs", top) < kInfinity, top, 0);
-  return unary("Log", sum(unary("Exp", x - shift), axes(s))) + shift;
-}
-
 Value line(S s) { return for_summing(with_an_axis(s[0]), s.axis()); }
 
 Value softmax(S s) {
@@ -54,8 +48,6 @@ Value log_softmax(S s) {
   const Value shifted = x - extreme(x, s.axis(), true);
   return shifted - unary("Log", sum(unary("Exp", shifted), s.axis()));
 }
-
-Value sum_along(S s, const Value& x) { return sum(with_an_axis(x), s.axis()); }
 
 // TopK is stable, but has no place for NaN.
 Value argtopk(S s) {
@@ -91,12 +83,9 @@ constexpr Rule kRules[]{
     {"amin", [](S s) { return extreme(s[0], axes(s), false); }},
     {"argmax", [](S s) { return arg(s, true); }},
     {"argmin", [](S s) { return arg(s, false); }},
-    {"logsumexp", logsumexp},
     {"cumsum", [](S s) { return cumsum(with_an_axis(s[0]), s.axis()); }},
     {"softmax.int", softmax},
     {"log_softmax.int", log_softmax},
-    {"softmax_backward", [](S s) { return s[1] * (s[0] - sum_along(s, s[0] * s[1])); }},
-    {"log_softmax_backward", [](S s) { return s[0] - unary("Exp", s[1]) * sum_along(s, s[0]); }},
     {"argtopk", argtopk},
 };
 // clang-format on
