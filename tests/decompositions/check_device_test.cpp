@@ -1,7 +1,6 @@
 // The table of operators on the reference device, which runs only the primitives.
 #include <limpid/check/check_device.h>
 
-#include <limpid/ops/gathers.h>
 #include <limpid/ops/pointwise.h>
 
 #include <sstream>

@@ -109,8 +109,9 @@ void write_operators(Writer& writer, int sparseness) {
   auto is_sampled = one_in(sparseness);
   for (const DType dtype : kAllDTypes) {
     for (const int64_t side : {kSmall, int64_t{8}}) {
-      const double rounding = rounding_of(dtype);
       for (const Trial& trial : operator_trials(dtype, side)) {
+        // A factory has no operand to take the dtype from.
+        const double rounding = rounding_of(trial.calls[0].empty() ? kFloat32 : dtype);
         if (is_sampled() || (dtype == kFloat32 && side == kSmall)) {
           writer.record(trial, {rounding, rounding});
         }
@@ -138,6 +139,7 @@ void write_edges(Writer& writer, int sparseness) {
         if (operands.empty() || !operands[0].is_floating_point() || operands[0].numel() < 2)
           continue;
         if (!std::isfinite(edge) && spreads_nan_its_own_way(trial)) continue;
+        if (!std::isfinite(edge) && trial.name.starts_with("histc")) continue;  // It is refused.
         if (!is_sampled()) continue;
         operands[0].view({-1})[1] = edge;
         trial.name += fmt::format(" with {}", edge);
