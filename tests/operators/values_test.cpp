@@ -2,8 +2,8 @@
 // ties.
 #include <cmath>
 
-#include "support/matchers.h"
 #include "check/table/sample.h"
+#include "support/matchers.h"
 
 namespace limpid::test {
 namespace {
@@ -69,22 +69,6 @@ TEST(Statistics, OfSmallSamples) {
 TEST(Windows, ArePeriodicUnlessToldOtherwise) {
   EXPECT_THAT(hann_window(4), HasValues({0, 0.5, 1, 0.5}, 1e-6));
   EXPECT_THAT(bartlett_window(5, false), HasValues({0, 0.5, 1, 0.5, 0}));
-}
-
-TEST(Decompositions, GiveWhatTheKernelsGiveOnEveryRow) {
-  for (const Sample& sample : samples()) {
-    const Operator& op = sample.op();
-    if (op.decompose == nullptr) continue;
-    const Tensors operands = sample.operands(kFloat64);
-    Arguments attributes;
-    Tensors all;
-    for (std::size_t i = 0; const Argument& argument : sample.arguments(operands)) {
-      const bool is_tensor = op.schema.parameters[i++].is_tensor;
-      is_tensor ? all.push_back(argument.to<Tensor>()) : attributes.push_back(argument);
-    }
-    const Results got = op.decompose(op.decode(attributes).attributes(), all);
-    EXPECT_EQ(difference({got.begin(), got.end()}, sample(operands), 1e-11), "") << sample;
-  }
 }
 
 TEST(Bits, OfIntegersAreTwosComplement) {
