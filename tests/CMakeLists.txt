@@ -47,6 +47,7 @@ limpid_test(training training)
 target_link_libraries(training_tests PRIVATE limpid::torch reference_device)
 limpid_test(operators operators)
 limpid_test(graph graph)
+limpid_test(sizes graph/sizes)
 limpid_test(threads threads)
 
 limpid_test(process process)

@@ -1,7 +1,7 @@
 #include <limpid/graph/export.h>
 
 #include "core/check.h"
-#include "graph/program/program.h"
+#include "graph/sizes/family.h"
 
 namespace limpid {
 
@@ -19,17 +19,60 @@ void require_same_slots(const Graph& before, const Graph& after) {
           "expected the pass to leave the number, sizes and dtypes of the inputs and outputs");
 }
 
+Program transformed(const Program& program, const Pass& pass) {
+  Program changed = program;
+  for (Graph* graph : {&changed.graph, &changed.backward}) {
+    if (graph == &changed.backward && program.plan.tangents.empty()) break;
+    run_pass("transform", pass, *graph);
+    graph->verify();
+  }
+  with_op_name("transform", [&] {
+    require_same_slots(program.graph, changed.graph);
+    require_same_slots(program.backward, changed.backward);
+    detail::verify(changed);
+  });
+  return changed;
+}
+
+[[noreturn]] void refuse_call(const std::string& why) {
+  throw Error("ExportedProgram",
+              why + "; call it as it was captured, or export the function again");
+}
+
+void run(const detail::RunnableProgram& runnable, Operands tensors, const Dims& integers,
+         Results& results) {
+  const Program& program = runnable.program();
+  if (program.family) {
+    const auto sized = with_op_name("ExportedProgram", [&] {
+      return runnable.specializations().get(
+          runnable, program.family->point_of(program.plan, tensors, integers));
+    });
+    return run(*sized, tensors, {}, results);
+  }
+  if (!integers.empty()) refuse_call(text("expected no integers, got {}", integers));
+  detail::Frame frame;
+  if (std::string why; !detail::bind(program, tensors, frame, &why)) refuse_call(why);
+  runnable.call(frame, results);
+}
+
 }  // namespace
 
 ExportedProgram detail::export_flat(const Exportable& function, const ExportOptions& options) {
-  std::string structure;
-  Program program = capture([&](Operands tensors) { return function.run(tensors, {}, structure); },
-                            function.arguments({}), options);
-  run_pass(
-      "group_grad_modes", [&](Graph& graph) { group_grad_modes(graph, program.plan.grad_enabled); },
-      program.graph);
-  if (options.keep_input_mutations) keep_input_mutations(program);
-  return ExportedProgram(std::move(program));
+  const auto capture_one = [&](const FlatFunction& flat, const Leaves& arguments) {
+    Program program = capture(flat, arguments, options);
+    run_pass(
+        "group_grad_modes",
+        [&](Graph& graph) { group_grad_modes(graph, program.plan.grad_enabled); }, program.graph);
+    if (options.keep_input_mutations) keep_input_mutations(program);
+    return program;
+  };
+  const auto has_sizes = [](const auto& input) { return !input.second.empty(); };
+  if (std::ranges::any_of(options.dynamic_sizes, has_sizes) || !options.dynamic_integers.empty()) {
+    return ExportedProgram(capture_with_dynamic_sizes(function, options, capture_one));
+  }
+  std::string form;
+  return ExportedProgram(capture_one(
+      [&](Operands tensors) { return function.run(tensors, {}, form); }, function.arguments({})));
 }
 
 ExportedProgram::ExportedProgram(Program program)
@@ -51,39 +94,47 @@ NamedTensors ExportedProgram::state() const {
   return tensors;
 }
 
-void ExportedProgram::transform(const Pass& pass) {
-  Program changed = program();
-  for (Graph* graph : {&changed.graph, &changed.backward}) {
-    if (graph == &changed.backward && !has_backward()) break;
-    run_pass("transform", pass, *graph);
-    graph->verify();
-  }
-  with_op_name("transform", [&] {
-    require_same_slots(graph(), changed.graph);
-    require_same_slots(backward_graph(), changed.backward);
-    detail::verify(changed);
+std::vector<DynamicSize> ExportedProgram::dynamic_sizes() const {
+  return program().family ? program().family->sizes : std::vector<DynamicSize>();
+}
+
+ExportedProgram ExportedProgram::specialize(const std::map<std::string, int64_t>& sizes) const {
+  return with_op_name("specialize", [&] {
+    const detail::SizeFamily none, &family = program().family ? *program().family : none;
+    const Dims point = family.point_of(sizes);
+    ExportedProgram one = *this;
+    if (program().family) one.runnable_ = runnable_->specializations().get(*runnable_, point);
+    return one;
   });
-  runnable_ = runnable_->with_program(std::move(changed));
+}
+
+std::string ExportedProgram::str() const { return detail::to_text(program()); }
+
+void ExportedProgram::transform(const Pass& pass) {
+  const auto at = [&](const Dims& point) {
+    return transformed(detail::specialize(program(), point), pass);
+  };
+  runnable_ = runnable_->with_program(
+      program().family
+          ? with_op_name("transform", [&] { return generalize(*program().family, at); })
+          : transformed(program(), pass));
 }
 
 std::vector<Tensor> ExportedProgram::operator()(const std::vector<Tensor>& inputs,
-                                                const Dims& /*integers*/) const {
+                                                const Dims& integers) const {
   Results results;
-  call(program().plan.structure, inputs, results);
+  run(*runnable_, inputs, integers, results);
   return {results.begin(), results.end()};
 }
 
 void ExportedProgram::call(std::string_view structure, Operands tensors, Results& results) const {
-  detail::Frame frame;
-  std::string why;
-  if (structure != program().plan.structure) {
-    why = text("expected arguments of the form ( {}), got ( {})", program().plan.structure,
-               structure);
-  } else if (detail::bind(program(), tensors, frame, &why)) {
-    return runnable_->call(frame, results);
-  }
-  throw Error("ExportedProgram",
-              why + "; call it as it was captured, or export the function again");
+  const std::string& wanted = program().plan.structure;
+  if (structure == wanted) return run(*runnable_, tensors, {}, results);
+  const std::optional<Dims> integers =
+      program().family ? detail::match_structure(wanted, structure) : std::nullopt;
+  if (!integers)
+    refuse_call(text("expected arguments of the form ( {}), got ( {})", wanted, structure));
+  run(*runnable_, tensors, *integers, results);
 }
 
 }  // namespace limpid

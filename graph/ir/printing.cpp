@@ -1,5 +1,6 @@
 // A graph as text, and for Graphviz.
-#include <limpid/graph/graph.h>
+#include "graph/ir/printing.h"
+
 #include "core/check.h"
 
 #include <algorithm>
@@ -29,10 +30,18 @@ std::string for_graphviz(std::string_view raw) {
   return quoted;
 }
 
+// Null unless the table has a list that varies.
+template <class Table>
+const std::string* spelt(const Table& table, const typename Table::key_type& key) {
+  const auto found = table.find(key);
+  return found != table.end() && found->second.varies ? &found->second.words : nullptr;
+}
+
 // Names a graph's values: inputs by their own names, and the rest by numbers in order.
 class Names {
  public:
-  explicit Names(const Graph& graph) : names_(graph.id_limit()) {
+  Names(const Graph& graph, const ir::Spellings& spellings)
+      : spellings_(spellings), names_(graph.id_limit()) {
     std::unordered_set<std::string> taken;
     int next = 0;
     const auto number = [&](const Value* value) { names_[value->id()] = text("%{}", next++); };
@@ -59,7 +68,7 @@ class Names {
   std::string list(Values values, bool typed = false) const {
     std::string all;
     for (const Value* value : values) {
-      all += (all.empty() ? "" : ", ") + of(value) + (typed ? ": " + to_string(value->spec()) : "");
+      all += (all.empty() ? "" : ", ") + of(value) + (typed ? ": " + type(*value) : "");
     }
     return all;
   }
@@ -79,8 +88,14 @@ class Names {
         all += parameter.is_list ? "[" + list(rest.first(count)) + "]" : of(rest[0]);
         rest = rest.subspan(count);
       } else {
-        all += std::holds_alternative<Subgraph>(attribute->value()) ? parameter.name
-                                                                    : attribute->str();
+        const std::string* words =
+            spelt(spellings_.attributes, {&node, attribute - attributes.begin()});
+        if (words != nullptr) {
+          all += std::holds_alternative<Scalar>(attribute->value()) ? *words : "[" + *words + "]";
+        } else {
+          all += std::holds_alternative<Subgraph>(attribute->value()) ? parameter.name
+                                                                      : attribute->str();
+        }
         ++attribute;
       }
     }
@@ -88,6 +103,12 @@ class Names {
   }
 
  private:
+  std::string type(const Value& value) const {
+    const std::string* words = spelt(spellings_.sizes, &value);
+    return words != nullptr ? text("{}[{}]", value.spec().dtype, *words) : to_string(value.spec());
+  }
+
+  const ir::Spellings& spellings_;
   std::vector<std::string> names_;
 };
 
@@ -104,26 +125,29 @@ std::vector<std::pair<std::string, Subgraph>> named_subgraphs(const Node& node) 
   return named;
 }
 
-void write_text(const Graph& graph, const std::string& title, const std::string& indent,
-                std::string& out) {
-  const Names names(graph);
+void write_text(const Graph& graph, const ir::Spellings& spellings, const std::string& title,
+                const std::string& indent, std::string& out) {
+  const Names names(graph, spellings);
   out += text("{}{}({}) {{\n", indent, title, names.list(graph.inputs(), true));
   for (Value* const constant : graph.constants()) {
-    out += text("{}  {} = constant\n", indent, names.list({&constant, 1}, true));
+    const std::string* elements = spelt(spellings.elements, constant);
+    out += text("{}  {} = constant{}\n", indent, names.list({&constant, 1}, true),
+                elements != nullptr ? "(" + *elements + ")" : "");
   }
   for (const Node* node : graph.nodes()) {
     out += text("{}  {}{}{}{}\n", indent, names.list(node->results(), true),
                 node->results().empty() ? "" : " = ", names.call(*node),
                 node->label ? "  # " + escaped(*node->label) : "");
     for (const auto& [name, subgraph] : named_subgraphs(*node))
-      write_text(*subgraph, name, indent + "    ", out);
+      write_text(*subgraph, spellings, name, indent + "    ", out);
   }
   out += text("{0}  return ({1})\n{0}}}\n", indent, names.list(graph.outputs()));
 }
 
 // Each box is named by `prefix` and an id, which sets a subgraph's apart from its parent's.
 void write_dot(const Graph& graph, const std::string& prefix, std::string& out) {
-  const Names names(graph);
+  const ir::Spellings none;
+  const Names names(graph, none);
   const auto box = [&](const Value* value) {
     return text("{}{}", prefix,
                 value->producer() != nullptr ? value->producer()->id() : value->id());
@@ -161,11 +185,13 @@ void write_dot(const Graph& graph, const std::string& prefix, std::string& out) 
 
 }  // namespace
 
-std::string Graph::str() const {
+std::string ir::to_text(const Graph& graph, const Spellings& spellings) {
   std::string out;
-  write_text(*this, "graph", "", out);
+  write_text(graph, spellings, "graph", "", out);
   return out;
 }
+
+std::string Graph::str() const { return ir::to_text(*this, {}); }
 
 std::string Graph::dot() const {
   std::string out = "digraph limpid {\n  node [shape=box];\n";

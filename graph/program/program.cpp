@@ -1,6 +1,7 @@
 #include "graph/program/program.h"
 
 #include "graph/program/backward_node.h"
+#include "graph/sizes/family.h"
 
 namespace limpid::detail {
 
@@ -29,6 +30,7 @@ RunnableProgram::RunnableProgram(Program program, const RunnerFactory& factory)
       spare_outputs_(detail::spare_outputs(program_.plan)) {
   if (!program_.plan.tangents.empty())
     backward_ = std::make_shared<BackwardPass>(program_, factory);
+  if (program_.family) specializations_ = std::make_shared<Specializations>();
 }
 
 Explanation RunnableProgram::explain() const {

@@ -1,6 +1,6 @@
 // Checks a program against everything that binding, the write-back and the backward node assume.
 #include "core/check.h"
-#include "graph/program/program.h"
+#include "graph/sizes/family.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -66,8 +66,6 @@ class Verifier {
       : program_(program), plan_(program.plan), graph_(program.graph) {}
 
   void run() {
-    graph_.verify();
-    program_.backward.verify();
     require_signature(program_.signature, graph_);
     require_signature(program_.backward_signature, program_.backward);
     check_routes();
@@ -318,6 +316,13 @@ class Verifier {
 
 }  // namespace
 
-void verify(const Program& program) { Verifier(program).run(); }
+void verify_plan(const Program& program) { Verifier(program).run(); }
+
+void verify(const Program& program) {
+  program.graph.verify();
+  program.backward.verify();
+  verify_plan(program);
+  if (program.family) program.family->verify(program.plan);
+}
 
 }  // namespace limpid::detail

@@ -40,6 +40,10 @@ template <> inline constexpr auto kFormat<Plan::Outcome::History> = std::array{
 template <> inline constexpr auto kFormat<HeldTensor::History> = std::array{
     "none", "leaf", "computed"};
 
+template <> inline constexpr auto kFormat<sizes::Expression::Op> = std::array{
+    "add", "subtract", "multiply", "floor_divide", "remainder", "min", "max", "divide", "sqrt",
+    "log", "number", "size"};
+
 template <> inline constexpr auto kFormat<Spec> = std::tuple{
     Field{"dtype", &Spec::dtype},
     Field{"sizes", &Spec::sizes},
@@ -168,6 +172,27 @@ template <> inline constexpr auto kFormat<Graph> = std::tuple{
     Field{"constants", &Graph::constants},
     Field{"nodes", &Graph::nodes},
     Field{"outputs", &Graph::outputs}};
+template <> inline constexpr auto kFormat<DynamicSize> = std::tuple{
+    Field{"name", &DynamicSize::name},
+    Field{"min", &DynamicSize::min},
+    Field{"max", &DynamicSize::max},
+    Field{"step", &DynamicSize::step}};
+template <> inline constexpr auto kFormat<SizeFamily::Dimension> = std::tuple{
+    Field{"argument", &SizeFamily::Dimension::argument},
+    Field{"dim", &SizeFamily::Dimension::dim},
+    Field{"size", &SizeFamily::Dimension::size}};
+template <> inline constexpr auto kFormat<Term> = std::tuple{
+    Field{"op", &Term::op},
+    Field{"number", &Term::number}};
+template <> inline constexpr auto kFormat<Formula> = std::tuple{
+    Field{"terms", &Formula::terms},
+    Field{"positions", &Formula::positions}};
+template <> inline constexpr auto kFormat<Family> = std::tuple{
+    Field{"sizes", &Family::sizes},
+    Field{"dimensions", &Family::dimensions},
+    Field{"integers", &Family::integers},
+    Field{"point", &Family::point},
+    Field{"formulas", &Family::formulas}};
 template <> inline constexpr auto kFormat<Program> = std::tuple{
     Field{"graphs", &Program::graphs},
     Field{"forward", &Program::forward},
@@ -176,7 +201,10 @@ template <> inline constexpr auto kFormat<Program> = std::tuple{
     Field{"backward_signature", &Program::backward_signature},
     Field{"plan", &Program::plan},
     Field{"tensors", &Program::tensors},
-    Field{"held", &Program::held}};
+    Field{"held", &Program::held},
+    Field{"family", &Program::family, Presence::Optional},
+    Field{"name", &Program::name, Presence::Optional},
+    Field{"others", &Program::others, Presence::Optional}};
 // clang-format on
 
 }  // namespace limpid::detail::record

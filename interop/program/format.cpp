@@ -64,6 +64,42 @@ void require_intact(const Safetensors& contents, std::uint64_t version) {
           excerpt(stated->second), found);
 }
 
+record::Family record_of(const SizeFamily& family) {
+  record::Family record{family.sizes, family.dimensions, family.integers, family.point};
+  for (const auto& [expression, positions] : family.formulas) {
+    record.formulas.push_back({.positions = positions});
+    for (const auto& [op, number] : expression.terms())
+      record.formulas.back().terms.push_back({op, {number}});
+  }
+  return record;
+}
+
+std::shared_ptr<const SizeFamily> build_family(const record::Family& record) {
+  SizeFamily family{record.sizes, record.dimensions, record.integers, record.point};
+  for (const record::Formula& formula : record.formulas) {
+    std::vector<sizes::Expression::Term> terms;
+    terms.reserve(formula.terms.size());
+    for (const auto& [op, number] : formula.terms) terms.push_back({op, number.value.to<Scalar>()});
+    family.formulas.push_back(
+        {sizes::Expression::from_terms(std::move(terms), family.sizes.size()), formula.positions});
+  }
+  return std::make_shared<const SizeFamily>(std::move(family));
+}
+
+Program build_program(record::Program record, Operands tensors, const record::Storages& storages) {
+  Program program{.signature = std::move(record.signature),
+                  .backward_signature = std::move(record.backward_signature),
+                  .plan = std::move(record.plan)};
+  for (const auto& [kind, name, tensor] : record.held) {
+    require(tensor >= 0 && tensor < std::ssize(tensors), "there is no tensor {}", tensor);
+    program.held.push_back({kind, name, tensors[tensor]});
+  }
+  if (record.family) program.family = build_family(*record.family);
+  record::build_graphs(record, storages, program);
+  verify(program);
+  return program;
+}
+
 }  // namespace
 
 std::string program_checksum(const NamedTensors& entries) {
@@ -74,7 +110,7 @@ std::string program_checksum(const NamedTensors& entries) {
   return text("{:08x}", crc);
 }
 
-Program read_program(const Safetensors& contents) {
+NamedPrograms read_programs(const Safetensors& contents) {
   const NoFunctionalizeGuard plain_tensors;
   const BackendGuard backend;
   require_intact(contents, version_of(contents));
@@ -83,35 +119,62 @@ Program read_program(const Safetensors& contents) {
   const record::Storages storages({lists.begin() + 1, lists.end()});
 
   try {
-    record::Program record =
+    std::vector<record::Program> records;
+    record::Program first =
         record::from_json({data<char>(json), static_cast<std::size_t>(json.numel())});
-    storages.settle_bools(record);
-    Program program{.signature = std::move(record.signature),
-                    .backward_signature = std::move(record.backward_signature),
-                    .plan = std::move(record.plan),
-                    .held = record::build_held(record, storages)};
-    record::build_graphs(record, storages, program);
-    verify(program);
-    return program;
+    records.swap(first.others);
+    records.push_back(std::move(first));
+    storages.settle_bools(records);
+    const std::vector<Tensor> tensors = record::build_tensors(records.back().tensors, storages);
+    NamedPrograms programs;
+    for (record::Program& record : records) {
+      const std::string name = record.name;
+      require(programs.emplace(name, build_program(std::move(record), tensors, storages)).second,
+              "two programs are named \"{}\"", excerpt(name));
+    }
+    return programs;
   } catch (const Error& error) {
     fail("the program is inconsistent: {}", error.what());
   }
 }
 
-void write_program(const std::filesystem::path& path, const Program& program) {
+ExportedProgram read_program(const Safetensors& contents) {
+  const NamedPrograms programs = read_programs(contents);
+  std::string names;
+  for (const auto& [name, program] : programs) names += (names.empty() ? "" : ", ") + name;
+  require(programs.size() == 1, "expected one program, got {}; use load_programs", excerpt(names));
+  return programs.begin()->second;
+}
+
+void write_programs(const std::filesystem::path& path, const NamedPrograms& programs) {
   const NoFunctionalizeGuard settled;
   const BackendGuard backend;
-  verify(program);
-  require_no_lost_hooks(program);
+  require(!programs.empty(), "expected at least one program");
+  std::vector<const Program*> sources;
+  std::vector<record::Program> records;
+  for (const auto& [name, exported] : programs) {
+    const Program& program = *sources.emplace_back(&exported.program());
+    verify(program);
+    require_no_lost_hooks(program);
+    records.push_back(
+        {.signature = program.signature,
+         .backward_signature = program.backward_signature,
+         .plan = program.plan,
+         .family = program.family ? std::optional(record_of(*program.family)) : std::nullopt,
+         .name = name});
+  }
   record::Storages storages;
-  record::Program record{.signature = program.signature,
-                         .backward_signature = program.backward_signature,
-                         .plan = program.plan};
-  record::add_held(program.held, record, storages);
-  record.forward = record::add_graph(program.graph, record.graphs, storages);
-  record.backward = record::add_graph(program.backward, record.graphs, storages);
+  std::vector<record::HeldTensor> tensors = record::add_held(sources, records, storages);
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    records[i].forward = record::add_graph(sources[i]->graph, records[i].graphs, storages);
+    records[i].backward = record::add_graph(sources[i]->backward, records[i].graphs, storages);
+  }
+  record::Program first = std::move(records[0]);
+  first.tensors = std::move(tensors);
+  first.others.assign(std::make_move_iterator(records.begin() + 1),
+                      std::make_move_iterator(records.end()));
 
-  std::string json = record::to_json(record);
+  std::string json = record::to_json(first);
   NamedTensors entries{{kDescription, from_blob(json.data(), {std::ssize(json)}, kUInt8)}};
   for (std::size_t i = 0; i < storages.bytes().size(); ++i) {
     entries[storage_name(i)] = storages.bytes()[i];

@@ -4,6 +4,7 @@
 // Errors here name neither file nor operator.
 #pragma once
 
+#include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
 #include "graph/program/program.h"
 
@@ -19,8 +20,10 @@ std::string program_checksum(const NamedTensors& entries);
 
 /// Takes any contents at all: what is not a whole and consistent program is refused. The entries
 /// become the program's storages.
-Program read_program(const Safetensors& contents);
+NamedPrograms read_programs(const Safetensors& contents);
+/// Also refuses a file of several.
+ExportedProgram read_program(const Safetensors& contents);
 
-void write_program(const std::filesystem::path& path, const Program& program);
+void write_programs(const std::filesystem::path& path, const NamedPrograms& programs);
 
 }  // namespace limpid::detail

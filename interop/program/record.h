@@ -1,7 +1,7 @@
 // A program as plain data, with positions in tables for its pointers. Internal to the library.
 #pragma once
 
-#include "graph/program/program.h"
+#include "graph/sizes/family.h"
 
 #include <unordered_map>
 
@@ -73,6 +73,26 @@ struct Graph {
   std::vector<std::optional<Output>> outputs;
 };
 
+/// See sizes::Expression, which has these in postfix order.
+struct Term {
+  sizes::Expression::Op op;
+  Attribute number;
+};
+
+struct Formula {
+  std::vector<Term> terms;
+  std::vector<std::uint32_t> positions;
+};
+
+/// See SizeFamily.
+struct Family {
+  std::vector<DynamicSize> sizes;
+  std::vector<SizeFamily::Dimension> dimensions;
+  std::vector<Index> integers;
+  Dims point;
+  std::vector<Formula> formulas;
+};
+
 struct Program {
   /// A subgraph comes before the graph that calls it, and has one caller.
   std::vector<Graph> graphs;
@@ -81,6 +101,10 @@ struct Program {
   Plan plan;
   std::vector<HeldTensor> tensors;
   std::vector<HeldName> held;
+  std::optional<Family> family;
+  std::string name = "main";
+  /// The file's other programs, whose `held` also refer to this one's `tensors`.
+  std::vector<Program> others;
 };
 
 std::string to_json(const Program& program);
@@ -99,7 +123,7 @@ class Storages {
   /// A new tensor. Throws unless it lies within its storage.
   Tensor tensor_at(const Elements& elements) const;
   /// A file may hold any byte, but a bool must be 0 or 1.
-  void settle_bools(const Program& record) const;
+  void settle_bools(std::span<const Program> records) const;
 
  private:
   std::vector<Tensor> bytes_;
@@ -111,8 +135,10 @@ Index add_graph(const limpid::Graph& graph, std::vector<Graph>& graphs, Storages
 /// Fills `program`'s two graphs.
 void build_graphs(const Program& record, const Storages& storages, detail::Program& program);
 
-/// Fills `record`'s tensors and their names, and takes their hooks out of its plan.
-void add_held(std::span<const detail::Program::Held> held, Program& record, Storages& storages);
-std::vector<detail::Program::Held> build_held(const Program& record, const Storages& storages);
+/// Fills the records' names for their held tensors, and takes those tensors' hooks out of their
+/// plans. Gives the tensors themselves, each once.
+std::vector<HeldTensor> add_held(std::span<const detail::Program* const> programs,
+                                 std::span<Program> records, Storages& storages);
+std::vector<Tensor> build_tensors(std::span<const HeldTensor> records, const Storages& storages);
 
 }  // namespace limpid::detail::record

@@ -89,12 +89,14 @@ class Builder {
     depths_.push_back(depth);
   }
 
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+
+ private:
   const Tensor& at(Index number) const {
     require(number >= 0 && number < std::ssize(tensors_), "there is no tensor {}", number);
     return tensors_[number];
   }
 
- private:
   const Storages& storages_;
   std::vector<Tensor> tensors_;
   std::vector<int> depths_;
@@ -121,13 +123,15 @@ Tensor Storages::tensor_at(const Elements& elements) const {
 }
 
 // Where another dtype shares the storage the bytes are that one's, as after `view(kBool)`.
-void Storages::settle_bools(const Program& record) const {
+void Storages::settle_bools(std::span<const Program> records) const {
   std::vector<bool> has_bools(bytes_.size()), has_others(bytes_.size());
   const auto note = [&](const Elements& elements) {
     (tensor_at(elements).dtype() == kBool ? has_bools : has_others)[elements.storage] = true;
   };
-  for (const HeldTensor& tensor : record.tensors) note(tensor.elements);
-  for (const Graph& graph : record.graphs) std::ranges::for_each(graph.constants, note);
+  for (const Program& record : records) {
+    for (const HeldTensor& tensor : record.tensors) note(tensor.elements);
+    for (const Graph& graph : record.graphs) std::ranges::for_each(graph.constants, note);
+  }
   for (std::size_t i = 0; i < bytes_.size(); ++i) {
     if (!has_bools[i] || has_others[i]) continue;
     const std::span<std::uint8_t> flags(data<std::uint8_t>(bytes_[i]), bytes_[i].numel());
@@ -135,26 +139,27 @@ void Storages::settle_bools(const Program& record) const {
   }
 }
 
-void add_held(std::span<const detail::Program::Held> held, Program& record, Storages& storages) {
-  Collector collector{record.tensors, storages};
-  for (const auto& [kind, name, tensor] : held) {
-    try {
-      record.held.push_back({kind, name, collector.add(tensor, 0)});
-    } catch (const Error& error) {
-      fail("`{}`: {}", name, error.what());
+std::vector<HeldTensor> add_held(std::span<const detail::Program* const> programs,
+                                 std::span<Program> records, Storages& storages) {
+  std::vector<HeldTensor> tensors;
+  Collector collector{tensors, storages};
+  for (std::size_t i = 0; i < programs.size(); ++i) {
+    for (const auto& [kind, name, tensor] : programs[i]->held) {
+      try {
+        records[i].held.push_back({kind, name, collector.add(tensor, 0)});
+      } catch (const Error& error) {
+        fail("`{}`: {}", name, error.what());
+      }
     }
+    forget_hooks(records[i].plan);
   }
-  forget_hooks(record.plan);
+  return tensors;
 }
 
-std::vector<detail::Program::Held> build_held(const Program& record, const Storages& storages) {
+std::vector<Tensor> build_tensors(std::span<const HeldTensor> records, const Storages& storages) {
   Builder builder(storages);
-  for (const HeldTensor& tensor : record.tensors) builder.add(tensor);
-  std::vector<detail::Program::Held> held;
-  held.reserve(record.held.size());
-  for (const auto& [kind, name, tensor] : record.held)
-    held.push_back({kind, name, builder.at(tensor)});
-  return held;
+  for (const HeldTensor& tensor : records) builder.add(tensor);
+  return builder.tensors();
 }
 
 }  // namespace limpid::detail::record

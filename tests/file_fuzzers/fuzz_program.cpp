@@ -60,7 +60,7 @@ void call_and_read(const detail::NamedCall& call, const Function& function) {
 ExportedProgram load(std::span<const std::byte> bytes) {
   Safetensors contents = detail::read_safetensors(*detail::open_bytes(bytes));
   contents.metadata[detail::kChecksumKey] = detail::program_checksum(contents.tensors);
-  return ExportedProgram(detail::read_program(contents));
+  return detail::read_program(contents);
 }
 
 template <class Body>

@@ -1,0 +1,81 @@
+// Programs with dynamic sizes; see docs/dynamic-sizes.md. Internal to the library.
+//
+// Such a program is an ordinary one, for one set of sizes, and formulas for those of its numbers
+// that change. A call reads its sizes from its arguments, and runs the program that has those
+// numbers.
+#pragma once
+
+#include "core/mutex.h"
+#include "graph/program/program.h"
+#include "graph/sizes/expression.h"
+
+#include <list>
+
+namespace limpid::detail {
+
+struct SizeFamily {
+  /// A dimension of an argument's tensor, and the size that it is.
+  struct Dimension {
+    Plan::Index argument, dim, size;
+  };
+
+  std::vector<DynamicSize> sizes;
+  std::vector<Dimension> dimensions;
+  /// The size that each dynamic integer is. The plan's `structure` has a "?" for each.
+  std::vector<Plan::Index> integers;
+  /// The sizes of the program that holds this.
+  sizes::Point point;
+  std::vector<sizes::Formula> formulas;
+
+  /// The sizes of a call. Throws if one is out of its range, or given twice with two values.
+  sizes::Point point_of(const Plan& plan, Operands tensors, const Dims& given) const;
+  /// Throws unless each size has a value, within its range.
+  sizes::Point point_of(const std::map<std::string, int64_t>& values) const;
+  /// Throws unless this makes sense for the plan. The formulas are checked when they are used.
+  void verify(const Plan& plan) const;
+};
+
+/// As `verify`, for graphs that have just been built.
+void verify_plan(const Program& program);
+
+/// The name of the tensor at a position among the arguments.
+const std::string& argument_name(const Plan& plan, Plan::Index argument);
+
+/// The integers that a call's structure has where the plan's has a "?". None if they differ
+/// otherwise.
+std::optional<Dims> match_structure(std::string_view pattern, std::string_view structure);
+
+/// For a program with a family: the one for other sizes, which has none.
+Program specialize(const Program& program, const sizes::Point& point);
+
+/// One program for all of the family's sizes, from one for each. It fills in the formulas.
+Program generalize(SizeFamily family, const std::function<Program(const sizes::Point&)>& make);
+
+/// `capture` takes a function's arguments and new values for its integers.
+Program capture_with_dynamic_sizes(
+    const Exportable& function, const ExportOptions& options,
+    const std::function<Program(const FlatFunction&, const Leaves&)>& capture);
+
+/// The dynamic sizes, signatures and graphs of any program.
+std::string to_text(const Program& program);
+
+/// The programs that a dynamic one's latest calls have needed. Threads may share it.
+class Specializations {
+ public:
+  std::shared_ptr<const RunnableProgram> get(const RunnableProgram& general,
+                                             const sizes::Point& point);
+
+ private:
+  struct Entry {
+    sizes::Point point;
+    std::shared_ptr<const RunnableProgram> program;
+    int64_t bytes;
+  };
+
+  Mutex mutex_;
+  /// The latest first.
+  std::list<Entry> entries_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace limpid::detail
