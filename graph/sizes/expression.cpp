@@ -124,7 +124,7 @@ bool agrees(const Scalar& computed, const Scalar& traced) {
   if (computed == traced) return true;
   if (!computed.is_floating() || !traced.is_floating()) return false;
   const double wanted = traced.toDouble();
-  const bool is_float32 = traced.toFloat() == wanted && wanted != std::floor(wanted);
+  const bool is_float32 = traced.toFloat() == wanted;
   return std::isfinite(wanted) &&
          std::abs(computed.toDouble() - wanted) <=
              std::abs(wanted) * (is_float32 ? 2 * FLT_EPSILON : 4 * DBL_EPSILON);

@@ -86,7 +86,7 @@ Value is_nan(const Value& x) {
 }
 
 Value scaled(const Value& x, const Scalar& factor) {
-  return factor.to<double>() == 1 ? x : x * factor;
+  return x.builder->always(factor.to<double>() == 1) ? x : x * factor;
 }
 
 Value operator+(const Term& a, const Term& b) { return binary("Add", a, b); }
@@ -101,7 +101,7 @@ Value operator|(const Value& a, const Value& b) { return binary("Or", a, b); }
 Value operator~(const Value& x) { return unary("Not", x); }
 
 Value reshape(const Value& x, const Dims& sizes) {
-  if (x.sizes == sizes) return x;
+  if (x.builder->always(x.sizes == sizes)) return x;
   if (std::ranges::count(sizes, 0) > 0) return filled(*x.builder, sizes, 0, x.dtype);
   return emit("Reshape", {x, x.builder->integers(sizes)}, sizes);
 }
@@ -117,7 +117,8 @@ Value along(const Value& x, int64_t axis, int64_t rank) {
 }
 
 Value expand(const Value& x, const Dims& sizes) {
-  if (x.numel() == product(sizes) || product(sizes) == 0) return reshape(x, sizes);
+  if (x.builder->always(x.numel() == product(sizes)) || product(sizes) == 0)
+    return reshape(x, sizes);
   const Value from = x.dtype == kBFloat16 ? widened(x) : x;
   return cast(emit("Expand", {from, x.builder->integers(sizes)}, sizes), x.dtype);
 }
@@ -135,19 +136,20 @@ Value transposed(const Value& x) {
 }
 
 Value slice(const Value& x, int64_t axis, int64_t start, int64_t count, int64_t step) {
-  if (count == x.sizes[axis] && step > 0) return x;
   Builder& b = *x.builder;
+  if (b.always(count == x.sizes[axis] && step > 0)) return x;
   const int64_t last = start + (count - 1) * step;
-  const int64_t end = step > 0 ? last + 1 : last > 0 ? last - 1 : INT64_MIN;
+  const int64_t end = step > 0 ? std::max(last + 1, start) : last > 0 ? last - 1 : INT64_MIN;
   const Dims sizes = resized(x.sizes, axis, count);
-  if (count == 0) return filled(b, sizes, 0, x.dtype);
+  if (b.always(count == 0)) return filled(b, sizes, 0, x.dtype);
   return emit("Slice", {x, b.integers(start), b.integers(end), b.integers(axis), b.integers(step)},
               sizes);
 }
 
 Value concat(const Values& parts, int64_t axis) {
   Values kept = parts;
-  std::erase_if(kept, [&](const Value& part) { return part.sizes[axis] == 0; });
+  std::erase_if(kept,
+                [&](const Value& part) { return part.builder->always(part.sizes[axis] == 0); });
   if (kept.size() <= 1) return kept.empty() ? parts[0] : kept[0];
   int64_t size = 0;
   for (const Value& part : kept) size += part.sizes[axis];
@@ -174,7 +176,7 @@ Value filled(Builder& builder, const Dims& sizes, const Scalar& number, DType dt
 }
 
 Value range(Builder& builder, int64_t count, int64_t start, int64_t step) {
-  if (step == 0 || count <= 1) return filled(builder, count, start, kInt64);
+  if (step == 0 || builder.always(count <= 1)) return filled(builder, count, start, kInt64);
   const auto number = [&](int64_t n) { return builder.number(n, kInt64); };
   return emit("Range", {number(start), number(start + count * step), number(step)}, count);
 }
@@ -182,7 +184,7 @@ Value range(Builder& builder, int64_t count, int64_t start, int64_t step) {
 Value positions(Builder& builder, const Geometry& geometry) {
   Value sum = builder.number(geometry.offset, kInt64);
   for (int64_t d = 0; d < geometry.rank(); ++d) {
-    if (geometry.sizes[d] == 1) continue;
+    if (builder.always(geometry.sizes[d] == 1)) continue;
     sum =
         sum + along(range(builder, geometry.sizes[d], 0, geometry.strides[d]), d, geometry.rank());
   }
@@ -206,12 +208,12 @@ Value for_summing(const Value& x, const Dims& axes) {
   const int64_t first = axes.empty() ? x.rank() : std::ranges::min(axes);
   const bool is_row = count == count_over(x, axes_from(first, x.rank()));
   const bool is_long = count < 0 || count > (is_row ? kLongestRow : kLongestRun);
-  return x.dtype == kFloat32 && is_long ? cast(x, kFloat64) : x;
+  return x.dtype == kFloat32 && !x.builder->always(!is_long) ? cast(x, kFloat64) : x;
 }
 
 Value sum(const Value& x, const Dims& axes) {
   const Dims sizes = resized(x.sizes, axes, 1);
-  if (sizes == x.sizes) return x;
+  if (x.builder->always(sizes == x.sizes)) return x;
   if (is_empty(x)) return filled(*x.builder, sizes, 0, x.dtype);
   if (is_floating(x.dtype) || count_over(x, axes) < 0) {
     return cast(emit("ReduceSum", {for_summing(x, axes), x.builder->integers(axes)}, sizes),
@@ -221,13 +223,14 @@ Value sum(const Value& x, const Dims& axes) {
   // but a size that depends on data may leave it no end.
   Value total = x;
   for (const int64_t axis : axes) {
-    if (x.sizes[axis] != 1) total = take(cumsum(total, axis), axis, x.builder->integers(-1));
+    if (!x.builder->always(x.sizes[axis] == 1))
+      total = take(cumsum(total, axis), axis, x.builder->integers(-1));
   }
   return total;
 }
 
 Value cumsum(const Value& x, int64_t axis) {
-  const bool is_long = x.dtype == kFloat32 && x.sizes[axis] > kLongestRun;
+  const bool is_long = x.dtype == kFloat32 && !x.builder->always(x.sizes[axis] <= kLongestRun);
   const Value terms = is_long ? cast(x, kFloat64) : x;
   return cast(emit("CumSum", {terms, x.builder->number(axis, kInt64)}, x.sizes), x.dtype);
 }
@@ -258,7 +261,9 @@ Value matmul(const Value& a, const Value& b) {
   Dims sizes = broadcast(a.sizes.slice(0, a.rank() - 2), b.sizes.slice(0, b.rank() - 2));
   sizes.append(Dims{a.size(-2), b.size(-1)});
   if (is_empty(a) || is_empty(b)) return filled(*a.builder, sizes, 0, a.dtype);
-  const DType dtype = a.dtype == kFloat32 && a.size(-1) > kLongestDotProduct ? kFloat64 : a.dtype;
+  const DType dtype = a.dtype == kFloat32 && !a.builder->always(a.size(-1) <= kLongestDotProduct)
+                          ? kFloat64
+                          : a.dtype;
   return cast(emit("MatMul", {cast(a, dtype), cast(b, dtype)}, sizes), a.dtype);
 }
 

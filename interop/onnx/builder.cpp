@@ -13,6 +13,16 @@ void Builder::reserve(const std::string& name) {
           "`{}` names two of the inputs, outputs and weights; rename one", name);
 }
 
+bool Builder::always(bool holds) {
+  if (answers_ == nullptr) return holds;
+  const std::size_t question = questions_++;
+  if (question == answers_->size() || ((*answers_)[question] && !holds)) {
+    answers_->resize(question);
+    answers_->push_back(holds);
+  }
+  return (*answers_)[question];
+}
+
 std::string Builder::fresh_name(std::string_view stem) {
   while (true) {
     std::string name = text("{}_{}", stem, count_++);
@@ -38,6 +48,7 @@ void Builder::add_output(const std::string& name, const Value& value) {
 Value Builder::constant(const Tensor& tensor) { return add_weight(fresh_name("literal"), tensor); }
 
 Value Builder::shared_constant(const Tensor& tensor) {
+  if (has_dynamic_sizes()) return constant(tensor);  // Two may be equal at these sizes only.
   std::string key = to_string(tensor.spec());
   if (tensor.numel() > 0) key.append(detail::data<char>(tensor), tensor.nbytes());
   Value& known = by_contents_[key];

@@ -9,9 +9,19 @@
 
 namespace limpid::to_onnx {
 
+/// For a model with dynamic sizes, the answers that `Builder::always` gives, in order.
+using Answers = std::vector<bool>;
+
 class Builder {
  public:
-  explicit Builder(Model& model) : model_(model), block_(&model.main) {}
+  explicit Builder(Model& model, Answers* answers = nullptr)
+      : model_(model), block_(&model.main), answers_(answers) {}
+
+  /// Whether a condition on sizes holds whatever they are. Guard each short cut with it, so that
+  /// the nodes are the same at all sizes. Where `holds` belies an answer, that one is corrected and
+  /// the later ones are learnt anew.
+  bool always(bool holds);
+  bool has_dynamic_sizes() const { return answers_ != nullptr; }
 
   /// Keeps a name for an input, an output or a weight. Refuses one that is empty or taken.
   void reserve(const std::string& name);
@@ -41,6 +51,8 @@ class Builder {
 
   Model& model_;
   Block* block_;
+  Answers* answers_;
+  std::size_t questions_ = 0;
   std::unordered_set<std::string> names_;
   std::map<std::string, Value> by_contents_;
   int64_t count_ = 0;

@@ -28,6 +28,8 @@ struct Value {
   Dims sizes;
   /// For an input or an output whose rank is left open too.
   bool has_any_sizes = false;
+  /// For an input or an output with dynamic sizes: a name for each of those, and "" for the rest.
+  std::vector<std::string> size_names;
 
   explicit operator bool() const { return !name.empty(); }
   int64_t rank() const { return std::ssize(sizes); }

@@ -5,6 +5,7 @@
 #include "dispatch/handlers.h"
 #include "graph/program/program.h"
 #include "interop/io/file_errors.h"
+#include "interop/onnx/dynamic_axes.h"
 #include "interop/onnx/translate.h"
 #include "interop/program/hooks.h"
 
@@ -61,10 +62,10 @@ void require_separate_arguments(const Plan& plan) {
 
 class Exporter {
  public:
-  explicit Exporter(const detail::Program& program)
+  Exporter(const detail::Program& program, Answers* answers)
       : program_(program),
         plan_(program.plan),
-        builder_(model_),
+        builder_(model_, answers),
         names_(input_names(program.signature)),
         weights_(find_weights()) {}
 
@@ -243,7 +244,12 @@ void save_onnx(const std::filesystem::path& path, const ExportedProgram& program
   detail::naming_file("save_onnx", path, [&] {
     detail::require_no_lost_hooks(program.program());
     to_onnx::require_separate_arguments(program.program().plan);
-    const to_onnx::Model model = to_onnx::Exporter(program.program()).run(options);
+    const auto translate = [&](const detail::Program& one, to_onnx::Answers* answers) {
+      return to_onnx::Exporter(one, answers).run(options);
+    };
+    const to_onnx::Model model = program.program().family
+                                     ? to_onnx::with_dynamic_axes(program.program(), translate)
+                                     : translate(program.program(), nullptr);
     const detail::BackendGuard backend;
     to_onnx::write_model(path, model, options.external_data_from);
   });

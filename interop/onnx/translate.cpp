@@ -28,6 +28,12 @@ bool are_empty(ir::Values values) {
   return std::ranges::all_of(values, [](auto* each) { return !each || each->spec().numel() == 0; });
 }
 
+// A slice may be empty at some sizes only, as a cache is at first, and be joined to more.
+bool is_left_out(Builder& builder, const ir::Node& node, bool is_empty) {
+  const std::string_view name = node.op().schema.name;
+  return name == "slice.Tensor" || name == "cat" ? builder.always(is_empty) : is_empty;
+}
+
 Values precompute(const Site& site) {
   Results operands;
   for (const Value& x : site.in)
@@ -45,19 +51,22 @@ Values apply_rule(const Site& site) {
   require(rule != nullptr, "ONNX has no such operator; write it in terms of the built-in ones");
   if (rule->refusal != nullptr) throw Error(rule->refusal);
   const bool calls_graphs = node.op().has(kHigherOrder);
-  if (!calls_graphs && !site.in.empty() && are_empty(node.operands())) return precompute(site);
+  if (!calls_graphs && !site.in.empty() &&
+      is_left_out(site.builder, node, are_empty(node.operands())))
+    return precompute(site);
   return rule->one != nullptr ? Values{rule->one(site)} : rule->all(site);
 }
 
 Values translate_node(Builder& builder, const ir::Node& node, Values operands) {
-  const bool is_trivial = are_empty(node.results());
+  const bool is_trivial = is_left_out(builder, node, are_empty(node.results()));
   Values results = is_trivial
                        ? Values(node.results().size())
                        : apply_rule({builder, node, std::move(operands), node.result()->spec()});
   for (std::size_t i = 0; i < results.size(); ++i) {
     const Spec& spec = node.result(i)->spec();
-    results[i] = spec.numel() == 0 ? filled(builder, spec.sizes, 0, spec.dtype)
-                                   : reshape(cast(results[i], spec.dtype), spec.sizes);
+    results[i] = is_left_out(builder, node, spec.numel() == 0)
+                     ? filled(builder, spec.sizes, 0, spec.dtype)
+                     : reshape(cast(results[i], spec.dtype), spec.sizes);
   }
   return results;
 }

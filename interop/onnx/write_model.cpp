@@ -49,7 +49,11 @@ void fill(onnx::ValueInfoProto& proto, const Value& value) {
   type.set_elem_type(element_type(value.dtype));
   if (value.has_any_sizes) return;
   onnx::TensorShapeProto& shape = *type.mutable_shape();
-  for (const int64_t size : value.sizes) shape.add_dim()->set_dim_value(size);
+  for (std::size_t d = 0; d < value.sizes.size(); ++d) {
+    const bool is_named = d < value.size_names.size() && !value.size_names[d].empty();
+    is_named ? shape.add_dim()->set_dim_param(value.size_names[d])
+             : shape.add_dim()->set_dim_value(value.sizes[d]);
+  }
 }
 
 void fill(onnx::GraphProto& proto, const Block& block, const std::string& name);

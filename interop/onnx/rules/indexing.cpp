@@ -124,7 +124,8 @@ Value index_put(S s) {
   const Value &self = s.in[0], values = cast(s.in.back(), self.dtype);
   const bool adds = s.op<ops::IndexPut>().accumulate;
   if (selected.is_empty() || values.numel() == 0) return self;
-  if (const auto [mask, axis] = selected.sole(); is_mask(mask) && values.numel() == 1 && !adds) {
+  if (const auto [mask, axis] = selected.sole();
+      is_mask(mask) && s.builder.always(values.numel() == 1) && !adds) {
     Dims sizes = mask.sizes;
     sizes.resize(self.rank() - axis, 1);
     return where(reshape(cast(mask, kBool), sizes), reshape(values, {}), self);
@@ -142,7 +143,7 @@ Value index_sum(S s) {
   const int64_t added = taken.rank() - s.out.rank();
   Dims axes;
   for (int64_t axis = 0; axis < taken.rank(); ++axis) {
-    if (axis < added || s.out.sizes[axis - added] == 1) axes.push_back(axis);
+    if (axis < added || s.builder.always(s.out.sizes[axis - added] == 1)) axes.push_back(axis);
   }
   return sum(taken, axes);
 }

@@ -23,13 +23,13 @@ BoundOp region(S s) { return s.node.op().region(s.node.bound().attributes()); }
 
 // The first index along the axis that a `select` or a `slice` shows.
 int64_t start_of(S s, const BoundOp& view) {
-  return placed(s, view).offset / product(s.in[0].sizes.slice(s.axis() + 1));
+  return placed(s, view).offset / Spec(s.in[0].sizes, kBool).strides[s.axis()];
 }
 
 Value any_view(S s) {
   const Spec view = placed(s, s.node.bound());
   const Value elements = flat(s.in[0]);
-  if (view.is_contiguous()) return slice(elements, 0, view.offset, view.numel());
+  if (s.builder.always(view.is_contiguous())) return slice(elements, 0, view.offset, view.numel());
   return take(elements, 0, positions(s.builder, view));
 }
 
@@ -90,7 +90,7 @@ Value view_dtype(S s) {
 Value cat(S s) {
   Values parts;
   for (const Value& part : s.in) {
-    if (part.numel() > 0) parts.push_back(cast(part, s.out.dtype));
+    if (!s.builder.always(part.numel() == 0)) parts.push_back(cast(part, s.out.dtype));
   }
   return concat(parts, wrap_dim(s.op<ops::Cat>().dim, s.out.rank()));
 }
@@ -135,8 +135,17 @@ Value pad(S s) {
     pads[axis] = std::max<int64_t>(before, 0);
     pads[rank + axis] = std::max<int64_t>(after, 0);
   }
-  if (x.sizes == s.out.sizes) return x;
+  if (s.builder.always(x.sizes == s.out.sizes)) return x;
   return emit("Pad", {x, s.builder.integers(pads), widened(s.number("value"))}, s.out.sizes);
+}
+
+Value arange(S s) {
+  if (!s.builder.has_dynamic_sizes()) return precomputed(s);
+  const auto start = s.attribute("start").to<Scalar>(), step = s.attribute("step").to<Scalar>();
+  const Value counted = range(s.builder, s.out.sizes[0]);
+  return scaled(start.is_floating() || step.is_floating() ? cast(counted, kFloat64) : counted,
+                step) +
+         start;
 }
 
 Value eye(S s) {
@@ -163,7 +172,8 @@ constexpr Rule kRules[]{
     {"fill.Scalar", [](S s) { return expand(s.number("value"), s.out.sizes); }},
     {"full full_like", [](S s) { return expand(s.number("fill_value"), s.out.sizes); }},
     {"empty", [](S s) { return filled(s.builder, s.out.sizes, 0, s.out.dtype); }},
-    {"arange.start_step linspace", precomputed},
+    {"arange.start_step", arange},
+    {"linspace", precomputed},
     {"eye.m", eye},
     {"rand.generator randn.generator bernoulli.generator randint.generator randperm.generator multinomial.generator",
      "ONNX cannot draw the numbers of limpid's generator; draw them outside and pass them as an input"},

@@ -67,7 +67,7 @@ TEST(DynamicSizes, TheLibrarysShortCutsForASizeOfOneAreNoDifference) {
   for (const bool has_gradient : {false, true}) {
     expect_as_eager([](const Tensor& x) { return x.t().contiguous().sin(); }, has_gradient);
     expect_as_eager([](const Tensor& x) { return x.t().reshape({-1}); }, has_gradient);
-    expect_as_eager([](const Tensor& x) { return x.exp().t().flatten().mul_(2); }, has_gradient);
+    expect_as_eager([](const Tensor& x) { return x.sin().t().flatten().mul_(2); }, has_gradient);
     expect_as_eager([](const Tensor& x) { return (x - x.mean(0)) * x.sum(1, true); }, has_gradient);
     expect_as_eager([](const Tensor& x) { return matmul(x.t(), x).softmax(1)[-1]; }, has_gradient);
   }
