@@ -21,6 +21,9 @@ target_compile_definitions(compile PRIVATE WITH_LIMPID)
 # So that the loops which find the machine's limits use its widest vectors.
 target_compile_options(limits PRIVATE -march=native -ffp-contract=fast -fopenmp-simd -fno-math-errno)
 
+if(LIMPID_BUILD_EXAMPLES)
+  limpid_benchmark(sizes sizes.cpp example_parts)
+endif()
 if(TARGET limpid::onnxruntime AND LIMPID_BUILD_EXAMPLES)
   limpid_benchmark(onnxruntime onnxruntime.cpp example_parts limpid::onnx)
   target_include_directories(onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})

@@ -46,6 +46,13 @@ Tensor Model::decode(const Tensor& token, const Tensor& position) const {
   return forward(token, position, (limpid::arange(capacity_, device_) <= position).unsqueeze(0));
 }
 
+Tensor Model::extend(const Tensor& tokens, int64_t position) const {
+  const int64_t end = position + tokens.size(0);
+  const Tensor positions = limpid::arange(position, end, device_);
+  return forward(tokens, positions,
+                 limpid::arange(std::min(end, capacity_), device_) <= positions.unsqueeze(1));
+}
+
 Tensor Model::forward(const Tensor& tokens, const Tensor& positions, const Tensor& visible) const {
   const Tensor& embeddings = weights_.at("wte.weight");
   const Tensor x = embedding(embeddings, tokens) + embedding(weights_.at("wpe.weight"), positions);
@@ -69,9 +76,10 @@ Tensor Model::attend(const std::string& layer, const Tensor& x, const Tensor& po
   const Tensor& keys = caches_.at(layer + ".keys").index_copy_(1, positions, key);
   const Tensor& values = caches_.at(layer + ".values").index_copy_(1, positions, value);
 
+  const auto in_use = [&](const Tensor& cache) { return cache.slice(1, 0, visible.size(1)); };
   const Tensor mixed =
       visible.defined()
-          ? scaled_dot_product_attention(query, keys, values, visible)
+          ? scaled_dot_product_attention(query, in_use(keys), in_use(values), visible)
           : scaled_dot_product_attention(query, key, value, {}, 0, /*is_causal=*/true);
   return project(layer + ".c_proj", mixed.transpose(0, 1).reshape({count, config_.width}));
 }

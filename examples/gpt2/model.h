@@ -38,6 +38,8 @@ class Model {
   Tensor prompt(const Tensor& tokens) const;
   /// Adds `token` at `position` (both int64 [1]). Returns the logits of the next one.
   Tensor decode(const Tensor& token, const Tensor& position) const;
+  /// Does the work of either: adds `tokens` from `position` on, and attends only to what is in use.
+  Tensor extend(const Tensor& tokens, int64_t position) const;
 
   limpid::Device device() const { return device_; }
   const NamedTensors& weights() const { return weights_; }
@@ -46,7 +48,7 @@ class Model {
 
  private:
   // With `visible` undefined, the tokens are the whole text and attend to each other. Otherwise
-  // they attend to the cached positions that it marks.
+  // they attend to those of the first cached positions that it marks.
   Tensor forward(const Tensor& tokens, const Tensor& positions, const Tensor& visible) const;
   Tensor attend(const std::string& layer, const Tensor& x, const Tensor& positions,
                 const Tensor& visible) const;

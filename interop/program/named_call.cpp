@@ -4,6 +4,7 @@
 #include "autograd/history.h"
 #include "core/check.h"
 #include "core/layouts.h"
+#include "graph/sizes/family.h"
 
 #include <cstring>
 #include <set>
@@ -55,12 +56,34 @@ bool same_bits(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+ExportedProgram specialize_for(const ExportedProgram& program, const NamedTensors& inputs) {
+  const SizeFamily* family = program.program().family.get();
+  if (family == nullptr) return program;
+  std::map<std::string, int64_t> sizes;
+  for (const auto& [argument, dim, size] : family->dimensions) {
+    const auto found = inputs.find(argument_name(program.program().plan, argument));
+    if (found != inputs.end() && dim < found->second.dim())
+      sizes.emplace(family->sizes[size].name, found->second.size(dim));
+  }
+  for (const Index size : family->integers) {
+    const auto found = inputs.find(family->sizes[size].name);
+    if (found == inputs.end()) continue;
+    require(is_integer(found->second.dtype()) && found->second.numel() == 1,
+            "expected one integer as \"{}\", got a {}", found->first, found->second.spec());
+    sizes.emplace(found->first, found->second.item<int64_t>());
+  }
+  for (std::size_t i = 0; i < family->sizes.size(); ++i)
+    sizes.emplace(family->sizes[i].name, family->point[i]);
+  return program.specialize(sizes);
+}
+
 NamedCall::NamedCall(const ExportedProgram& program)
     : program_(program), slots_(program.program().plan.slots.size()) {
   find_state();
   make_the_rest();
   name_inputs();
   Program relaxed = program.program();
+  relaxed.family = nullptr;
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     if (is_state_[i]) continue;
     Plan::Slot& slot = relaxed.plan.slots[i];

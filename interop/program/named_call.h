@@ -7,6 +7,10 @@
 
 namespace limpid::detail {
 
+/// The program for the sizes of these inputs. A dynamic integer is a tensor of one element, under
+/// its size's name. A size that none of them gives is the example's.
+ExportedProgram specialize_for(const ExportedProgram& program, const NamedTensors& inputs);
+
 class NamedCall {
  public:
   struct Input {
@@ -16,7 +20,8 @@ class NamedCall {
     bool is_state;
   };
 
-  /// Makes tensors of zeros, with the strides and the sharing that the program's examples had.
+  /// Makes tensors of zeros, with the strides and the sharing that the program's examples had. Any
+  /// dynamic sizes are fixed at the examples'.
   explicit NamedCall(const ExportedProgram& program);
 
   /// The same program with the same state, but content with arguments that need no gradient.

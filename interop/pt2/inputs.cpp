@@ -206,6 +206,22 @@ Arguments UserInputs::checked(const Arguments& given) const {
   return values;
 }
 
+std::vector<UserInputs::Dimension> UserInputs::dynamic_dimensions() const {
+  std::vector<Dimension> dimensions;
+  std::size_t position = 0;
+  for (const Input& input : inputs_) {
+    for (int64_t dim = 0; input.dtype && dim < std::ssize(input.sizes); ++dim) {
+      const Size& size = input.sizes[dim];
+      if (!size.is_dynamic) continue;
+      dimensions.push_back({position, dim,
+                            size.formula ? size.formula->str(names_) : names_[size.variable],
+                            size.example, size.min, size.max, size.slope});
+    }
+    position += input.fixed ? 0 : 1;
+  }
+  return dimensions;
+}
+
 std::vector<std::string> UserInputs::names() const {
   std::vector<std::string> names;
   for (const Input& input : inputs_) {

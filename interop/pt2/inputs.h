@@ -23,6 +23,16 @@ class UserInputs {
   /// Gives a value for every input, the fixed ones included, or throws.
   Arguments checked(const Arguments& given) const;
 
+  /// A dimension of a tensor input that may change. Those of one formula are equal.
+  struct Dimension {
+    /// The position among `names`.
+    std::size_t input;
+    int64_t dim;
+    std::string formula;
+    int64_t example, min, max, step;
+  };
+  std::vector<Dimension> dynamic_dimensions() const;
+
   std::vector<std::string> names() const;
   std::vector<Tensor> examples() const;
   std::string str() const;

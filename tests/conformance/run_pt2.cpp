@@ -19,17 +19,13 @@ using std::filesystem::path;
 using Tensors = std::vector<Tensor>;
 using Function = std::function<Tensors(const Tensors&)>;
 
-// An export is for one set of sizes, so each call makes its own, and hands the state back.
-Tensors call_saved(const Pt2Program& model, const Tensors& inputs, const path& file) {
-  save_program(file, export_program(model, inputs, {.buffers = model.state()}));
+// It is converted once, for all calls.
+Function saved(const Pt2Program& model, const path& file) {
+  constexpr int64_t kLargestSize = 64;
+  save_program(file, model.exported(kLargestSize));
   const ExportedProgram loaded = load_program(file);
   std::filesystem::remove(file);
-  const Tensors results = loaded(inputs);
-  const NamedTensors before = model.state();
-  for (const auto& [name, tensor] : loaded.state()) {
-    if (before.contains(name) && !tensor.spec().overlaps_itself()) before.at(name).copy_(tensor);
-  }
-  return results;
+  return loaded;
 }
 
 Function on_device(const Pt2Program& model, Device device) {
@@ -47,8 +43,7 @@ Function in_mode(const std::string& mode, const Pt2Program& model, const path& s
   if (mode == "lazy_device")
     return on_device(
         model, register_device("lazy", std::make_shared<reference::Backend>(), {.lazy = true}));
-  if (mode == "saved")
-    return [=](const Tensors& inputs) { return call_saved(model, inputs, scratch); };
+  if (mode == "saved") return saved(model, scratch);
   throw std::invalid_argument(
       "expected eager, mutations_and_views, compiled, device, lazy_device or saved, got " + mode);
 }

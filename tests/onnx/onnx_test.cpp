@@ -96,6 +96,34 @@ TEST_F(Onnx, CheckerAcceptsControlFlowAndState) {
     EXPECT_NO_THROW(saved(trial.exported())) << trial.name;
 }
 
+TEST_F(Onnx, DynamicSizesAreNamedAxes) {
+  for (const Trial& trial : dynamic_trials())
+    EXPECT_NO_THROW(saved(trial.exported())) << trial.name;
+  const auto program = export_program(
+      [](const Tensor& x, int64_t more) {
+        return cat({x, zeros({more, 2})});
+      },
+      std::tuple(ones({3, 2}), int64_t{1}),
+      {.dynamic_sizes = {{"input0", {{0, {"batch", 1, 8}}}}},
+       .dynamic_integers = {{1, {"more", 1, 4}}}});
+  const onnx::GraphProto graph = saved(program).graph();
+  EXPECT_THAT(names(graph.input()), ElementsAre("input0", "more"));
+  EXPECT_EQ(graph.input(0).type().tensor_type().shape().dim(0).dim_param(), "batch");
+  EXPECT_EQ(graph.output(0).type().tensor_type().shape().dim(0).dim_param(), "batch + more");
+  EXPECT_EQ(graph.output(0).type().tensor_type().shape().dim(1).dim_value(), 2);
+}
+
+// The kernel's size is an attribute in ONNX, which no node can compute.
+TEST_F(Onnx, RefusesDynamicSizesThatNoOneModelHas) {
+  const auto program = export_program(
+      [](const Tensor& x) {
+        return avg_pool2d(x, {x.size(1), 1});
+      },
+      ones({1, 3, 2}), {.dynamic_sizes = {{"input0", {{1, {"height", 2, 5}}}}}});
+  EXPECT_THAT(refusal_of(program), HasSubstr("AveragePool"));
+  EXPECT_NO_THROW(saved(program.specialize({{"height", 4}})));
+}
+
 TEST_F(Onnx, WrittenTensorsAreInputsAndOutputsAndTheRestAreWeights) {
   const Tensor weight = tensor({2.0, 3.0}), total = zeros({2});
   const auto step = [&](const Tensor& x) { return total.add_(x.mul_(weight)).neg(); };

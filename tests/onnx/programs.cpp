@@ -2,6 +2,7 @@
 
 #include <limpid/graph/control_flow.h>
 
+#include <cmath>
 #include <sstream>
 
 namespace limpid::test {
@@ -165,6 +166,39 @@ std::vector<Trial> numeric_trials() {
       of_one("a sum of large integers", [](X x) { return x.sum(); }, stamps.repeat({3, 1})),
       of_one("a sum that wraps around", [](X x) { return x.sum(kInt32); }, full({5}, INT32_MAX, kInt32)),
       of_one("a round trip through float16", [](X x) { return x.to(kFloat16).to(kFloat32); }, tensor({1e-10, 4097.0, 1e5}))};
+  // clang-format on
+}
+
+std::vector<Trial> dynamic_trials() {
+  const auto sized = [](const char* name, const std::function<Tensor(X)>& function,
+                        int64_t most = 5) {
+    Trial trial{name, [=](In in) { return Tensors{function(in[0])}; }};
+    for (const Dims& sizes : {Dims{3, 2}, Dims{1, 1}, Dims{1, 4}, Dims{most, 1}, Dims{most, 4}})
+      trial.calls.push_back({ramp(sizes)});
+    trial.options.dynamic_sizes = {{"input0", {{0, {"rows", 1, most}}, {1, {"columns", 1, 4}}}}};
+    return trial;
+  };
+  const auto writes = [](X x) {
+    x.slice(0, x.size(0) / 2).mul_(2);
+    x.select(1, x.size(1) - 1).add_(1);
+    return x.t().flatten();
+  };
+  const auto gradient = [](X x) {
+    const Tensor leaf = x.clone().requires_grad_();
+    return autograd::grad({((leaf - leaf.mean(0)).tanh() * leaf.sum(1, true)).mean()}, {leaf})[0];
+  };
+  const Tensor filters = ramp({2, 1, 3, 3});
+  // clang-format off
+  return {
+      sized("numbers made of sizes", [](X x) { return x * (1.0 / x.numel()) + std::sqrt(x.size(0)) + x.size(1) % 3; }),
+      sized("factories", [](X x) { return cat({arange(1.0, x.numel() + 1), ones({(x.size(0) + 1) / 2}), eye(x.size(1)).flatten()}); }),
+      sized("a part that may be empty", [](X x) { return cat({x.slice(0, 1), x.flip({0})}); }),
+      sized("writes at dynamic places", writes),
+      sized("a gradient", gradient),
+      sized("attention", [](X x) { return scaled_dot_product_attention(x, x, x, {}, 0, true); }),
+      sized("a convolution", [=](X x) { return max_pool2d(conv2d(x.unsqueeze(0), filters, {}, {2}, {1}), {3}, {2}, {1}); }),
+      sized("a map", [](X x) { return map([](X row) { return row.softmax(0) * row.size(0); }, x); }),
+      sized("a sum that may be long", [](X x) { return x.exp().sum(0); }, 260)};
   // clang-format on
 }
 

@@ -22,6 +22,9 @@ struct Trial {
 /// Control flow, state and training.
 std::vector<Trial> program_trials();
 
+/// Each is exported once, and called at several sizes.
+std::vector<Trial> dynamic_trials();
+
 /// Results that a runtime's own operators would get wrong: tiny values, long sums, large integers.
 std::vector<Trial> numeric_trials();
 

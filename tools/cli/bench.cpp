@@ -9,8 +9,7 @@ namespace limpid::command {
 namespace {
 
 struct Options {
-  std::string file;
-  Paths inputs;
+  Source source;
   std::vector<std::string> modes{"eager", "compiled"};
   double seconds = 2;
   std::optional<int> threads;
@@ -50,8 +49,7 @@ class Checkpoint {
 void bench(const Options& options) {
   if (options.threads) set_num_threads(*options.threads);
   std::optional<Invocation> call;
-  const double loading =
-      milliseconds([&] { call.emplace(options.file, options.inputs, IfAbsent::UseZeros); });
+  const double loading = milliseconds([&] { call.emplace(options.source, IfAbsent::UseZeros); });
   std::printf("loaded in %.1f ms; threads: %d\n", loading, get_num_threads());
   std::printf("%-8s %12s %12s %12s %8s\n", "mode", "first ms", "median ms", "least ms", "calls");
   Checkpoint checkpoint(call->variables);
@@ -79,9 +77,9 @@ void bench(const Options& options) {
 void add_bench(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand("bench", "Time the program's calls");
-  command->add_option("FILE", options->file, kProgramFile)->required();
+  add_file(*command, options->source);
   command
-      ->add_option("--inputs", options->inputs,
+      ->add_option("--inputs", options->source.inputs,
                    "As for `run`. An input that is left out is zeros of its example's sizes")
       ->allow_extra_args(false);
   command->add_option("--mode", options->modes, "Time just this one")

@@ -3,6 +3,7 @@
 #include <limpid/graph/compile.h>
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
+#include "graph/sizes/family.h"
 #include "interop/program/named_call.h"
 
 #include <fstream>
@@ -59,12 +60,43 @@ Tensors read_arguments(const Pt2Program& program, const Paths& inputs, IfAbsent 
   return arguments;
 }
 
-void prepare_saved(Invocation& invocation, const std::string& file, const Paths& inputs,
-                   IfAbsent if_absent) {
-  const detail::NamedCall call(load_program(file));
-  std::set<std::string> names;
-  for (const auto& input : call.inputs()) names.insert(input.name);
-  NamedTensors values = read_values(inputs, names);
+ExportedProgram load_saved(const Source& source) {
+  const NamedPrograms programs = load_programs(source.file);
+  if (source.name.empty() && programs.size() == 1) return programs.begin()->second;
+  if (programs.contains(source.name)) return programs.at(source.name);
+  std::string names;
+  for (const auto& [name, program] : programs) names += (names.empty() ? "" : ", ") + name;
+  throw Error("--program", "expected the name of one of the file's programs: " + names);
+}
+
+std::vector<std::string> integer_names(const ExportedProgram& program) {
+  std::vector<std::string> names;
+  if (const auto& family = program.program().family) {
+    for (const auto size : family->integers) names.push_back(family->sizes[size].name);
+  }
+  return names;
+}
+
+NamedTensors read_values(const Paths& paths, const ExportedProgram& program) {
+  const std::vector<std::string> integers = integer_names(program);
+  std::set<std::string> names(integers.begin(), integers.end());
+  const detail::NamedCall example(program);
+  for (const auto& input : example.inputs()) names.insert(input.name);
+  return read_values(paths, names);
+}
+
+ExportedProgram sized_for(const ExportedProgram& program, const NamedTensors& values) {
+  return with_op_name("--inputs", [&] { return detail::specialize_for(program, values); });
+}
+
+void prepare_saved(Invocation& invocation, const Source& source, IfAbsent if_absent) {
+  const ExportedProgram saved = load_saved(source);
+  NamedTensors values = read_values(source.inputs, saved);
+  for (const std::string& name : integer_names(saved)) {
+    if (if_absent == IfAbsent::Refuse && !values.contains(name))
+      throw Error("--inputs", "expected an integer named \"" + name + '"');
+  }
+  const detail::NamedCall call(sized_for(saved, values));
   for (const auto& input : call.inputs()) {
     if (if_absent == IfAbsent::UseZeros && !input.is_state)
       values.emplace(input.name, input.tensor.detach().clone());
@@ -79,10 +111,9 @@ void prepare_saved(Invocation& invocation, const std::string& file, const Paths&
   invocation.outputs = [call](const Tensors& results) { return call.outputs(results); };
 }
 
-void prepare_pt2(Invocation& invocation, const std::string& file, const Paths& inputs,
-                 IfAbsent if_absent) {
-  const Pt2Program program = load_pt2(file);
-  const Tensors arguments = read_arguments(program, inputs, if_absent);
+void prepare_pt2(Invocation& invocation, const Source& source, IfAbsent if_absent) {
+  const Pt2Program program = load_pt2(source.file);
+  const Tensors arguments = read_arguments(program, source.inputs, if_absent);
   invocation.eager = [=] { return program(arguments); };
   invocation.compiled = [arguments, function = compile(program)] { return function(arguments); };
 
@@ -122,22 +153,25 @@ bool is_pt2(const std::string& file) {
   return start == "PK\3\4";  // Any zip archive, so that the loader says what it is.
 }
 
-ExportedProgram load_snapshot(const std::string& file, const Paths& inputs) {
-  if (!is_pt2(file)) {
-    if (!inputs.empty())
+ExportedProgram load_snapshot(const Source& source) {
+  const bool is_fixed = source.has_example_sizes || !source.inputs.empty();
+  if (!is_pt2(source.file)) {
+    const ExportedProgram saved = load_saved(source);
+    if (!source.inputs.empty() && saved.dynamic_sizes().empty())
       throw Error("--inputs", "a saved program has its sizes already; leave this out");
-    return load_program(file);
+    return is_fixed ? sized_for(saved, read_values(source.inputs, saved)) : saved;
   }
-  const Pt2Program program = load_pt2(file);
+  const Pt2Program program = load_pt2(source.file);
+  if (!is_fixed) return program.exported(source.max_size);
   const NoGradGuard inference;
-  return export_program(program, read_arguments(program, inputs, IfAbsent::UseZeros),
+  return export_program(program, read_arguments(program, source.inputs, IfAbsent::UseZeros),
                         {.parameters = program.parameters(),
                          .buffers = program.buffers(),
                          .input_names = program.input_names()});
 }
 
-Invocation::Invocation(const std::string& file, const Paths& inputs, IfAbsent if_absent) {
-  (is_pt2(file) ? prepare_pt2 : prepare_saved)(*this, file, inputs, if_absent);
+Invocation::Invocation(const Source& source, IfAbsent if_absent) {
+  (is_pt2(source.file) ? prepare_pt2 : prepare_saved)(*this, source, if_absent);
 }
 
 }  // namespace limpid::command

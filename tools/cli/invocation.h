@@ -15,13 +15,24 @@ bool is_pt2(const std::string& file);
 /// What to do for an input that no file has.
 enum class IfAbsent : std::uint8_t { Refuse, UseZeros };
 
-/// The program as a pure graph. A .pt2 one is exported for inference, at the sizes of `inputs` or
-/// else of its own example.
-ExportedProgram load_snapshot(const std::string& file, const Paths& inputs);
+/// Where a program is, and what to call it on.
+struct Source {
+  std::string file;
+  /// In a file of several.
+  std::string name;
+  /// Safetensors files, with the arguments and any new values for the state.
+  Paths inputs;
+  /// For the sizes that a .pt2 file leaves unbounded.
+  int64_t max_size = 1024;
+  bool has_example_sizes = false;
+};
+
+/// The program as a pure graph; a .pt2 one is exported for inference. It keeps its dynamic sizes
+/// unless the source fixes them, at those of its inputs or of the example.
+ExportedProgram load_snapshot(const Source& source);
 
 struct Invocation {
-  /// `inputs` are safetensors files, with the arguments and any new values for the state.
-  Invocation(const std::string& file, const Paths& inputs, IfAbsent if_absent);
+  Invocation(const Source& source, IfAbsent if_absent);
 
   /// Each calls the program once.
   std::function<Tensors()> eager, compiled;

@@ -10,6 +10,7 @@ int main(int argc, char** argv) try {
   limpid::command::add_show(app);
   limpid::command::add_run(app);
   limpid::command::add_bench(app);
+  limpid::command::add_convert(app);
 #ifdef LIMPID_HAS_ONNX
   limpid::command::add_onnx(app);
 #endif

@@ -7,21 +7,14 @@ namespace limpid::command {
 namespace {
 
 struct Options {
-  std::string file, out;
-  Paths inputs;
+  Source source;
+  std::string out;
   OnnxOptions onnx;
 };
 
 void convert(const Options& options) {
-  const ExportedProgram program = load_snapshot(options.file, options.inputs);
-  const std::string data = to_onnx::external_data_path(options.out);
-  for (const std::string& written : {options.out, data}) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(options.file, written, absent)) {
-      throw Error("onnx", written + " is the program's own file; name another OUT");
-    }
-  }
-  save_onnx(options.out, program, options.onnx);
+  const Paths written{options.out, to_onnx::external_data_path(options.out)};
+  save_onnx(options.out, load_for_conversion(options.source, written), options.onnx);
 }
 
 }  // namespace
@@ -29,12 +22,9 @@ void convert(const Options& options) {
 void add_onnx(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand("onnx", "Write the program as an ONNX model");
-  command->add_option("FILE", options->file, kProgramFile)->required();
+  add_file(*command, options->source);
   command->add_option("OUT", options->out, "The model's file")->required();
-  command
-      ->add_option("--inputs", options->inputs,
-                   "For a .pt2 file: inputs of the sizes that the model is to take")
-      ->allow_extra_args(false);
+  add_size_options(*command, options->source);
   command->add_option("--output-name", options->onnx.output_names, "A name for the next result")
       ->allow_extra_args(false);
   command

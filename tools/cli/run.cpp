@@ -7,21 +7,22 @@ namespace limpid::command {
 namespace {
 
 struct Options {
-  std::string file, outputs;
-  std::vector<std::string> inputs;
+  Source source;
+  std::string outputs;
   std::optional<std::uint64_t> seed;
 };
 
 void run(const Options& options) {
-  if (std::error_code absent; std::filesystem::equivalent(options.file, options.outputs, absent)) {
+  if (std::error_code absent;
+      std::filesystem::equivalent(options.source.file, options.outputs, absent)) {
     throw Error("--outputs", "expected a file other than the program's own");
   }
-  const Invocation call(options.file, options.inputs, IfAbsent::Refuse);
+  const Invocation call(options.source, IfAbsent::Refuse);
   if (options.seed) manual_seed(*options.seed);
   const AutoGradMode mode(call.grad_enabled);
   // Recording a .pt2 program would not pay for one call.
   save_safetensors(options.outputs,
-                   call.outputs(is_pt2(options.file) ? call.eager() : call.compiled()));
+                   call.outputs(is_pt2(options.source.file) ? call.eager() : call.compiled()));
 }
 
 }  // namespace
@@ -29,9 +30,9 @@ void run(const Options& options) {
 void add_run(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand("run", "Call the program once, on safetensors files");
-  command->add_option("FILE", options->file, kProgramFile)->required();
+  add_file(*command, options->source);
   command
-      ->add_option("--inputs", options->inputs,
+      ->add_option("--inputs", options->source.inputs,
                    "The user inputs, and any new values for parameters and buffers, by the names "
                    "that `show` prints. If it is repeated, the later file wins")
       ->allow_extra_args(false);

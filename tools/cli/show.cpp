@@ -1,3 +1,4 @@
+#include <limpid/interop/program_file.h>
 #include "tools/cli/invocation.h"
 #include "tools/cli/subcommands.h"
 
@@ -7,24 +8,28 @@ namespace limpid::command {
 namespace {
 
 struct Options {
-  std::string file;
+  Source source;
   bool dot = false;
 };
 
+void print(const ExportedProgram& program, bool dot) {
+  std::cout << (dot ? program.graph().dot() : program.str());
+  if (dot && program.has_backward()) std::cout << program.backward_graph().dot();
+}
+
 void show(const Options& options) {
-  if (is_pt2(options.file) && !options.dot) {
-    std::cout << load_pt2(options.file);
-    return;
-  }
-  const ExportedProgram program = load_snapshot(options.file, {});
-  if (options.dot) {
-    std::cout << program.graph().dot();
-    if (program.has_backward()) std::cout << program.backward_graph().dot();
-    return;
-  }
-  std::cout << program.signature() << program.graph();
-  if (program.has_backward()) {
-    std::cout << "\nbackward:\n" << program.backward_signature() << program.backward_graph();
+  Source source = options.source;
+  if (is_pt2(source.file) && !options.dot) {
+    std::cout << load_pt2(source.file);
+  } else if (is_pt2(source.file) || !source.name.empty()) {
+    source.has_example_sizes = options.dot;
+    print(load_snapshot(source), options.dot);
+  } else {
+    const NamedPrograms programs = load_programs(source.file);
+    for (const auto& [name, program] : programs) {
+      if (programs.size() > 1 && !options.dot) std::cout << "program " << name << ":\n";
+      print(program, options.dot);
+    }
   }
 }
 
@@ -33,7 +38,7 @@ void show(const Options& options) {
 void add_show(CLI::App& app) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand("show", "Print the signature and the graph");
-  command->add_option("FILE", options->file, kProgramFile)->required();
+  add_file(*command, options->source);
   command->add_flag("--dot", options->dot, "Print just the graph, for Graphviz");
   command->callback([options] { show(*options); });
 }

@@ -14,6 +14,8 @@
 
 namespace limpid {
 
+class ExportedProgram;
+
 namespace pt2 {
 struct Model;
 }
@@ -50,6 +52,11 @@ class Pt2Program {
   std::vector<std::string> input_names() const;
   /// Zeros of the sizes that the program was exported with.
   std::vector<Tensor> example_inputs() const;
+
+  /// One program for inference, with this one's state and dynamic sizes; see limpid/graph/export.h.
+  /// A size with no upper bound goes up to `max_size`, or to its example if that is larger. A range
+  /// is narrowed where the model refuses its ends, and sizes that it needs equal become one.
+  ExportedProgram exported(int64_t max_size = 1024) const;
 
   /// The inputs with their sizes and ranges, then the nodes.
   std::string str() const;

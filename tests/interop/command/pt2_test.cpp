@@ -66,6 +66,19 @@ TEST_F(Pt2Command, BenchTimesEachModeFromTheSameState) {
               ::testing::AllOf(HasSubstr("compiled"), Not(HasSubstr("eager"))));
 }
 
+TEST_F(Pt2Command, ConvertKeepsTheDynamicSizes) {
+  sample("linear");
+  const std::string converted = folder / "converted";
+  EXPECT_EQ(command("convert", {converted}).out, "size x_0: from 1 to 64\n");
+  file = converted;
+  EXPECT_THAT(command("show").out, HasSubstr("%x: float32[x_0, 2]"));
+  ASSERT_EQ(run({{"x", ones({2, 2})}}).err, "");
+  EXPECT_THAT(load_safetensors(out).tensors,
+              ElementsAre(Pair("output0", HasValues({3.5, 6.5, 3.5, 6.5}))));
+  EXPECT_THAT(complaint(run({{"x", ones({65, 2})}})), HasSubstr("from 1 to 64, got 65"));
+  EXPECT_THAT(complaint(command("show", {"--program", "other"})), HasSubstr("programs: main"));
+}
+
 #ifdef LIMPID_HAS_ONNX
 TEST_F(Pt2Command, OnnxTakesTheSizesOfItsInputs) {
   sample("linear");

@@ -26,7 +26,7 @@ Json = dict[str, Any]
 # The group that a check counts in, its name, its model, and what gives its largest difference.
 Check = tuple[str, str, Path, Callable[["Model"], float]]
 
-GROUPS = ["programs", "numerics", "operators", "edges"]
+GROUPS = ["programs", "sizes", "numerics", "operators", "edges"]
 # How much of a group must agree, if not all. The rest may be refused, but never wrong.
 LEAST_SHARE = {"operators": 0.9, "edges": 0.9, "other cases": 0.95, "cases with view.dtype": 0}
 
@@ -49,7 +49,10 @@ class Model:
         binding = self.session.io_binding()
         fed = [name for name in self.inputs if name in feeds or name not in self.optional]
         inputs = {name: np.array(feeds[name], order="C") for name in fed}
-        outputs = {name: blank(kind) for name, kind in self.outputs.items()}
+        sizes = {name: int(array) for name, array in inputs.items() if is_integer(array)}
+        for name, array in inputs.items():
+            sizes |= {dim.dim_param: n for dim, n in zip(self.inputs[name].shape.dim, array.shape)}
+        outputs = {name: blank(kind, sizes) for name, kind in self.outputs.items()}
         for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
             for name, array in arrays.items():
                 element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
@@ -58,9 +61,14 @@ class Model:
         return outputs
 
 
-def blank(kind: Any) -> Array:
-    sizes = [dim.dim_value for dim in kind.shape.dim]
-    return np.zeros(sizes, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
+def is_integer(array: Array) -> bool:
+    return bool(array.ndim == 0 and array.dtype == np.int64)
+
+
+def blank(kind: Any, sizes: dict[str, int] | None = None) -> Array:
+    """The name of a dynamic axis is an expression over the sizes, which Python can read."""
+    shape = [eval(d.dim_param, {}, sizes) if d.dim_param else d.dim_value for d in kind.shape.dim]
+    return np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
 
 
 def compare(name: str, got: Array, want: Array, rtol: float, atol: float) -> float:

@@ -4,7 +4,7 @@
 // Program N becomes N.onnx, or N.refused with the message. Its name is printed, and N.safetensors
 // records its calls in eager mode: "in0 x" is the first call's input `x`, and "out0 y" its output.
 // The group "cases" reads conformance cases instead, which bring their own results.
-#include <gpt2/model.h>
+#include <gpt2/exported.h>
 #include <resnet/network.h>
 
 #include <limpid/interop/onnx.h>
@@ -43,11 +43,15 @@ class Writer {
   }
 
   void record(const Trial& trial, Tolerance tolerance) {
-    const ExportedProgram program = trial.exported();
+    record(trial, trial.exported(), tolerance);
+  }
+
+  void record(const Trial& trial, const ExportedProgram& program, Tolerance tolerance) {
     save(program);
     fmt::print("{}\n", trial.name);
     if (exists(path("refused"))) return;
     Named recording;
+    const Named state = program.state();
     for (std::size_t call = 0; call < trial.calls.size(); ++call) {
       const auto note = [&](const char* part, const std::string& name, const Tensor& tensor) {
         recording[fmt::format("{}{} {}", part, call, name)] = tensor.detach().clone();
@@ -56,9 +60,9 @@ class Writer {
         trial.between_calls();
         for (const auto& [name, buffer] : trial.options.buffers) note("in", name, buffer);
       }
-      const Named inputs = inputs_of(program, trial.calls[call]);
+      const Named inputs = inputs_of(program, trial.calls[call], trial.options.input_names);
       for (const auto& [name, tensor] : inputs) {
-        if (call == 0 || name.starts_with("input")) note("in", name, tensor);
+        if (call == 0 || !state.contains(name)) note("in", name, tensor);
       }
       const Tensors results = trial.function(trial.calls[call]);
       for (std::size_t i = 0; i < results.size(); ++i)
@@ -84,11 +88,12 @@ class Writer {
   }
 
   // The arguments, and the closed-over tensors that are written.
-  static Named inputs_of(const ExportedProgram& program, const Tensors& arguments) {
+  static Named inputs_of(const ExportedProgram& program, const Tensors& arguments,
+                         const std::vector<std::string>& names) {
     const Named state = program.state();
     Named inputs;
     for (std::size_t i = 0; i < arguments.size(); ++i)
-      inputs[fmt::format("input{}", i)] = arguments[i];
+      inputs[i < names.size() ? names[i] : fmt::format("input{}", i)] = arguments[i];
     for (const Signature::Output& output : program.signature().outputs) {
       if (output.input && state.contains(output.name)) inputs[output.name] = state.at(output.name);
     }
@@ -153,33 +158,46 @@ void write_resnet(Writer& writer, const Path& folder) {
   const auto network = resnet::load_network(1000, load_safetensors(folder));
   writer.record({"ResNet-18",
                  [&](const Tensors& in) { return Tensors{network(in[0])}; },
-                 {{randn({2, 3, 224, 224})}},
-                 {.parameters = network->named_parameters(), .buffers = network->named_buffers()}},
+                 {{randn({2, 3, 224, 224})},
+                  {randn({1, 3, 32, 32})},
+                  {randn({64, 3, 33, 47})},
+                  {randn({1, 3, 512, 97})}},
+                 {.parameters = network->named_parameters(),
+                  .buffers = network->named_buffers(),
+                  .dynamic_sizes = {{"input0",
+                                     {{0, {"batch", 1, 64}},
+                                      {2, {"height", 32, 512}},
+                                      {3, {"width", 32, 512}}}}}}},
                 {0, 1e-3});
 }
 
-// Each token is the likeliest after those before, starting from "The".
+// One model takes prompts of several lengths, and after each the likeliest tokens one by one.
 void write_gpt2(Writer& writer, const Path& folder) {
-  constexpr int64_t kTokens = 20, kCapacity = 32, kThe = 464;
+  constexpr int64_t kTokens = 8;
   const gpt2::Config config = gpt2::Config::read(folder / "config.json");
-  const gpt2::Model model(config, load_weights(folder, config), kCapacity);
-  const auto decode = [&](const Tensors& in) {
-    const Tensor logits = model.decode(in[0], in[1]);
-    return Tensors{logits, logits.argmax(0, /*keepdim=*/true)};
+  const gpt2::Model model(config, load_weights(folder, config), config.positions);
+  const auto extend = [&](const Tensors& in) {
+    return Tensors{model.extend(in[0], in[1].item<int64_t>())};
   };
-  Trial trial{"GPT-2", decode, {}, {.parameters = model.weights(), .buffers = model.caches()}};
-  for (Tensor token = full({1}, kThe); trial.calls.size() < kTokens;
-       token = decode(trial.calls.back())[1]) {
-    trial.calls.push_back({token, full({1}, std::ssize(trial.calls))});
+  Trial trial{"GPT-2", extend, {}, {.input_names = {"tokens", "position"}}};
+  const int64_t longest = config.positions / 2;
+  for (const int64_t length : {int64_t{1}, longest / 3, longest}) {
+    trial.calls.push_back({randint(config.vocabulary, {length}), scalar_tensor(0, kInt64)});
+    for (int64_t position = length; position < length + kTokens; ++position) {
+      trial.calls.push_back(
+          {extend(trial.calls.back())[0].argmax(0, true), scalar_tensor(position, kInt64)});
+    }
   }
   for (const auto& [name, cache] : model.caches()) cache.zero_();
-  writer.record(trial, {0, 1e-3});
+  writer.record(trial, export_model(model, longest), {0, 1e-3});
 }
 
 void write_group(std::string_view group, Writer writer, const std::string& argument) {
   manual_seed(0);
   if (group == "programs") {
     for (const Trial& trial : program_trials()) writer.record(trial, {1e-5, 1e-6});
+  } else if (group == "sizes") {
+    for (const Trial& trial : dynamic_trials()) writer.record(trial, {1e-5, 1e-6});
   } else if (group == "numerics") {
     for (const Trial& trial : numeric_trials()) writer.record(trial, {1e-5, 0});
   } else if (group == "operators") {
@@ -195,7 +213,8 @@ void write_group(std::string_view group, Writer writer, const std::string& argum
       writer.save(export_program(test.program(), test.make_other_inputs().windows));
     });
   } else {
-    throw Error("expected the group programs, numerics, operators, edges, resnet, gpt2 or cases");
+    throw Error(
+        "expected the group programs, sizes, numerics, operators, edges, resnet, gpt2 or cases");
   }
 }
 
