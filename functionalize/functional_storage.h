@@ -10,8 +10,8 @@
 
 #include "core/layouts.h"
 #include "functionalize/claim.h"
+#include "functionalize/dynamic_sizes.h"
 #include "functionalize/view_chain.h"
-#include "functionalize/whole_views.h"
 #include "functionalize/written_regions.h"
 
 #include <memory>
@@ -125,7 +125,7 @@ class FunctionalStorage final : public LayerState, public Listed<FunctionalStora
 
   bool is_last_written(const ViewNode& node) const {
     const ViewNode& last = *pending_.back().node;
-    return &last == &node || (!keeps_whole_views && same_elements(last.spec, node.spec));
+    return &last == &node || (!traces_dynamic_sizes && same_elements(last.spec, node.spec));
   }
   ViewNode& find_or_place(const Spec& spec);
   void widen(Bytes needed, DType dtype);

@@ -7,8 +7,8 @@
 #include "dispatch/forms.h"
 #include "dispatch/handlers.h"
 #include "dispatch/placement.h"
+#include "functionalize/dynamic_sizes.h"
 #include "functionalize/scope.h"
-#include "functionalize/whole_views.h"
 #include "kernels/loops/copy.h"
 
 namespace limpid::detail::functional {
@@ -126,7 +126,7 @@ Ref<ViewNode> step_from(const Tensor& source, FunctionalStorage& storage, const 
   if (!is_same && (call.op->has(kAddressesStorage) || view.numel() == 0)) return nullptr;
   ViewNode& parent = Scope::node_of(source, storage);
   const bool is_kept =
-      keeps_whole_views &&
+      traces_dynamic_sizes &&
       (call.op->is<ops::Slice>() || call.op->is<ops::View>() || call.op->is<ops::Expand>() ||
        call.op->is<ops::T>() || call.op->is<ops::Transpose>() || call.op->is<ops::Permute>());
   if (is_same && !is_kept) return Ref<ViewNode>::share(&parent);

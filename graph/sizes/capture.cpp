@@ -2,7 +2,7 @@
 #include "autograd/history.h"
 #include "core/check.h"
 #include "dispatch/forms.h"
-#include "functionalize/whole_views.h"
+#include "functionalize/dynamic_sizes.h"
 #include "graph/sizes/equivalence.h"
 #include "graph/sizes/family.h"
 #include "graph/sizes/numbers.h"
@@ -192,7 +192,7 @@ Program capture_with_dynamic_sizes(
     }
     for (const auto& [argument, each] : sizes)
       arguments.tensors[argument] = resized(arguments.tensors[argument], each);
-    const Setting<bool> one_course(functional::keeps_whole_views, true);
+    const Setting<bool> one_course(functional::traces_dynamic_sizes, true);
     std::string form;
     Program program =
         capture([&](Operands tensors) { return function.run(tensors, integers, form); }, arguments);

@@ -1,6 +1,7 @@
 #include "graph/sizes/equivalence.h"
 
 #include <limpid/ops/copies.h>
+#include <limpid/ops/matmul.h>
 #include <limpid/ops/reductions.h>
 #include <limpid/ops/views.h>
 #include "core/check.h"
@@ -165,6 +166,16 @@ class Evaluator {
       if (place.elements() == 1 && in[1].window.dtype == whole.dtype)
         return {in[1].viewed(ops::View{whole.sizes})};
       call = hash("scatter", in[0].elements(), place.elements(), in[1].elements());
+    } else if (op.is<ops::Matmul>() && in[0].window.rank() == 2 && in[1].window.rank() == 2) {
+      // A gradient is a * b or the transpose of bT * aT, according to an operand's strides.
+      const Content left = in[1].viewed(ops::T{}), right = in[0].viewed(ops::T{});
+      const Hash straight = hash(&op, in[0].with_sizes(), in[1].with_sizes()),
+                 turned = hash(&op, left.with_sizes(), right.with_sizes());
+      call = std::min(straight, turned);
+      const Spec& result = node.result()->spec();
+      if (call == straight) return {{call, result}};
+      return {
+          Content(call, Spec({result.sizes[1], result.sizes[0]}, result.dtype)).viewed(ops::T{})};
     } else {
       call = opaque(node, in);
     }

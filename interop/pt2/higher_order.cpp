@@ -1,8 +1,10 @@
 // The operators that call graphs. Control flow goes to limpid's own, so that an export keeps it.
 #include <limpid/dispatch/keys.h>
 #include <limpid/graph/control_flow.h>
+#include <limpid/ops/functions/creation.h>
 #include <limpid/ops/functions/manipulation.h>
 #include "core/check.h"
+#include "functionalize/dynamic_sizes.h"
 #include "interop/pt2/binding.h"
 
 #include <algorithm>
@@ -37,9 +39,11 @@ Arguments joined(const Tensors& first, const Tensors& second = {}, Values rest =
 
 Arguments run_cond(const Region& region, Values in) {
   const auto branch = [&](std::size_t i) { return region.body(i)({in.begin() + 1, in.end()}); };
-  if (const Scalar* known = std::get_if<Scalar>(&in[0].value()))
+  const Scalar* known = std::get_if<Scalar>(&in[0].value());
+  // A test of sizes must stay in a graph that is to serve other sizes too.
+  if (known != nullptr && !detail::functional::traces_dynamic_sizes)
     return branch(known->toBool() ? 0 : 1);
-  const Tensor pred = in[0].to<Tensor>();
+  const Tensor pred = known != nullptr ? full({}, known->toBool() ? 1 : 0) : in[0].to<Tensor>();
   return joined(cond(
       pred.dtype() == kBool ? pred : pred.ne(0), [&] { return tensors_of(branch(0)); },
       [&] { return tensors_of(branch(1)); }));

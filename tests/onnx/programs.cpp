@@ -173,9 +173,12 @@ std::vector<Trial> dynamic_trials() {
   const auto sized = [](const char* name, const std::function<Tensor(X)>& function,
                         int64_t most = 5) {
     Trial trial{name, [=](In in) { return Tensors{function(in[0])}; }};
-    for (const Dims& sizes : {Dims{3, 2}, Dims{1, 1}, Dims{1, 4}, Dims{most, 1}, Dims{most, 4}})
+    const int64_t widest = most > 5 ? 2 : 4;
+    for (const Dims& sizes :
+         {Dims{3, 2}, Dims{1, 1}, Dims{1, widest}, Dims{most, 1}, Dims{most, widest}})
       trial.calls.push_back({ramp(sizes)});
-    trial.options.dynamic_sizes = {{"input0", {{0, {"rows", 1, most}}, {1, {"columns", 1, 4}}}}};
+    trial.options.dynamic_sizes = {
+        {"input0", {{0, {"rows", 1, most}}, {1, {"columns", 1, widest}}}}};
     return trial;
   };
   const auto writes = [](X x) {

@@ -61,7 +61,7 @@ Tensors read_arguments(const Pt2Program& program, const Paths& inputs, IfAbsent 
 }
 
 ExportedProgram load_saved(const Source& source) {
-  const NamedPrograms programs = load_programs(source.file);
+  const NamedPrograms programs = load_all(source.file);
   if (source.name.empty() && programs.size() == 1) return programs.begin()->second;
   if (programs.contains(source.name)) return programs.at(source.name);
   std::string names;
@@ -151,6 +151,10 @@ bool is_pt2(const std::string& file) {
     std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
   }
   return start == "PK\3\4";  // Any zip archive, so that the loader says what it is.
+}
+
+NamedPrograms load_all(const std::string& file) {
+  return with_op_name("load_program", [&] { return load_programs(file); });
 }
 
 ExportedProgram load_snapshot(const Source& source) {

@@ -1,7 +1,7 @@
 // A program's file of either kind, with tensors to call it on. Internal to the library.
 #pragma once
 
-#include <limpid/graph/export.h>
+#include <limpid/interop/program_file.h>
 #include <limpid/interop/pt2.h>
 
 namespace limpid::command {
@@ -26,6 +26,8 @@ struct Source {
   int64_t max_size = 1024;
   bool has_example_sizes = false;
 };
+
+NamedPrograms load_all(const std::string& file);
 
 /// The program as a pure graph; a .pt2 one is exported for inference. It keeps its dynamic sizes
 /// unless the source fixes them, at those of its inputs or of the example.

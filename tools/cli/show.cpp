@@ -1,4 +1,3 @@
-#include <limpid/interop/program_file.h>
 #include "tools/cli/invocation.h"
 #include "tools/cli/subcommands.h"
 
@@ -25,7 +24,7 @@ void show(const Options& options) {
     source.has_example_sizes = options.dot;
     print(load_snapshot(source), options.dot);
   } else {
-    const NamedPrograms programs = load_programs(source.file);
+    const NamedPrograms programs = load_all(source.file);
     for (const auto& [name, program] : programs) {
       if (programs.size() > 1 && !options.dot) std::cout << "program " << name << ":\n";
       print(program, options.dot);
