@@ -71,6 +71,34 @@ TEST(Windows, ArePeriodicUnlessToldOtherwise) {
   EXPECT_THAT(bartlett_window(5, false), HasValues({0, 0.5, 1, 0.5, 0}));
 }
 
+TEST(Decompositions, GiveWhatTheKernelsGiveOnEveryRow) {
+  for (const Sample& sample : samples()) {
+    const Operator& op = sample.op();
+    if (op.decompose == nullptr || sample.has(kUninitialised | kReadsLayout)) continue;
+    const Tensors operands = sample.operands(kFloat64);
+    // The pass that applies decompositions sees to empty tensors.
+    const Tensors expected = sample.in_form(Form::Fresh)(operands);
+    const auto has_empty = [](const Tensors& tensors) {
+      return std::ranges::count(tensors, 0, &Tensor::numel) > 0;
+    };
+    if (has_empty(operands) || has_empty(expected)) continue;
+    Arguments attributes;
+    Tensors all;
+    for (std::size_t i = 0; const Argument& argument : sample.arguments(operands)) {
+      const Schema::Parameter& parameter = op.schema.parameters[i++];
+      if (!parameter.is_tensor) {
+        attributes.push_back(argument);
+      } else if (parameter.is_list) {
+        for (const Tensor& item : argument.to<Tensors>()) all.push_back(item);
+      } else {
+        all.push_back(argument.to<Tensor>());
+      }
+    }
+    const Results got = op.decompose(op.decode(attributes).attributes(), all);
+    EXPECT_EQ(difference({got.begin(), got.end()}, expected, 1e-11), "") << sample;
+  }
+}
+
 TEST(Bits, OfIntegersAreTwosComplement) {
   const Tensor x = tensor({12, -3}, kInt8), y = tensor({10, 5}, kInt8);
   EXPECT_THAT(stack({x & y, x | y, x ^ y, ~x}), HasValues({8, 5, 14, -3, 6, -8, -13, 2}));
