@@ -79,6 +79,11 @@ Tensor stacked(std::vector<T>& batch, Tensor T::*part) {
 }  // namespace
 
 datasets::TensorDataset::TensorDataset(const std::vector<Tensor>& rows) : tensor(stack(rows)) {}
+datasets::TensorDataset::TensorDataset(Tensor rows) : tensor(std::move(rows)) {}
+
+TensorExample datasets::TensorDataset::get(std::size_t index) {
+  return tensor[static_cast<int64_t>(index)];
+}
 
 datasets::MNIST::MNIST(const std::string& root, Mode mode) : mode_(mode) {
   const std::string part = is_train() ? "train" : "t10k";

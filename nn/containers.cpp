@@ -36,6 +36,9 @@ AnyModule AnyModule::clone(const std::optional<Device>& device) const {
   return copy;
 }
 
+Sequential::Sequential(std::initializer_list<NamedAnyModule> modules)
+    : ModuleHolder(std::make_shared<SequentialImpl>(modules)) {}
+
 SequentialImpl::SequentialImpl(std::initializer_list<NamedAnyModule> modules) {
   for (const NamedAnyModule& named : modules) push_back(named.name(), named.module());
 }
@@ -80,6 +83,10 @@ Module::Pointer ModuleListImpl::clone(const std::optional<Device>& device) const
 }
 
 void ModuleListImpl::pretty_print(std::ostream& stream) const { stream << "torch::nn::ModuleList"; }
+
+ModuleDictImpl::Pairs ModuleDictImpl::items() const { return children_.pairs(); }
+std::vector<std::string> ModuleDictImpl::keys() const { return children_.keys(); }
+std::vector<Module::Pointer> ModuleDictImpl::values() const { return children_.values(); }
 
 void ModuleDictImpl::update(const Pairs& modules) {
   for (const auto& [key, module] : modules) {
@@ -128,6 +135,9 @@ template class detail::ParameterContainer<ParameterDictImpl>;
 void ParameterListImpl::append(const Tensor& parameter) {
   register_parameter(std::to_string(size()), parameter, parameter.requires_grad());
 }
+
+std::vector<std::string> ParameterDictImpl::keys() const { return parameters_.keys(); }
+std::vector<Tensor> ParameterDictImpl::values() const { return parameters_.values(); }
 
 Tensor& ParameterDictImpl::insert(const std::string& key, const Tensor& parameter) {
   return register_parameter(key, parameter, parameter.requires_grad());

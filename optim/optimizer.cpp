@@ -38,6 +38,16 @@ auto find_slot(auto& tensors, std::string_view name) {
   return std::ranges::find(tensors, name, [](const auto& each) { return each.first.name; });
 }
 
+// The quick test for each step. A parameter's tensors move together, so one speaks for all.
+bool is_ready(const ParameterState& state, const std::vector<Slot>& needed) {
+  if (!std::ranges::equal(
+          state.tensors, needed, {}, [](const auto& each) { return each.first.name; }, &Slot::name))
+    return false;
+  const Tensor& last = state.tensors.back().second;
+  return last.dtype() == promote_types(state.parameter.dtype(), kFloat32) &&
+         last.device() == state.parameter.device();
+}
+
 void require_sizes(const std::string& name, const Dims& own, const Tensor& saved) {
   require(saved.sizes() == own, "expected `{}` to have sizes {}, got {}", name, own, saved.sizes());
 }
@@ -55,6 +65,16 @@ int64_t with_rounding(int64_t bytes) {
 }
 
 }  // namespace
+
+OptimizerParamGroup::OptimizerParamGroup(std::vector<Tensor> params) : params_(std::move(params)) {}
+OptimizerParamGroup::OptimizerParamGroup(std::vector<Tensor> params,
+                                         std::unique_ptr<OptimizerOptions> options)
+    : params_(std::move(params)), options_(std::move(options)) {}
+OptimizerParamGroup::OptimizerParamGroup(const OptimizerParamGroup& other)
+    : params_(other.params_), options_(other.options_ ? other.options_->clone() : nullptr) {}
+OptimizerParamGroup::OptimizerParamGroup(OptimizerParamGroup&&) noexcept = default;
+OptimizerParamGroup& OptimizerParamGroup::operator=(OptimizerParamGroup&&) noexcept = default;
+OptimizerParamGroup::~OptimizerParamGroup() = default;
 
 OptimizerOptions& OptimizerParamGroup::options() const {
   if (!options_) throw Error("options", "this group has none; pass them, or use add_param_group");
@@ -79,6 +99,14 @@ Parameters::Parameters(const NamedTensors& named) : Parameters(std::vector<Tenso
   }
 }
 
+Parameters::Parameters(std::initializer_list<NamedTensors::value_type> named)
+    : Parameters(NamedTensors(named)) {}
+Parameters::Parameters(const std::vector<Tensor>& list) { groups.emplace_back(list); }
+Parameters::Parameters(std::initializer_list<Tensor> list) : Parameters(std::vector(list)) {}
+Parameters::Parameters(const std::vector<OptimizerParamGroup>& groups) : groups(groups) {}
+Parameters::Parameters(std::initializer_list<OptimizerParamGroup> groups) : groups(groups) {}
+Parameters::~Parameters() = default;
+
 const Tensor& ParameterState::operator[](std::string_view slot) const {
   return find_slot(tensors, slot)->second;
 }
@@ -92,6 +120,14 @@ Optimizer::Optimizer(const char* name, const Parameters& parameters,
     for (const OptimizerParamGroup& group : parameters.groups) add_group(group, parameters.names);
   });
 }
+
+Optimizer::Optimizer(const Parameters& parameters, std::unique_ptr<OptimizerOptions> defaults)
+    : Optimizer("Optimizer", parameters, std::move(defaults)) {}
+Optimizer::Optimizer(Optimizer&&) noexcept = default;
+Optimizer& Optimizer::operator=(Optimizer&&) noexcept = default;
+Optimizer::~Optimizer() = default;
+
+std::vector<Slot> Optimizer::slots(const OptimizerOptions&) const { return {}; }
 
 void Optimizer::add_param_group(const OptimizerParamGroup& group) {
   with_op_name("add_param_group", [&] { add_group(group, {}); });
@@ -127,6 +163,11 @@ void Optimizer::add_group(const OptimizerParamGroup& group, const std::vector<st
   }
   named_ += params.size();
   param_groups_.emplace_back(params, std::move(options));
+}
+
+std::vector<Tensor>& Optimizer::parameters() {
+  if (param_groups_.empty()) throw Error("parameters", "expected a group; call add_param_group");
+  return param_groups_[0].params();
 }
 
 void Optimizer::add_parameters(const std::vector<Tensor>& more) {
@@ -195,6 +236,7 @@ void Optimizer::prepare_state(const NamedTensors& saved) const {
         !is_constructed_ && std::ranges::none_of(group.params(), &Tensor::requires_grad);
     for (const Tensor& parameter : group.params()) {
       ParameterState& state = state_of(parameter);
+      if (is_ready(state, needed)) continue;
       if (!state.tensors.empty() || takes_all || parameter.requires_grad() ||
           parameter.grad().defined() ||
           (!saved.empty() && saved.contains(key_of(state, needed[0])))) {

@@ -67,6 +67,23 @@ void OptionField::set(const IValue& value) const {
   std::visit([&](auto* to) { assign(*to, value); }, member);
 }
 
+template <class Derived>
+std::unique_ptr<OptimizerOptions> OptionsOf<Derived>::clone() const {
+  return std::make_unique<Derived>(static_cast<const Derived&>(*this));
+}
+
+template <class Derived>
+std::unique_ptr<OptimizerOptions> OptionsOf<Derived>::untouched() const {
+  return std::make_unique<Derived>();
+}
+
+template class OptionsOf<SGDOptions>;
+template class OptionsOf<AdamOptions>;
+template class OptionsOf<AdamWOptions>;
+template class OptionsOf<RMSpropOptions>;
+template class OptionsOf<AdagradOptions>;
+template class OptionsOf<LBFGSOptions>;
+
 Fields SGDOptions::fields() {
   return {{"momentum", &momentum_},
           {"dampening", &dampening_, -HUGE_VAL},
@@ -169,7 +186,8 @@ bool BuiltinOptions::equals(const BuiltinOptions& other) const {
 
 void BuiltinOptions::inherit(const BuiltinOptions& defaults) {
   const auto plain = untouched();
-  const Fields own = all_fields(), unset = plain->all_fields(), given = defaults.all_fields();
+  const Fields own = all_fields(), unset = static_cast<const BuiltinOptions&>(*plain).all_fields(),
+               given = defaults.all_fields();
   const auto is_unset = [&](std::size_t i) { return own[i].get() == unset[i].get(); };
   // The two betas are one option.
   const bool has_betas = std::string_view(own[0].name) == "beta1";

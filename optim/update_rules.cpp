@@ -46,7 +46,7 @@ std::vector<Slot> SGD::slots(const OptimizerOptions& options) const {
   const auto& own = static_cast<const SGDOptions&>(options);
   if (own.momentum() == 0) return {};
   if (own.dampening() == 0) return {{"momentum_buffer"}};
-  return {{"momentum_buffer"}, {"step"}};
+  return {{"step"}, {"momentum_buffer"}};
 }
 
 void SGD::update(const Update& update) const {

@@ -121,6 +121,10 @@ inline bool hasMPS() { return mps::is_available(); }
 inline void init_num_threads() {}
 inline void set_num_interop_threads(int /*count*/) {}
 inline int get_num_interop_threads() { return 1; }
+/// Runs the whole range on the calling thread.
+void parallel_for(int64_t begin, int64_t end, int64_t /*grain_size*/, const auto& body) {
+  if (begin < end) body(begin, end);
+}
 
 inline DType get_default_dtype() { return kFloat32; }
 inline DType typeMetaToScalarType(DType dtype) { return dtype; }
@@ -170,6 +174,26 @@ template <std::size_t N>
 Tensor std(const Tensor& self, const int64_t (&dim)[N], const auto&... rest) {
   return self.std(Dims(dim), rest...);
 }
+
+namespace special {
+#define LIMPID_SPECIAL(name, function) \
+  Tensor name(const auto&... args) { return limpid::function(args...); }
+LIMPID_SPECIAL(entr, special_entr)
+LIMPID_SPECIAL(expit, sigmoid)
+LIMPID_SPECIAL(gammaln, lgamma)
+LIMPID_SPECIAL(log_ndtr, special_log_ndtr)
+LIMPID_SPECIAL(multigammaln, mvlgamma)
+LIMPID_SPECIAL(ndtr, special_ndtr)
+LIMPID_SPECIAL(ndtri, special_ndtri)
+LIMPID_SPECIAL(psi, digamma)
+LIMPID_SPECIAL(xlog1py, special_xlog1py)
+#undef LIMPID_SPECIAL
+// NOLINTBEGIN(misc-unused-using-decls)
+using limpid::digamma, limpid::erf, limpid::erfc, limpid::erfinv, limpid::exp2, limpid::expm1,
+    limpid::log1p, limpid::log_softmax, limpid::logit, limpid::logsumexp, limpid::polygamma,
+    limpid::round, limpid::sinc, limpid::softmax, limpid::xlogy;
+// NOLINTEND(misc-unused-using-decls)
+}  // namespace special
 
 inline Tensor concatenate(const TensorList& tensors, int64_t dim = 0) { return cat(tensors, dim); }
 inline Tensor row_stack(const TensorList& tensors) { return vstack(tensors); }

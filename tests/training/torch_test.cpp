@@ -25,6 +25,7 @@ TEST(Torch, HasLibtorchsMacrosAndNames) {
   EXPECT_EQ(torch::cuda::device_count(), 0);
   EXPECT_THAT(torch::std(x, {1}, true), HasValues({0, 0}));
   EXPECT_THAT(torch::multiply(x, 2).fill_diagonal_(0), HasValues({0, 2, 2, 2, 0, 2}));
+  EXPECT_THAT(torch::special::expit(x[1] - 1), HasValues({0.5, 0.5, 0.5}));
   for (const auto i : c10::irange(1, x.size(1))) x[0][i] = i;
   EXPECT_THAT(x[0], HasValues({1, 1, 2}));
 

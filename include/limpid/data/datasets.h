@@ -185,10 +185,10 @@ SharedBatchDataset<Shared> make_shared_dataset(Args&&... args) {
 
 /// The rows of a tensor.
 struct TensorDataset : Dataset<TensorDataset, TensorExample> {
-  explicit TensorDataset(Tensor rows) : tensor(std::move(rows)) {}
+  explicit TensorDataset(Tensor rows);
   explicit TensorDataset(const std::vector<Tensor>& rows);
 
-  TensorExample get(std::size_t index) override { return tensor[static_cast<int64_t>(index)]; }
+  TensorExample get(std::size_t index) override;
   std::optional<std::size_t> size() const override { return tensor.size(0); }
 
   Tensor tensor;

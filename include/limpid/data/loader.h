@@ -142,9 +142,9 @@ class StatelessDataLoader : public DataLoaderBase<typename Dataset::BatchType> {
  public:
   StatelessDataLoader(Dataset dataset, Sampler sampler, const DataLoaderOptions& options)
       : DataLoaderBase<Batch>(options), sampler_(std::move(sampler)) {
-    while (datasets_.size() + 1 < options.workers())
-      datasets_.push_back(std::make_unique<Dataset>(dataset));
-    datasets_.push_back(std::make_unique<Dataset>(std::move(dataset)));
+    datasets_.reserve(options.workers());
+    while (datasets_.size() + 1 < options.workers()) datasets_.push_back(dataset);
+    datasets_.push_back(std::move(dataset));
   }
   ~StatelessDataLoader() override { this->join(); }
 
@@ -157,11 +157,11 @@ class StatelessDataLoader : public DataLoaderBase<typename Dataset::BatchType> {
     auto request = sampler_.next(options.batch_size);
     if (!request || (options.drop_last && request->size() < options.batch_size)) return {};
     return [this, request = std::move(*request)](std::size_t worker) mutable {
-      return std::make_shared<Batch>(datasets_[worker]->get_batch(std::move(request)));
+      return std::shared_ptr<void>(new Batch(datasets_[worker].get_batch(std::move(request))));
     };
   }
 
-  std::vector<std::unique_ptr<Dataset>> datasets_;
+  std::vector<Dataset> datasets_;
   Sampler sampler_;
 };
 

@@ -111,7 +111,7 @@ template <class Target = Tensor>
 struct Normalize : TensorTransform<Target> {
   Normalize(ArrayRef<double> mean, ArrayRef<double> stddev)
       : mean(per_channel(mean)), stddev(per_channel(stddev)) {}
-  Tensor operator()(Tensor data) override { return data.sub(mean).div_(stddev); }
+  Tensor operator()(Tensor data) override { return data.sub(mean).div(stddev); }
 
   Tensor mean, stddev;
 };

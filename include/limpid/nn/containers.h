@@ -90,8 +90,7 @@ class SequentialImpl : public detail::ModuleSequence<SequentialImpl, AnyModule> 
 struct Sequential : ModuleHolder<SequentialImpl> {
   using ModuleHolder::ModuleHolder;
   Sequential() = default;
-  Sequential(std::initializer_list<NamedAnyModule> modules)
-      : ModuleHolder(std::make_shared<SequentialImpl>(modules)) {}
+  Sequential(std::initializer_list<NamedAnyModule> modules);
 };
 
 class ModuleListImpl : public detail::ModuleSequence<ModuleListImpl, std::shared_ptr<Module>> {
@@ -135,9 +134,9 @@ class ModuleDictImpl : public Cloneable<ModuleDictImpl> {
   bool contains(const std::string& key) const { return children_.contains(key); }
   auto begin() const { return children_.begin(); }
   auto end() const { return children_.end(); }
-  Pairs items() const { return children_.pairs(); }
-  std::vector<std::string> keys() const { return children_.keys(); }
-  std::vector<Pointer> values() const { return children_.values(); }
+  Pairs items() const;
+  std::vector<std::string> keys() const;
+  std::vector<Pointer> values() const;
   Pointer operator[](const std::string& key) const { return children_[key]; }
   template <class M>
   M& at(const std::string& key) const {
@@ -207,8 +206,8 @@ class ParameterDictImpl : public detail::ParameterContainer<ParameterDictImpl> {
 
   bool empty() const { return size() == 0; }
   bool contains(const std::string& key) const { return parameters_.contains(key); }
-  std::vector<std::string> keys() const { return parameters_.keys(); }
-  std::vector<Tensor> values() const { return parameters_.values(); }
+  std::vector<std::string> keys() const;
+  std::vector<Tensor> values() const;
   Tensor& get(const std::string& key) { return parameters_[key]; }
   const Tensor& get(const std::string& key) const { return parameters_[key]; }
   Tensor& operator[](const std::string& key) { return get(key); }

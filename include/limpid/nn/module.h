@@ -217,11 +217,11 @@ class ModuleHolder {
   explicit operator bool() const { return !is_empty(); }
 
   // These throw if the holder is empty. As for a Tensor, `const` applies to the handle.
-  const std::shared_ptr<Contained>& ptr() const {
+  std::shared_ptr<Contained> ptr() const { return {impl_, get()}; }
+  Contained* get() const {
     if (is_empty()) detail::refuse_empty_holder();
-    return impl_;
+    return static_cast<Contained*>(impl_.get());
   }
-  Contained* get() const { return ptr().get(); }
   Contained* operator->() const { return get(); }
   Contained& operator*() const { return *get(); }
   template <class... Args, class M = Contained>
@@ -234,8 +234,9 @@ class ModuleHolder {
     return (*get())[std::forward<Index>(index)];
   }
 
- protected:
-  std::shared_ptr<Contained> impl_;
+ private:
+  // Untyped, since a `shared_ptr` for each of the layers would be slow to compile.
+  std::shared_ptr<void> impl_;
 };
 
 template <class M>

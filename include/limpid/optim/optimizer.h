@@ -14,13 +14,12 @@ namespace limpid::optim {
 
 class OptimizerParamGroup {
  public:
-  OptimizerParamGroup(std::vector<Tensor> params,
-                      std::unique_ptr<OptimizerOptions> options = nullptr)
-      : params_(std::move(params)), options_(std::move(options)) {}
-  OptimizerParamGroup(const OptimizerParamGroup& other)
-      : params_(other.params_), options_(other.options_ ? other.options_->clone() : nullptr) {}
-  OptimizerParamGroup(OptimizerParamGroup&&) noexcept = default;
-  OptimizerParamGroup& operator=(OptimizerParamGroup&&) noexcept = default;
+  OptimizerParamGroup(std::vector<Tensor> params);
+  OptimizerParamGroup(std::vector<Tensor> params, std::unique_ptr<OptimizerOptions> options);
+  OptimizerParamGroup(const OptimizerParamGroup& other);
+  OptimizerParamGroup(OptimizerParamGroup&&) noexcept;
+  OptimizerParamGroup& operator=(OptimizerParamGroup&&) noexcept;
+  ~OptimizerParamGroup();
 
   std::vector<Tensor>& params() { return params_; }
   const std::vector<Tensor>& params() const { return params_; }
@@ -37,12 +36,12 @@ class OptimizerParamGroup {
 /// Tensors by name, a list of them, or a list of groups. Lists name them "0", "1" and so on.
 struct Parameters {
   Parameters(const NamedTensors& named);
-  Parameters(std::initializer_list<NamedTensors::value_type> named)
-      : Parameters(NamedTensors(named)) {}
-  Parameters(std::vector<Tensor> list) { groups.emplace_back(std::move(list)); }
-  Parameters(std::initializer_list<Tensor> list) : Parameters(std::vector(list)) {}
-  Parameters(std::vector<OptimizerParamGroup> groups) : groups(std::move(groups)) {}
-  Parameters(std::initializer_list<OptimizerParamGroup> groups) : groups(groups) {}
+  Parameters(std::initializer_list<NamedTensors::value_type> named);
+  Parameters(const std::vector<Tensor>& list);
+  Parameters(std::initializer_list<Tensor> list);
+  Parameters(const std::vector<OptimizerParamGroup>& groups);
+  Parameters(std::initializer_list<OptimizerParamGroup> groups);
+  ~Parameters();
 
   std::vector<OptimizerParamGroup> groups;
   /// Empty for a list.
@@ -90,12 +89,11 @@ class Optimizer {
  public:
   using LossClosure = std::function<Tensor()>;
 
-  Optimizer(const Parameters& parameters, std::unique_ptr<OptimizerOptions> defaults)
-      : Optimizer("Optimizer", parameters, std::move(defaults)) {}
+  Optimizer(const Parameters& parameters, std::unique_ptr<OptimizerOptions> defaults);
   // Move-only, since a copy would share the state tensors.
-  Optimizer(Optimizer&&) = default;
-  Optimizer& operator=(Optimizer&&) = default;
-  virtual ~Optimizer() = default;
+  Optimizer(Optimizer&&) noexcept;
+  Optimizer& operator=(Optimizer&&) noexcept;
+  virtual ~Optimizer();
 
   virtual Tensor step(LossClosure closure = nullptr) = 0;
   /// Resets each parameter's `grad` to undefined, or fills it with zeros.
@@ -107,7 +105,7 @@ class Optimizer {
   const std::vector<OptimizerParamGroup>& param_groups() const { return param_groups_; }
   OptimizerOptions& defaults() const { return *defaults_; }
   /// These two are about the first group.
-  std::vector<Tensor>& parameters() { return param_groups_.at(0).params(); }
+  std::vector<Tensor>& parameters();
   void add_parameters(const std::vector<Tensor>& more);
   /// The number of parameters in all groups.
   std::size_t size() const;
@@ -127,8 +125,8 @@ class Optimizer {
   Optimizer(const char* name, const Parameters& parameters,
             std::unique_ptr<OptimizerOptions> defaults);
 
-  /// The tensors that each parameter needs under these options.
-  virtual std::vector<Slot> slots(const OptimizerOptions& /*options*/) const { return {}; }
+  /// The tensors that each parameter needs under these options, with any "step" first.
+  virtual std::vector<Slot> slots(const OptimizerOptions& options) const;
   /// Makes the state that is missing, and brings the rest to its parameter's device and dtype. A
   /// frozen parameter gets none, unless `saved` has some for it.
   void prepare_state(const NamedTensors& saved = {}) const;

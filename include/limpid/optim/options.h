@@ -65,7 +65,7 @@ class BuiltinOptions : public OptimizerOptions {
   virtual std::vector<OptionField> fields() = 0;
   std::vector<OptionField> all_fields() const;
   /// Options of the same type, with the default values.
-  virtual std::unique_ptr<BuiltinOptions> untouched() const = 0;
+  virtual std::unique_ptr<OptimizerOptions> untouched() const = 0;
   /// Takes each option that has its default value from `defaults`.
   void inherit(const BuiltinOptions& defaults);
   void validate() const;
@@ -79,6 +79,7 @@ class BuiltinOptions : public OptimizerOptions {
   mutable Tensor tensor_;
 };
 
+/// Only for the six below.
 template <class Derived>
 class OptionsOf : public BuiltinOptions {
  public:
@@ -91,13 +92,11 @@ class OptionsOf : public BuiltinOptions {
   const double& lr() const { return rate(); }
   double& lr() { return rate(); }
 
-  std::unique_ptr<OptimizerOptions> clone() const override {
-    return std::make_unique<Derived>(static_cast<const Derived&>(*this));
-  }
+  std::unique_ptr<OptimizerOptions> clone() const override;
   bool operator==(const OptionsOf& other) const { return equals(other); }
 
  private:
-  std::unique_ptr<BuiltinOptions> untouched() const override { return std::make_unique<Derived>(); }
+  std::unique_ptr<OptimizerOptions> untouched() const override;
 };
 
 struct SGDOptions : OptionsOf<SGDOptions> {
