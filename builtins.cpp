@@ -61,7 +61,8 @@ namespace limpid {
   FAMILY(distances,            false,   true)             \
   FAMILY(linalg,               true,    true)             \
   FAMILY(graph_calls,          false,   false)            \
-  FAMILY(branches_and_loops,   false,   false)
+  FAMILY(branches_and_loops,   false,   false)            \
+  FAMILY(batching,             false,   false)
 
 #define LIMPID_PROTOTYPES(family, ...)            \
   void declare_##family();                        \

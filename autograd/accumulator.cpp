@@ -80,7 +80,7 @@ void Accumulator::follow(const Tensor& tensor) {
   const std::lock_guard lock(mutex_);
   layout_ = tensor.spec();
   outputs[0] = Shape(layout_);
-  outputs[0].device = device;
+  outputs[0].place_like(tensor);
 }
 
 Tensor Accumulator::close() {

@@ -44,8 +44,10 @@ Tensor sum_to(const Tensor& gradient, const Dims& sizes) {
 }
 
 // Only a contiguous sum, so that the layout is the same as an out-of-place sum's.
-bool may_overwrite(const Tensor& sum) {
-  return !GradMode::is_enabled() && sum.impl()->is_contiguous() && is_sole_owner(sum);
+bool may_overwrite(const Tensor& sum, const Tensor& term) {
+  const KeySet keys = detail::keys_of(sum) | detail::keys_of(term) | detail::thread_state.included;
+  return !GradMode::is_enabled() && !keys.has(Key::Batch) && sum.impl()->is_contiguous() &&
+         is_sole_owner(sum);
 }
 
 void run_hooks(const Observers& observers, Gradients& gradients) {
@@ -178,7 +180,14 @@ class BackwardPass {
     if (wanted.size() == 1 && wanted[0] && add_to_part(node, gradients[0])) return;
     Gradients results;
     results.resize(wanted.size());
-    node.apply(gradients, wanted, results);
+    const auto is_batched = [](const Tensor& each) {
+      return each.defined() && each.impl()->storage().rows;
+    };
+    if (std::ranges::any_of(gradients, is_batched)) [[unlikely]] {
+      batch_hooks.apply(node, gradients, wanted, results);
+    } else {
+      node.apply(gradients, wanted, results);
+    }
     if (!retain_) node.release_saved();
     gradients.clear();  // So that a gradient that was passed through can be accumulated in place.
     for (std::size_t i = 0; i < wanted.size(); ++i) {
@@ -191,7 +200,9 @@ class BackwardPass {
     const auto found = pending_.find(edge.node->number());
     if (found == pending_.end()) return false;
     const Tensor& total = found->second.gradients[edge.output];
-    const Tensor part = total.defined() && may_overwrite(total) ? node.part_of(total) : Tensor();
+    const Tensor part = total.defined() && gradient.defined() && may_overwrite(total, gradient)
+                            ? node.part_of(total)
+                            : Tensor();
     if (part.defined()) part.add_(gradient);
     return part.defined();
   }
@@ -210,7 +221,7 @@ class BackwardPass {
     Tensor& total = entry.gradients[edge.output];
     if (!total.defined()) {
       total = std::move(gradient);
-    } else if (may_overwrite(total)) {
+    } else if (may_overwrite(total, gradient)) {
       total.add_(gradient);
     } else {
       total = total + gradient;
@@ -219,6 +230,7 @@ class BackwardPass {
 
   bool retain_;
   AutoGradMode mode_;
+  detail::Setting<bool> in_backward_{detail::thread_state.in_backward, true};
   std::map<std::uint64_t, Pending, std::greater<>,
            PoolAllocator<std::pair<const std::uint64_t, Pending>>>
       pending_;
@@ -238,6 +250,9 @@ void end_step(Operands outputs) {
 void accumulate(Operands outputs, Operands gradients, std::optional<bool> retain_graph,
                 bool create_graph, Operands inputs) {
   with_op_name("backward", [&] {
+    require(detail::thread_state.vmap == nullptr,
+            "the rows of a vmap cannot each add to a tensor's grad; use func::grad, or call "
+            "backward outside");
     BackwardPass pass(retain_graph, create_graph);
     pass.add_roots(outputs, gradients);
     if (!inputs.empty()) pass.restrict_to(inputs, true);

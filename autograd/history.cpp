@@ -142,9 +142,7 @@ void set_history(const Tensor& tensor, Edge edge) {
     state.accumulator->follow(tensor);
     if (edge) observers_of(*edge.node).retainers.push_back({edge.output, state.accumulator});
   }
-  const Device device = tensor.impl()->storage().device();
-  if (edge && edge.node->outputs[edge.output].device != device)
-    edge.node->outputs[edge.output].device = device;
+  if (edge) edge.node->outputs[edge.output].place_like(tensor);
   state.history = std::move(edge);
   const Node* base = node_of(base_of(tensor));
   state.base_number = base != nullptr ? base->number() : 0;
@@ -203,7 +201,7 @@ void rewrite_history(const Tensor& tensor, Edge edge) {
 
 Edge strided_view_history(const Tensor& base, const Spec& view) {
   Edge edge = make_ref<StridedViewNode>(history(base), base.spec(), view)->add_output(view);
-  edge.node->outputs[0].device = base.impl()->storage().device();
+  edge.node->outputs[0].place_like(base);
   return edge;
 }
 

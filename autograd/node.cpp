@@ -41,7 +41,9 @@ Tensor Node::gradient_or_zeros(Operands gradients, std::size_t output) const {
   return zeros(outputs[output].sizes, given.options().dtype(outputs[output].dtype));
 }
 
+constinit BatchHooks batch_hooks{};
 thread_local std::function<Tensor(const Tensor&)> before_saving;
+constinit thread_local bool saves_copies = false, needs_linear_gradients = false;
 constinit thread_local SaveInterceptor* save_interceptor = nullptr;
 
 SavedTensor::SavedTensor(const Tensor& tensor) {
@@ -54,6 +56,7 @@ SavedTensor::SavedTensor(const Tensor& tensor) {
     if (deferred_) return;
   }
   alias_ = (is_captured && before_saving ? before_saving(tensor) : tensor).detach();
+  if (saves_copies && !(is_captured && before_saving)) alias_ = alias_.clone();
   version_ = alias_._version();
 }
 

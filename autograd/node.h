@@ -25,15 +25,33 @@ struct Edge {
 
 using Edges = detail::SmallVector<Edge, 2>;
 
+/// What the engine needs from `vmap`, which sets these.
+struct BatchHooks {
+  detail::Ref<detail::LayerState> (*levels_of)(const detail::Storage& storage);
+  /// `Node::apply`, for gradients that differ from row to row.
+  void (*apply)(Node& node, Operands gradients, std::span<const bool> wanted, Gradients& results);
+};
+extern constinit BatchHooks batch_hooks;
+
 /// The sizes, dtype and device that a tensor's gradient must have.
 struct Shape {
   Shape() {}
   explicit Shape(const Spec& spec) : sizes(spec.sizes), dtype(spec.dtype) {}
 
+  /// Sets `device` and `levels`. It writes nothing if they are right, since threads share nodes.
+  void place_like(const Tensor& tensor) {
+    const detail::Storage& storage = tensor.impl()->storage();
+    if (device != storage.device()) device = storage.device();
+    if (storage.rows && !levels) [[unlikely]]
+      levels = batch_hooks.levels_of(storage);
+  }
+
   Dims sizes;
   DType dtype = kFloat32;
-  /// The CPU also stands for Meta. `set_history` fills this in.
+  /// The CPU also stands for Meta.
   Device device;
+  /// The `vmap`s from row to row of which the tensor differs, or null.
+  detail::Ref<detail::LayerState> levels;
 };
 
 struct Observers;
@@ -101,6 +119,11 @@ struct SaveInterceptor {
   virtual std::shared_ptr<DeferredSave> defer(const Tensor& tensor) = 0;
 };
 extern constinit thread_local SaveInterceptor* save_interceptor;
+
+/// Whether this thread saves copies, so that a later write does not spoil a backward pass.
+extern constinit thread_local bool saves_copies;
+/// Whether this thread's backward pass is to be differentiated by its gradients, as for `jvp`.
+extern constinit thread_local bool needs_linear_gradients;
 
 /// A tensor saved for a backward pass. All saving goes through here. It is a detached alias, so it
 /// keeps the tensor's storage and geometry even if the tensor's own change later.

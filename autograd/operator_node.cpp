@@ -68,7 +68,7 @@ Edge OperatorNode::add_result(const Tensor& result) {
     saved_.push_back({SavedTensor(result), static_cast<std::uint32_t>(operands_.size() + i)});
   }
   Edge edge = add_output(result.spec());
-  outputs.back().device = result.impl()->storage().device();
+  outputs.back().place_like(result);
   return has_history(i) ? std::move(edge) : Edge();
 }
 

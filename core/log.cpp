@@ -18,7 +18,7 @@ constexpr std::array<Entry, 5> kTopics{{
     {"functionalize", "adoptions, queued writes, replays, widenings and write-backs"},
     {"graph", "a captured graph, before and after each pass"},
     {"recompiles", "why a compiled function captures again"},
-    {"fallback", "each call that a device leaves to the CPU"},
+    {"fallback", "each call that a device leaves to the CPU, or that vmap runs row by row"},
 }};
 
 }  // namespace

@@ -119,6 +119,9 @@ Tensor stand_in(const Tensor& tensor) {
 Tensor readable(const Tensor& tensor) {
   require(tensor.defined(), "expected a tensor, got an undefined one");
   const Tensor seen = stand_in(tensor);
+  require(!keys_of(seen).has(Key::Batch),
+          "this tensor has other elements in each row of a vmap; return it, or branch with "
+          "limpid::cond");
   if (keys_of(seen).has(Key::Meta)) {
     fail(thread_state.included.has(Key::Capture)
              ? "this value is not known while a graph is captured; branch with limpid::cond"
@@ -173,7 +176,8 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
 
 std::string_view name(Key key) {
   constexpr std::array<std::string_view, kKeyCount> kNames{
-      "CPU", "Record", "Device", "Meta", "Mode", "Functionalize", "Track", "Autograd", "Capture"};
+      "CPU",           "Record", "Device", "Meta",     "Mode",
+      "Functionalize", "Batch",  "Track",  "Autograd", "Capture"};
   return kNames[static_cast<int>(key)];
 }
 

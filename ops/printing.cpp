@@ -113,6 +113,7 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
   std::string spec = to_string(tensor.spec());
   if (tensor.device().is_external()) spec += text(" on {}", tensor.device());
   if (detail::keys_of(detail::stand_in(tensor)).has(Key::Meta)) return stream << spec << " on Meta";
+  if (tensor.impl()->storage().rows) return stream << spec << " in each row of a vmap";
   if (tensor.numel() == 0) return stream << "[] " << spec;
   const Tensor value = with_op_name("operator<<", [&] { return detail::readable(tensor); });
   return stream << Printer(value).str() << (tensor.dim() > 1 ? '\n' : ' ') << spec;

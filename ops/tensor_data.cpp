@@ -47,7 +47,8 @@ void* Tensor::pointer(DType wanted, bool to_write) const {
   return with_op_name("data_ptr", [&] {
     require(wanted == dtype(), "expected a tensor of {}, got one of {}", wanted, dtype());
     const detail::ThreadState& state = detail::thread_state;
-    if (is_meta() || state.is_active(Key::Capture)) detail::readable(*this);
+    if (is_meta() || state.is_active(Key::Capture) || impl_->storage().rows)
+      detail::readable(*this);
     detail::Storage& storage = impl_->storage();
     require(storage.device().is_cpu(), "the host cannot address memory on \"{}\"; call cpu() first",
             storage.device());

@@ -49,6 +49,8 @@ limpid_test(operators operators)
 limpid_test(graph graph)
 limpid_test(sizes graph/sizes)
 limpid_test(threads threads)
+limpid_test(transforms transforms)
+target_link_libraries(transforms_tests PRIVATE limpid::check reference_device)
 
 limpid_test(process process)
 target_link_libraries(process_tests PRIVATE TBB::tbb ${CMAKE_DL_LIBS})

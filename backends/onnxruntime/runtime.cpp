@@ -122,8 +122,6 @@ Runtime::Runtime(const Options& options) {
     // Each session has its own threads, which would otherwise spin while another one runs.
     auto config = options.session_config;
     config.emplace("session.force_spinning_stop", "1");
-    // That rewrite of 1 / x * y loses track of y, and the runtime then rejects its own graph.
-    config.emplace("optimization.disable_specified_optimizers", "DivMulFusion");
     for (const auto& [key, value] : config) options_.AddConfigEntry(key.c_str(), value.c_str());
     append_provider(options_, options);
   } catch (const Ort::Exception& error) {

@@ -11,6 +11,9 @@ namespace {
 
 bool is_capturing() { return thread_state.is_active(Key::Capture); }
 
+// On Meta a predicate has no value, and under `vmap` one for each row.
+bool is_unknown(const Tensor& pred) { return pred.is_meta() || keys_of(pred).has(Key::Batch); }
+
 // A graph node cannot return an alias of its operand, and eager mode must match that.
 Tensors fresh_copies(const Leaves& leaves) {
   Tensors copies;
@@ -66,7 +69,7 @@ class Stacks {
 Tensors cond_flat(const Tensor& pred, FunctionRef<Leaves()> if_true, FunctionRef<Leaves()> if_false,
                   const Leaves& operands) {
   require_predicate("cond", pred);
-  if (is_capturing() || pred.is_meta()) return capture_cond(pred, if_true, if_false, operands);
+  if (is_capturing() || is_unknown(pred)) return capture_cond(pred, if_true, if_false, operands);
   return fresh_copies(pred.item<bool>() ? if_true() : if_false());
 }
 
@@ -76,7 +79,7 @@ Tensors while_loop_flat(FunctionRef<Tensor(Operands)> test, FunctionRef<Leaves(O
   for (Leaves state = carried;; state = body(state.tensors)) {
     const Tensor pred = test(state.tensors);
     require_predicate("while_loop", pred);
-    if (pred.is_meta()) return capture_while_loop(test, body, state);
+    if (is_unknown(pred)) return capture_while_loop(test, body, state);
     if (!pred.item<bool>()) return fresh_copies(state);
   }
 }

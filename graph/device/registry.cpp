@@ -56,7 +56,7 @@ Results handle(const Call& given) {
   Call call = given;
   if (call.op->has(kView) && !detail::copies_view(call)) return detail::apply_view(call);
   const Device device = detail::device_of(call);
-  if (!thread_state.included.has(Key::Device) && !call.op->has(kRandom))
+  if (!thread_state.included.has(Key::Device) && !call.op->has(kRandom | kHigherOrder))
     require_one_device(call, device);
 
   Results operands;

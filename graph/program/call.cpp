@@ -26,7 +26,8 @@ Tensor view_at(const Tensor& on, const Spec& spec) {
           "the program reaches a {} at offset {} in a storage of {} bytes", spec, spec.offset,
           bytes);
   Tensor view = restride(on, spec);
-  if (thread_state.is_active(Key::Functionalize) && !keys_of(on).has(Key::Device)) {
+  if (thread_state.is_active(Key::Functionalize) && !keys_of(on).has(Key::Device) &&
+      !keys_of(on).has(Key::Batch)) {
     functional::Scope& scope = *functional::Scope::current();
     functional::FunctionalStorage& storage = scope.storage_of(on);
     const bool same = on.numel() > 0 && same_elements(spec, on.spec());

@@ -44,8 +44,10 @@ Tensor tensor(const Literal& data, const TensorOptions& options) {
       }
     });
     filled.impl()->storage().wrapped_in_scope = detail::thread_state.scope;
-    // A captured program keeps the literal, and each of its calls must get a tensor of its own.
-    const bool copies = detail::thread_state.is_active(Key::Capture) || options.device() == kMeta;
+    // A captured program keeps the literal, and each of its calls must get a tensor of its own. So
+    // must each row of a vmap.
+    const bool copies = detail::thread_state.is_active(Key::Capture) ||
+                        detail::thread_state.is_active(Key::Batch) || options.device() == kMeta;
     return ops::with_options(options, [&] { return copies ? filled.clone() : filled; });
   });
 }

@@ -184,8 +184,9 @@ void Recorder::run() {
   if (record_.empty()) return;
   const detail::Setting<Recorder*> as_running(running, this);
   const detail::Setting<detail::ThreadState> plain(
-      thread_state,
-      {.included = {}, .excluded = Key::Record | Key::Autograd, .grad_enabled = false});
+      thread_state, {.included = {},
+                     .excluded = Key::Record | Key::Batch | Key::Autograd,
+                     .grad_enabled = false});
   record_.close();
   bool has_written = false;
   try {

@@ -91,6 +91,10 @@ class Storage final : public Counted {
   std::uint64_t wrapped_in_scope = 0;
   /// For a storage made inside a functionalization scope: the state that replaces its bytes.
   Ref<LayerState> functional;
+  /// For a storage that differs from row to row of a `vmap`: the state that replaces its bytes.
+  Ref<LayerState> rows;
+  /// For a storage made inside a `vmap`: how many had begun by then.
+  std::uint64_t vmaps_begun = 0;
 
  private:
   static constexpr std::int64_t kInlineBytes = 64;

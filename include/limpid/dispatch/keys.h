@@ -21,11 +21,12 @@ enum class Key : std::uint8_t {
   Meta,           ///< Gives results a geometry and a dtype, but no elements.
   Mode,           ///< The thread's stack of interceptors.
   Functionalize,  ///< Turns writes, and optionally views, into pure operators.
+  Batch,          ///< Under `vmap`, runs a call for all rows at once.
   Track,          ///< Increments version counters, and notes each view's base.
   Autograd,       ///< Records the autograd graph.
   Capture,        ///< While a graph is captured, swaps outside tensors for their stand-ins.
 };
-inline constexpr int kKeyCount = 9;
+inline constexpr int kKeyCount = 10;
 
 std::string_view name(Key key);
 
@@ -56,15 +57,20 @@ class Mode;
 
 namespace detail {
 
+struct VmapFrame;
+
 struct ThreadState {
   KeySet included = Key::Track;
   KeySet excluded;
   bool grad_enabled = true;
   bool reapply_views = true;
+  bool in_backward = false;
   /// Where results are made while the Device key is included. Operands are then brought there.
   Device device;
   /// The top of the stack of modes.
   Mode* mode = nullptr;
+  /// The innermost `vmap` that is running, or null.
+  const VmapFrame* vmap = nullptr;
   /// The number of the innermost functionalization scope, or 0.
   std::uint64_t scope = 0;
 

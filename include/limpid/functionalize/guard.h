@@ -73,8 +73,15 @@ auto functionalize(Function function, Remove remove = Remove::Mutations) {
   };
   return [guarded = Guarded{std::move(function), remove}]<class... Args>(
              Args&&... args) -> std::invoke_result_t<Function&, Args...> {
-    const FunctionalizeGuard guard(guarded.remove);
-    return guarded.function(std::forward<Args>(args)...);
+    using Result = std::invoke_result_t<Function&, Args...>;
+    FunctionalizeGuard guard(guarded.remove);
+    if constexpr (std::is_void_v<Result> || std::is_reference_v<Result>) {
+      return guarded.function(std::forward<Args>(args)...);
+    } else {
+      std::remove_const_t<Result> result = guarded.function(std::forward<Args>(args)...);
+      guard.finish();  // Clang leaks a return value if a destructor throws.
+      return result;
+    }
   };
 }
 

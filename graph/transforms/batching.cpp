@@ -1,0 +1,314 @@
+#include "graph/transforms/batching.h"
+
+#include <limpid/dispatch/device.h>
+#include <limpid/ops/functions.h>
+#include "autograd/node.h"
+#include "core/check.h"
+#include "core/log.h"
+#include "dispatch/declare.h"
+#include "dispatch/forms.h"
+#include "dispatch/handlers.h"
+#include "dispatch/placement.h"
+
+#include <algorithm>
+
+namespace limpid {
+namespace batching {
+namespace {
+
+using detail::thread_state;
+using detail::VmapFrame;
+
+constinit std::atomic<int64_t> vmaps_begun{0};
+/// Whether the derivative that is running gives the gradient of a weight that all rows share.
+constinit thread_local bool sums_products = false;
+
+struct Enter {
+  static constexpr auto schema = "_vmap_enter(Tensor self, int level) -> Tensor";
+  int64_t level;
+  Spec shape(Operands in) const {
+    require(in[0].dim() > 0, "expected a tensor with rows, got a 0-dim one");
+    const Spec& all = in[0].spec();
+    return detail::dense_like(
+        detail::restride(in[0], {{all.sizes.slice(1), all.strides.slice(1)}, all.dtype}),
+        all.dtype);
+  }
+};
+
+struct Leave {
+  static constexpr auto schema = "_vmap_leave(Tensor self, int level, int size) -> Tensor";
+  int64_t level, size;
+  Spec shape(Operands in) const { return {prefixed(size, in[0].sizes()), in[0].dtype()}; }
+};
+
+Levels open_levels() {
+  Levels levels;
+  for (const VmapFrame* frame = thread_state.vmap; frame != nullptr; frame = frame->outer)
+    levels = with(levels, frame->level);
+  return levels;
+}
+
+bool is_open(Level level) {
+  const VmapFrame* frame = thread_state.vmap;
+  while (frame != nullptr && frame->level != level) frame = frame->outer;
+  return frame != nullptr;
+}
+
+void require_not_escaped(const Levels& levels) {
+  require(!levels || thread_state.in_backward || std::ranges::all_of(levels->sorted, is_open),
+          "this tensor belongs to a vmap that has ended or is on another thread; return it from "
+          "the function");
+}
+
+// The rows would all write one tensor, unless each has its own: it is mapped, or was made inside.
+void require_own(const Tensor& target, const Levels& levels) {
+  const detail::Storage& storage = target.impl()->storage();
+  const Levels mapped = levels_of(storage);
+  for (std::size_t i = 0; levels && i < levels->sorted.size(); ++i) {
+    const Level level = levels->sorted[i];
+    require(has(mapped, level) || std::cmp_greater_equal(storage.vmaps_begun, level.id),
+            "every row of the vmap would write to the same {}; map that tensor, or return the new "
+            "value",
+            target.spec());
+  }
+}
+
+Results noted_as_new(Results results) {
+  for (const Tensor& result : results)
+    result.impl()->storage().vmaps_begun = vmaps_begun.load(std::memory_order_relaxed);
+  return results;
+}
+
+// ---- Fresh calls -------------------------------------------------------------------------------
+
+Tensor run_enter(const Call& call) {
+  const Tensor& all = call.operands[0];
+  const Spec spec = call.as<Enter>()->shape(call.operands);
+  const Level level{call.as<Enter>()->level, all.size(0)};
+  const Levels outer = levels_of(all), levels = with(outer, level);
+  return from_rows(outer ? fold_level(rows_of(all, outer), levels, level) : all.alias(), levels,
+                   spec);
+}
+
+Tensor run_leave(const Call& call) {
+  const Tensor& row = call.operands[0];
+  const Level level{call.as<Leave>()->level, call.as<Leave>()->size};
+  const Levels levels = with(levels_of(row), level), outer = without(levels, level);
+  Tensor rows = rows_of(row, levels);
+  if (outer) rows = unfold_level(rows, levels, level);
+  // The handle here, and the one in the storage of `row`.
+  const bool is_spare = call.reuse && rows.impl()->use_count() <= 2 &&
+                        rows.impl()->storage().handles() == 1 &&
+                        rows.impl()->storage().exposure() == detail::Access::None &&
+                        rows.spec() == Spec(rows.sizes(), rows.dtype()) &&
+                        rows.nbytes() == rows.impl()->storage().size();
+  if (!is_spare) rows = alias_copy(rows);
+  return outer ? from_rows(rows, outer, call.as<Leave>()->shape(call.operands)) : rows;
+}
+
+Results copy_view(const Batch& batch) {
+  Tensor source = batch[0];
+  const Operator& op = *batch.call.op;
+  if (op.fits != nullptr && !op.fits(batch.call.attributes, source.spec())) {
+    source = from_rows(batch.all(0), batch.levels, {source.sizes(), source.dtype()});
+  }
+  return {alias_copy(
+      rows_of(detail::make_view({&op, batch.call.attributes, {&source, 1}}), batch.levels))};
+}
+
+Results decomposed(const Batch& batch) {
+  Results results;
+  {
+    const detail::Setting<KeySet> again(thread_state.excluded, thread_state.excluded - Key::Batch);
+    const IncludeGuard noting(Key::Batch);
+    const detail::Setting<bool> each_row(sums_products, false);
+    results = batch.call.op->decompose(batch.call.attributes, batch.call.operands);
+  }
+  for (Tensor& result : results) {
+    const bool is_new = is_mapped(result) && result.impl()->storage().use_count() == 1;
+    result = is_new ? rows_of(result, batch.levels) : alias_copy(rows_of(result, batch.levels));
+  }
+  return results;
+}
+
+// The state of a random operator is not mapped: each row draws after the one before.
+Results row_by_row(const Batch& batch) {
+  if (logs::enabled(logs::Topic::Fallback)) {
+    logs::print(logs::Topic::Fallback, text("vmap runs {} row by row", batch.call.str()));
+  }
+  Results all, operands;
+  operands.append(batch.call.operands);
+  for (std::size_t i = 0; i < operands.size(); ++i)
+    all.push_back(batch.maps(i) ? batch.all(i) : Tensor());
+  std::vector<std::vector<Tensor>> rows(batch.results.size());
+  const bool draws = batch.call.op->has(kRandom);
+  for (int64_t row = 0; row < batch.rows(); ++row) {
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      if (all[i].defined()) operands[i] = all[i][row];
+    }
+    const Results results = redispatch({batch.call.op, batch.call.attributes, operands});
+    for (std::size_t i = 0; i < rows.size(); ++i) rows[i].push_back(results[i]);
+    if (draws) operands[0] = results.back();
+  }
+  Results stacked;
+  for (const std::vector<Tensor>& each : rows) stacked.push_back(stack(each));
+  if (draws) stacked.back() = operands[0];
+  return stacked;
+}
+
+Results compute(const Batch& batch) {
+  const Operator& op = *batch.call.op;
+  const auto is_empty = [&](const Spec& spec) { return spec.numel() == 0; };
+  const auto first = std::ranges::find_if(batch.call.operands, is_mapped);
+  const Tensor model = first != batch.call.operands.end()
+                           ? batch.all(first - batch.call.operands.begin())
+                           : batch[0];
+  if (batch.rows() == 0 ||
+      (!op.has(kSideEffect | kChecksValues) && std::ranges::all_of(batch.results, is_empty))) {
+    Results results;
+    for (const Spec& spec : batch.results)
+      results.push_back(model.new_empty(prefixed(batch.rows(), spec.sizes), spec.dtype));
+    if (op.has(kRandom)) results.back() = batch[0];
+    return results;
+  }
+  if (op.has(kView)) return copy_view(batch);
+  if (Results results = apply_rule(batch); !results.empty()) return results;
+  const bool has_empty = std::ranges::any_of(batch.results, is_empty) ||
+                         std::ranges::any_of(batch.call.operands, [](const Tensor& each) {
+                           return each.defined() && each.numel() == 0;
+                         });
+  if (op.decompose == nullptr || has_empty || is_primitive(batch.call)) return row_by_row(batch);
+  std::optional<detail::OnDevice> there;
+  if (detail::storage_device(model).is_external()) there.emplace(detail::storage_device(model));
+  return decomposed(batch);
+}
+
+// ---- The handler -------------------------------------------------------------------------------
+
+Results handle(const Call& call) {
+  const Operator& op = *call.op;
+  if (op.is<Enter>() || op.is<Leave>())
+    return noted_as_new({op.is<Enter>() ? run_enter(call) : run_leave(call)});
+  Levels levels;
+  for (const Tensor& operand : call.operands) levels = joined(levels, levels_of(operand));
+  if (op.has(kView) && !detail::copies_view(call))
+    return levels ? detail::apply_view(call) : redispatch(call);
+
+  if (call.form == Form::Out) levels = joined(levels, levels_of(*call.out));
+  require_not_escaped(levels);
+  const auto written = call.written();
+  if (op.has(kRandom)) {
+    levels = joined(levels, open_levels());
+  } else {
+    for (const Tensor* target : written) require_own(*target, joined(levels, open_levels()));
+  }
+  if (!levels) return noted_as_new(redispatch(call));
+  require(!op.has(kDataDependent),
+          "the result's sizes may differ from row to row of the vmap; keep them fixed with where "
+          "or masked_fill");
+
+  Specs specs;
+  if (op.has(kView)) {
+    specs.push_back(detail::view_copy_spec(call));
+  } else {
+    detail::infer(call, specs);
+  }
+  const Call fresh{&op, call.attributes, call.operands, Form::Fresh, call.on_values};
+  const Batch batch{fresh, levels, specs, sums_products};
+  Results results = compute(batch);
+  if (batch.is_summed) return noted_as_new(std::move(results));
+
+  const std::size_t own = specs.size() - written.size(),
+                    mapped = specs.size() - (op.has(kRandom) ? 1 : 0);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (i < own) {
+      if (i < mapped) results[i] = from_rows(results[i], levels, specs[i]);
+      continue;
+    }
+    const Tensor& target = *written[i - own];
+    if (const auto spec = detail::resized_for(target, specs[i])) detail::resize(target, *spec);
+    i < mapped ? write_rows(target, results[i], levels) : void(target.copy_(results[i]));
+  }
+  results.resize(own);
+  return noted_as_new(std::move(results));
+}
+
+// ---- Backward passes ---------------------------------------------------------------------------
+
+// Inside a vmap each row has a gradient of its own. Afterwards, what the rows shared gets their
+// sum.
+Tensor summed_for(Tensor gradient, const autograd::Shape& shape) {
+  const Levels levels = levels_of(gradient);
+  const Levels kept = Levels::share(static_cast<LevelSet*>(shape.levels.get()));
+  for (std::size_t i = 0; levels && i < levels->sorted.size(); ++i) {
+    const Level level = levels->sorted[i];
+    if (!has(kept, level) && !is_open(level)) gradient = leave(std::move(gradient), level).sum(0);
+  }
+  return gradient;
+}
+
+void apply_node(autograd::Node& node, Operands gradients, std::span<const bool> wanted,
+                autograd::Gradients& results) {
+  const IncludeGuard noting(Key::Batch);
+  const auto shape_of = [&](std::size_t i) -> const autograd::Shape& {
+    return node.inputs()[i].node->outputs[node.inputs()[i].output];
+  };
+  // The derivatives of these end in one product for each operand, which can sum over the rows too.
+  constexpr std::string_view kProducts[]{"matmul", "linear", "addmm", "conv2d"};
+  const bool may_sum =
+      thread_state.vmap == nullptr && std::ranges::count(kProducts, node.name()) > 0;
+  for (const bool sums : {false, true}) {
+    detail::SmallVector<bool, 8> now;
+    for (std::size_t i = 0; i < wanted.size(); ++i)
+      now.push_back(wanted[i] && sums == (may_sum && !shape_of(i).levels));
+    const detail::Setting<bool> summing(sums_products, sums);
+    if (!sums || std::ranges::count(now, true) > 0) node.apply(gradients, now, results);
+  }
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (wanted[i] && results[i].defined())
+      results[i] = summed_for(std::move(results[i]), shape_of(i));
+  }
+}
+
+}  // namespace
+
+Tensor enter(const Tensor& tensor, Level level) {
+  const IncludeGuard key(Key::Batch);
+  return call(Enter{level.id}, tensor);
+}
+
+Tensor leave(
+    Tensor tensor,
+    Level level) {  // NOLINT(performance-unnecessary-value-param): it may be the last handle.
+  const IncludeGuard key(Key::Batch);
+  const Leave op{level.id, level.size};
+  const bool is_last = tensor.impl()->use_count() == 1 && tensor.impl()->storage().use_count() == 1;
+  return dispatch({.op = &operator_of<Leave>(),
+                   .attributes = &op,
+                   .operands = {&tensor, 1},
+                   .reuse = is_last})[0];
+}
+
+}  // namespace batching
+
+detail::VmapFrame::VmapFrame(int64_t size) : level{++batching::vmaps_begun, size} {}
+
+void declare_batching() {
+  using namespace batching;
+  declare<Enter, Leave>();
+  autograd::derive<Enter>({{{}, [](auto& b) {
+                              const Level level{b.op.level, b.sizes(0)[0]};
+                              require(!is_open(level),
+                                      "cannot differentiate inside a vmap with respect to what its "
+                                      "arguments were made from");
+                              return leave(b.grad(), level);
+                            }}});
+  autograd::derive<Leave>({{{}, [](auto& b) { return enter(b.grad(), {b.op.level, b.op.size}); }}});
+  detail::set_handler(Key::Batch, {handle});
+  autograd::batch_hooks = {[](const detail::Storage& storage) -> detail::Ref<detail::LayerState> {
+                             return levels_of(storage);
+                           },
+                           apply_node};
+}
+
+}  // namespace limpid
