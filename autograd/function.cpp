@@ -84,7 +84,7 @@ class autograd::FunctionNode final : public Node {
     }
     for (std::size_t i = 0; i < returned.size(); ++i) {
       const Tensor& output = returned[i];
-      Edge edge = add_output(output.defined() ? output.spec() : Spec(Dims(), kFloat32));
+      Edge edge = output.defined() ? add_output(output) : add_output(Spec(Dims(), kFloat32));
       const bool first =
           std::ranges::find(returned, output.impl(), &Tensor::impl) == returned.begin() + i;
       if (contains(dirty, output) && first) {

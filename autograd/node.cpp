@@ -33,6 +33,12 @@ Edge Node::add_output(const Spec& spec) {
   return {detail::Ref<Node>::share(this), static_cast<std::uint32_t>(outputs.size() - 1)};
 }
 
+Edge Node::add_output(const Tensor& like) {
+  Edge edge = add_output(like.spec());
+  outputs.back().place_like(like);
+  return edge;
+}
+
 Tensor Node::gradient_or_zeros(Operands gradients, std::size_t output) const {
   require(output < gradients.size(), "asked for the gradient of result {}, but there are {}",
           output, gradients.size());

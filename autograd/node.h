@@ -83,6 +83,7 @@ class Node : public GradFn {
   std::uint64_t number() const { return number_; }
 
   Edge add_output(const Spec& spec);
+  Edge add_output(const Tensor& like);
   /// The gradient of an output, or zeros if only other outputs have one.
   Tensor gradient_or_zeros(Operands gradients, std::size_t output) const;
 

@@ -67,8 +67,7 @@ Edge OperatorNode::add_result(const Tensor& result) {
   if (saves_.has(out(i))) {
     saved_.push_back({SavedTensor(result), static_cast<std::uint32_t>(operands_.size() + i)});
   }
-  Edge edge = add_output(result.spec());
-  outputs.back().place_like(result);
+  Edge edge = add_output(result);
   return has_history(i) ? std::move(edge) : Edge();
 }
 

@@ -41,7 +41,7 @@ foreach(program IN LISTS programs)
 endforeach()
 
 if(LIMPID_BUILD_TESTS)
-  foreach(name custom_operator demo pure_backend rnn)
+  foreach(name clipped_gradients custom_operator demo pure_backend rnn)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES LABELS examples)
   endforeach()

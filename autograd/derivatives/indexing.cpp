@@ -1,10 +1,11 @@
 // Derivatives of the indexing operators. A read's backward accumulates into zeros, and a write's
 // backward is a read. As in PyTorch, every value that is written to a position gets that position's
-// gradient, even one that a duplicate index overwrote.
+// gradient, even one that a duplicate index overwrote. Only forward mode leaves those out.
 #include "ops/indexing/indexing.h"
 
 #include <limpid/autograd/derivative.h>
 #include <limpid/ops/functions.h>
+#include "autograd/node.h"
 #include "autograd/widened.h"
 #include "core/check.h"
 #include "ops/indexing/gathers.h"
@@ -55,6 +56,15 @@ Tensor gather_gradient(const Backward<Gather>& b) {
   });
 }
 
+// The gradient of the values that a write takes, which is `read` of the result's.
+template <class Read, class Write>
+Tensor of_written(const SavedCall& b, const Read& read, const Write& write) {
+  const Tensor gradient = read(b.grad());
+  if (!needs_linear_gradients || gradient.numel() <= 1) return gradient;
+  const Tensor ids = arange(gradient.numel(), gradient.device()).view(gradient.sizes());
+  return where(read(write(ids.new_full(b.sizes(0), -1), ids)) == ids, gradient, 0);
+}
+
 void index_put_gradients(const Backward<IndexPut>& b, Gradients& gradients) {
   const std::size_t values = b.operand_count() - 1;
   const Tensor grad = b.grad();
@@ -65,8 +75,13 @@ void index_put_gradients(const Backward<IndexPut>& b, Gradients& gradients) {
   }
   if (!b.wants(values)) return;
   const std::vector<Tensor> list = indices(b, values);
-  gradients[values] =
-      std::ranges::any_of(list, is_mask) ? take_sum(grad, list, b.sizes(values)) : take(grad, list);
+  const auto read = [&](const Tensor& all) { return take(all, list); };
+  const auto write = [&](const Tensor& all, const Tensor& ids) {
+    return index_put(all, list, ids);
+  };
+  gradients[values] = std::ranges::any_of(list, is_mask) ? take_sum(grad, list, b.sizes(values))
+                      : b.op.accumulate                  ? read(grad)
+                                                         : of_written(b, read, write);
 }
 
 // A 0-dim operand is treated as a one-element list, so its gradient may need reshaping.
@@ -76,8 +91,13 @@ Tensor fitted(const Tensor& gradient, const Dims& sizes) {
 
 template <class Op>
 Tensor written_slices(const Backward<Op>& b) {
-  const Tensor grad = fitted(b.grad(), at_least_1d(b.sizes(0)));
-  return fitted(grad.index_select(b.op.dim, b.in(1)), b.sizes(2));
+  const auto as_list = [&](const Tensor& all) { return fitted(all, at_least_1d(b.sizes(0))); };
+  const auto read = [&](const Tensor& all) { return as_list(all).index_select(b.op.dim, b.in(1)); };
+  const auto write = [&](const Tensor& all, const Tensor& ids) {
+    return as_list(all).index_copy(b.op.dim, b.in(1), ids);
+  };
+  return fitted(std::is_same_v<Op, IndexCopy> ? of_written(b, read, write) : read(b.grad()),
+                b.sizes(2));
 }
 
 // The source may be larger than the index, and then the rest of it is not read.
@@ -85,7 +105,11 @@ template <class Op>
 Tensor written_elements(const Backward<Op>& b) {
   if (product(b.sizes(1)) == 0) return b.zeros(2);
   const Dims read = at_least_1d(b.sizes(1)), all = at_least_1d(b.sizes(2));
-  const Tensor gradient = b.grad().gather(b.op.dim, b.in(1));
+  const auto pick = [&](const Tensor& from) { return from.gather(b.op.dim, b.in(1)); };
+  const auto write = [&](const Tensor& to, const Tensor& ids) {
+    return to.scatter(b.op.dim, b.in(1), ids);
+  };
+  const Tensor gradient = std::is_same_v<Op, Scatter> ? of_written(b, pick, write) : pick(b.grad());
   if (read == all) return fitted(gradient, b.sizes(2));
   Dims pad;
   for (std::size_t d = all.size(); d-- > 0;) pad.append(Dims{0, all[d] - read[d]});

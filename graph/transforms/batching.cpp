@@ -172,14 +172,14 @@ Results compute(const Batch& batch) {
     return results;
   }
   if (op.has(kView)) return copy_view(batch);
+  std::optional<detail::OnDevice> there;
+  if (detail::storage_device(model).is_external()) there.emplace(detail::storage_device(model));
   if (Results results = apply_rule(batch); !results.empty()) return results;
   const bool has_empty = std::ranges::any_of(batch.results, is_empty) ||
                          std::ranges::any_of(batch.call.operands, [](const Tensor& each) {
                            return each.defined() && each.numel() == 0;
                          });
   if (op.decompose == nullptr || has_empty || is_primitive(batch.call)) return row_by_row(batch);
-  std::optional<detail::OnDevice> there;
-  if (detail::storage_device(model).is_external()) there.emplace(detail::storage_device(model));
   return decomposed(batch);
 }
 

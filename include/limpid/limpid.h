@@ -17,4 +17,5 @@
 #include <limpid/functionalize/guard.h>
 #include <limpid/kernels/threads.h>
 #include <limpid/ops/functions.h>
+#include <limpid/optim/optim.h>
 #include <limpid/version.h>

@@ -83,7 +83,13 @@ std::vector<Sample> plain_samples() {
 void expect_same(const Sample& sample, const Function& got, const Function& expected,
                  const Tensors& operands, double tolerance) {
   Tensors wanted;
-  if (refusal([&] { wanted = expected(operands); }) != "no refusal") return;
+  // Not every operator takes integers.
+  if (const std::string message = refusal([&] { wanted = expected(operands); });
+      message != "no refusal") {
+    EXPECT_TRUE(std::ranges::count(operands, kInt32, &Tensor::dtype) > 0)
+        << sample << ": " << message;
+    return;
+  }
   std::string found;
   EXPECT_EQ(refusal([&] { found = difference(got(operands), wanted, tolerance); }), "no refusal")
       << sample;

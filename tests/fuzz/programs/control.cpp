@@ -55,8 +55,8 @@ Tensors Trial::cond(const Tensor& pred, const Function& if_true, const Function&
                     const Tensors& operands) {
   // A bad call is refused in either branch, though the plain `if` runs only one.
   const auto branch = [&](const Function& body, bool truth) {
-    const bool is_skipped =
-        !detail::thread_state.is_active(Key::Capture) && pred.item<bool>() != truth;
+    const bool is_skipped = !detail::thread_state.is_active(Key::Capture) &&
+                            detail::thread_state.vmap == nullptr && pred.item<bool>() != truth;
     return [this, &body, is_skipped](const Tensors& in) {
       try {
         return body(in);

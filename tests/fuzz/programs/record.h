@@ -30,6 +30,9 @@ class Record {
   /// nothing later.
   void observe_last(const Tensors& tensors);
 
+  /// Empty if the latest call was not refused.
+  std::string last_refusal() const { return events_.empty() ? "" : events_.back().refusal; }
+
   /// The first way in which this differs from eager mode's record; empty if there is none. It opens
   /// with its kind and a colon.
   std::string difference_from(const Record& eager, Likeness likeness) const;
