@@ -28,7 +28,7 @@ endfunction()
 
 if(simd_sources)
   limpid_add_level(Baseline)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_CXX_FLAGS MATCHES LIMPID_BASELINE_ONLY)
     # Without the two extensions that hwy::SupportedTargets, which picks the level, does not check.
     limpid_add_level(Avx2 -march=x86-64-v3 -mno-movbe)
     limpid_add_level(Avx512 -march=x86-64-v4 -mno-movbe -mno-avx512cd)

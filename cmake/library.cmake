@@ -63,6 +63,10 @@ target_precompile_headers(limpid PRIVATE
   <algorithm> <array> <atomic> <cmath> <deque> <functional> <map> <memory> <mutex> <numeric>
   <optional> <ranges> <set> <span> <string> <tuple> <unordered_map> <unordered_set> <variant>
   <vector> <fmt/core.h>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  target_precompile_headers(limpid PRIVATE
+    <filesystem> <ostream> <limpid/graph/graph.h> <limpid/ops/functions.h> [["core/check.h"]])
+endif()
 
 # At -O2, GCC vectorises a loop of unknown length or stride only when asked to.
 limpid_gcc_options(SOURCES kernels/loops/indexed_loop.cpp kernels/creation/random.cpp

@@ -21,7 +21,9 @@ add_library(limpid_onnx ${onnx_sources})
 add_library(limpid::onnx ALIAS limpid_onnx)
 limpid_library_options(limpid_onnx)
 # An export spends its time writing the weights, so this code is better small than fast.
-target_compile_options(limpid_onnx PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  target_compile_options(limpid_onnx PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
+endif()
 target_precompile_headers(limpid_onnx PRIVATE <algorithm> <functional> <map> <memory> <variant> <fmt/core.h>)
 set_target_properties(limpid_onnx PROPERTIES EXPORT_NAME onnx DEFINE_SYMBOL "" INSTALL_RPATH $ORIGIN
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

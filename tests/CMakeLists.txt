@@ -182,7 +182,7 @@ endif()
 
 if(TARGET limpid::onnxruntime)
   limpid_test(onnxruntime backends)
-  target_link_libraries(onnxruntime_tests PRIVATE limpid::onnxruntime)
+  target_link_libraries(onnxruntime_tests PRIVATE limpid::onnxruntime limpid::check)
 endif()
 
 add_subdirectory(file_fuzzers)

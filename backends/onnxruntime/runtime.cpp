@@ -64,6 +64,19 @@ void check_values(Graph& graph) {
   }
 }
 
+// Some versions of the runtime give 1 as the erf of NaN.
+void keep_nans(Graph& graph) {
+  for (ir::Node* node : graph.nodes()) {
+    if (node->name() != "erf") continue;
+    ir::Value* x = node->operand(0);
+    ir::Value* is_number = graph.add("eq.Tensor", {x, x}, {}, node)->result();
+    ir::Value* erf = graph.insert_like(*node, node->operands(), node)->result();
+    graph.replace_uses(node->result(),
+                       graph.add("where.self", {is_number, erf, x}, {}, node)->result());
+    graph.erase(node);
+  }
+}
+
 std::string input_name(std::size_t i) { return text("input{}", i); }
 std::string output_name(std::size_t i) { return text("output{}", i); }
 
@@ -177,6 +190,7 @@ bool Runtime::has_kernels_for(const Call& call) {
 Session Runtime::compile(Graph graph) const {
   const detail::BackendGuard on_cpu;
   check_values(graph);
+  keep_nans(graph);
   to_onnx::Model model;
   to_onnx::Builder builder(model);
   to_onnx::Values inputs;
@@ -190,7 +204,14 @@ Session Runtime::compile(Graph graph) const {
     builder.add_output(output_name(i++), output);
   }
   prune(model);
-  return open(model, options_, inputs.size());
+  // Some versions fuse a transpose into such a product, and then have no kernel for it.
+  const auto is_wide_product = [](const to_onnx::Node& node) {
+    return node.type == "MatMul" && node.inputs[0].dtype == kFloat64;
+  };
+  Ort::SessionOptions options = options_.Clone();
+  if (std::ranges::any_of(model.main.nodes, is_wide_product))
+    options.SetGraphOptimizationLevel(ORT_ENABLE_BASIC);
+  return open(model, options, inputs.size());
 }
 
 Session Runtime::copier(DType dtype) const {

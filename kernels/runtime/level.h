@@ -41,7 +41,7 @@ inline Level level() {
 
 template <class Table>
 const Table& table() {
-#if defined(__x86_64__) && !defined(LIMPID_DEMO_PARTS)
+#if defined(__x86_64__) && !defined(LIMPID_BASELINE_ONLY)
   const Level chosen = level();
   if (chosen == Level::Avx512) return Table::template at<Level::Avx512>();
   if (chosen == Level::Avx2) return Table::template at<Level::Avx2>();

@@ -1,8 +1,9 @@
 // ONNX Runtime as a device and as a backend, with its CPU provider.
 #include <limpid/backends/onnxruntime.h>
+#include <limpid/check/check_device.h>
 #include <limpid/dispatch/device.h>
 #include <limpid/graph/compile.h>
-#include <limpid/optim/optim.h>
+#include <limpid/ops/decompositions.h>
 
 #include "support/matchers.h"
 
@@ -12,6 +13,19 @@ namespace {
 Device runtime() {
   static const Device device = onnxruntime::register_device();
   return device;
+}
+
+TEST(OnnxRuntime, RunsThePrimitivesAsTheCpuDoes) {
+  DeviceCheckOptions options{.dtypes = {kFloat32, kInt64}, .sides = {3}};
+  for (const Operator* op : primitive_operators()) options.operators.push_back(op->schema.name);
+  const DeviceReport report = check_device(runtime(), options);
+  EXPECT_TRUE(report.passed()) << report;
+}
+
+// It takes minutes: `./dev test-onnxruntime --gtest_also_run_disabled_tests`.
+TEST(OnnxRuntime, DISABLED_RunsEveryOperatorAsTheCpuDoes) {
+  const DeviceReport report = check_device(runtime());
+  EXPECT_TRUE(report.passed()) << report;
 }
 
 TEST(OnnxRuntime, HoldsEveryDtype) {
