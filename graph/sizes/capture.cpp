@@ -39,7 +39,45 @@ class ProgramSample final : public sizes::Sample {
     const Program& model = static_cast<const ProgramSample&>(general).program;
     return sizes::difference(program, sizes::with_numbers(model, formulas, point), floats);
   } catch (const Error& error) {
-    return text("that course would fail here, with \"{}\"", error.what());
+    const std::string node = sizes::first_other_node(
+        program.graph, static_cast<const ProgramSample&>(general).program.graph, false);
+    return text("{}that course would fail here, with \"{}\"",
+                node.empty() ? "" : "they part at " + node + ", and ", error.what());
+  }
+
+  // Pairs the two programs' nodes by their longest common subsequence.
+  std::vector<sizes::Number> aligned_with(const Sample& general) const override {
+    constexpr std::size_t kMostPairs = 1 << 23;
+    const std::vector<Group> own = groups(),
+                             theirs = static_cast<const ProgramSample&>(general).groups();
+    const std::size_t width = theirs.size() + 1;
+    if (own.size() * width > kMostPairs) return {};
+    std::vector<std::uint16_t> common((own.size() + 1) * width);
+    const auto from = [&](std::size_t i, std::size_t j) -> std::uint16_t& {
+      return common[i * width + j];
+    };
+    for (std::size_t i = own.size(); i-- > 0;) {
+      for (std::size_t j = theirs.size(); j-- > 0;) {
+        from(i, j) = own[i].kind.value == theirs[j].kind.value
+                         ? from(i + 1, j + 1) + 1
+                         : std::max(from(i + 1, j), from(i, j + 1));
+      }
+    }
+    std::vector<sizes::Number> aligned = general.numbers;
+    for (sizes::Number& number : aligned) number.matters = number.is_known = false;
+    for (std::size_t i = 0, j = 0; i < own.size() && j < theirs.size();) {
+      if (own[i].kind.value != theirs[j].kind.value) {
+        ++(from(i + 1, j) >= from(i, j + 1) ? i : j);
+        continue;
+      }
+      for (std::size_t k = 0; k < own[i].count; ++k) {
+        const sizes::Number& number = numbers[own[i].first + k];
+        const bool is_junk = !number.matters && !own[i].is_node;
+        if (!is_junk) aligned[theirs[j].first + k] = {number.value, false};
+      }
+      ++i, ++j;
+    }
+    return aligned;
   }
 
   std::string name_of(std::size_t position) const override {
@@ -58,6 +96,29 @@ class ProgramSample final : public sizes::Sample {
   Program program;
 
  private:
+  /// The numbers of one node, input or constant, or of the plan.
+  struct Group {
+    std::size_t first, count;
+    bool is_node;
+    sizes::Digest kind;
+  };
+
+  std::vector<Group> groups() const {
+    std::vector<Group> all;
+    sizes::Digest unused;
+    const void* last = this;
+    std::size_t position = 0;
+    sizes::read_numbers(program, unused, [&](const sizes::Number& number, const Place& place) {
+      const void* owner =
+          place.node != nullptr ? static_cast<const void*>(place.node) : place.value;
+      if (std::exchange(last, owner) != owner) all.push_back({position, 0, place.node != nullptr});
+      all.back().kind.add(place.node != nullptr ? &place.node->op() : nullptr, place.role,
+                          number.value.dtype());
+      ++all.back().count, ++position;
+    });
+    return all;
+  }
+
   Plan bare_plan_;
 };
 

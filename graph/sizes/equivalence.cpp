@@ -359,17 +359,16 @@ std::string first_unmatched(const Evaluator& own, const Evaluator& other) {
   return found != own.calls.end() ? found->second : "";
 }
 
-// For when the two differ in their views alone.
-std::string first_other_node(const Graph& a, const Graph& b) {
+}  // namespace
+
+std::string first_other_node(const Graph& a, const Graph& b, bool counts_attributes) {
   const ir::Node *x = a.first(), *y = b.first();
   while (x != nullptr && y != nullptr && &x->op() == &y->op() &&
-         x->op().equal(x->bound().attributes(), y->bound().attributes())) {
+         (!counts_attributes || x->op().equal(x->bound().attributes(), y->bound().attributes()))) {
     x = x->next(), y = y->next();
   }
   return x != nullptr ? x->name() : y != nullptr ? y->name() : "";
 }
-
-}  // namespace
 
 std::string difference(const Program& traced, const Program& general,
                        std::span<const Scalar> floats) {
@@ -384,7 +383,7 @@ std::string difference(const Program& traced, const Program& general,
   if (!added.empty())
     return text("it calls {}{}", added, lacking.empty() ? " too" : " in place of " + lacking);
   if (!lacking.empty()) return text("it does not call {}", lacking);
-  const std::string node = first_other_node(traced.graph, general.graph);
+  const std::string node = first_other_node(traced.graph, general.graph, true);
   return text("there is a difference in {}{}", fact, node.empty() ? "" : ", from " + node + " on");
 }
 

@@ -16,4 +16,7 @@ namespace limpid::sizes {
 std::string difference(const detail::Program& traced, const detail::Program& general,
                        std::span<const Scalar> floats);
 
+/// The operator at which two graphs first part, or an empty name.
+std::string first_other_node(const Graph& a, const Graph& b, bool counts_attributes);
+
 }  // namespace limpid::sizes

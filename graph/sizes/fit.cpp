@@ -209,7 +209,7 @@ Fitter::Found Fitter::integer(Column y, const Rows& rows, int depth) {
   for (const std::size_t row : rows) factor = std::gcd(factor, y[row]);
   for (const std::size_t row : rows) y[row] /= factor;
   if (Found found = search(y, rows, depth)) {
-    if (rows.size() == points_.size()) learn(*found);
+    if (depth == kDeepest || rows.size() == points_.size()) learn(*found);
     return times(factor, *found);
   }
   // A size may itself be a multiple, as with a step of 4.
@@ -412,15 +412,25 @@ Fitter::Found Fitter::real(std::span<const Scalar> values, const Rows& rows) {
   const Expression one(1.0);
   std::vector<Expression> shapes;
   for (const Term* term : terms_and_guesses()) {
-    const Expression &t = term->expression, root(Op::Sqrt, t), less = plus(t, -1);
+    const Expression &t = term->expression, root(Op::Sqrt, t);
     shapes.insert(shapes.end(), {t,
                                  {one, Op::Divide, t},
                                  root,
                                  {one, Op::Divide, root},
                                  {Op::Log, t},
-                                 {one, Op::Divide, less},
-                                 {t, Op::Divide, less},
                                  {one, Op::Divide, plus(t, 1)}});
+    // A variance has 1 / (count - 1) or count / (count - 1), and the count is a multiple of a term.
+    const auto [low, high] = ends_of(term->values, rows);
+    const auto a = static_cast<double>(term->values[low]),
+               b = static_cast<double>(term->values[high]);
+    const double ratio = values[low].toDouble() / values[high].toDouble();
+    for (const bool is_ratio : {false, true}) {
+      const double r = is_ratio ? ratio * b / a : ratio,
+                   multiple = std::round((r - 1) / (r * a - b));
+      const Expression count =
+          times(multiple > 1 && multiple < 0x1p40 ? std::llround(multiple) : 1, t);
+      shapes.emplace_back(is_ratio ? count : one, Op::Divide, plus(count, -1));
+    }
   }
   for (const Term& a : terms_) {
     for (const Term& b : terms_) {

@@ -163,8 +163,25 @@ class Generalizer {
   using Take = detail::FunctionRef<std::shared_ptr<Sample>(const Point&)>;
   Generalizer(Sizes sizes, Take take) : sizes_(sizes), take_(take) {}
 
+  // The commonest skeleton may itself come of a short cut, so the next ones are tried too.
   Generalization run(const Point& example) {
-    probe();
+    constexpr std::size_t kMostTries = 3;
+    const std::vector<Point> probes = Points(sizes_).probes();
+    const std::vector<Samples> kinds = by_skeleton(probes);
+    std::exception_ptr first_refusal;
+    for (std::size_t i = 0; i < std::min(kinds.size(), kMostTries); ++i) {
+      try {
+        start_from(kinds[i], probes);
+        return refine(example);
+      } catch (const Error&) {
+        if (i == 0) first_refusal = std::current_exception();
+      }
+    }
+    std::rethrow_exception(first_refusal);
+  }
+
+ private:
+  Generalization refine(const Point& example) {
     std::vector<Point> pending = Points(sizes_).checks(example), passed;
     fit();
     for (int round = 0; !verify(pending, passed, round == kMostRounds); ++round) {
@@ -180,10 +197,9 @@ class Generalizer {
         return is_void;
       });
     }
-    return {samples_[0], std::move(formulas_)};
+    return {general_, std::move(formulas_)};
   }
 
- private:
   std::string at(const Point& point) const { return describe(sizes_, point); }
 
   std::shared_ptr<const Sample> take(const Point& point) const try {
@@ -194,9 +210,8 @@ class Generalizer {
     fail("at {}: {}; mend that, or narrow the ranges", at(point), error.what());
   }
 
-  // Keeps the samples of the commonest skeleton.
-  void probe() {
-    const std::vector<Point> points = Points(sizes_).probes();
+  // The commonest first.
+  std::vector<Samples> by_skeleton(const std::vector<Point>& points) const {
     Samples all(points.size());
     for_each_patiently(all.size(),
                        [&](std::size_t i) { return (all[i] = take(points[i])) != nullptr; });
@@ -206,11 +221,18 @@ class Generalizer {
           kinds, [&](const Samples& each) { return each[0]->is_like(*sample); });
       (kind != kinds.end() ? *kind : kinds.emplace_back()).push_back(sample);
     }
-    samples_ =
-        *std::ranges::max_element(kinds, {}, [](const Samples& kind) { return kind.size(); });
-    for (const Point& point : Points(sizes_).beyond(points)) {
+    std::ranges::stable_sort(kinds, std::greater(),
+                             [](const Samples& kind) { return kind.size(); });
+    return kinds;
+  }
+
+  void start_from(const Samples& kind, const std::vector<Point>& probes) {
+    general_ = kind[0];
+    samples_.assign(kind.begin(), kind.end());
+    clue_points_.clear();
+    for (const Point& point : Points(sizes_).beyond(probes)) {
       try {
-        if (auto sample = take(point); sample->is_like(*samples_[0]))
+        if (auto sample = take(point); sample->is_like(*general_))
           samples_.push_back(std::move(sample));
       } catch (const Error&) {
         break;  // Nothing is promised outside the ranges.
@@ -227,18 +249,19 @@ class Generalizer {
     // By the digest of a number's values, its formula or -1.
     std::map<std::uint64_t, int64_t> known;
     std::vector<Scalar> values(samples_.size());
-    for (std::uint32_t position = 0; position < samples_[0]->numbers.size(); ++position) {
+    for (std::uint32_t position = 0; position < general_->numbers.size(); ++position) {
       const auto is_same = [&](const auto& sample) {
-        return sample->numbers[position].value == samples_[0]->numbers[position].value;
+        const Number& number = sample->numbers[position];
+        return !number.is_known || number.value == general_->numbers[position].value;
       };
       if (std::ranges::all_of(samples_, is_same)) continue;
       Digest digest;
       Fitter::Rows every, needed;
       for (std::size_t row = 0; row < samples_.size(); ++row) {
-        const auto& [value, matters] = samples_[row]->numbers[position];
+        const auto& [value, matters, is_known] = samples_[row]->numbers[position];
         values[row] = value;
-        digest.add(value, matters);
-        every.push_back(row);
+        digest.add(value, matters, is_known);
+        if (is_known) every.push_back(row);
         if (matters) needed.push_back(row);
       }
       const auto [entry, is_new] = known.emplace(digest.value, -1);
@@ -283,7 +306,7 @@ class Generalizer {
     fail(
         "no expression of the sizes gives {}, which is {} at {}, but {} at other sizes; compute it "
         "with tensors, or narrow the ranges",
-        samples_[0]->name_of(position), values[row], at(point(row)), rule.str(names_of(sizes_)));
+        general_->name_of(position), values[row], at(point(row)), rule.str(names_of(sizes_)));
   }
 
   // The pairs of an old and a new expression that are not the same.
@@ -300,7 +323,7 @@ class Generalizer {
     }
     std::vector<std::pair<Expression, Expression>> changes;
     for (const auto& [position, both] : by_position) {
-      const Expression constant = samples_[0]->numbers[position].value;
+      const Expression constant = general_->numbers[position].value;
       std::pair change(both.first != nullptr ? *both.first : constant,
                        both.second != nullptr ? *both.second : constant);
       if (change.first != change.second && std::ranges::count(changes, change) == 0)
@@ -313,7 +336,7 @@ class Generalizer {
 
   // Loose if a formula that claims to be exact misses a number that does not matter.
   Fit compare_numbers(const Sample& sample) const {
-    const std::vector<Number>& constants = samples_[0]->numbers;
+    const std::vector<Number>& constants = general_->numbers;
     std::vector<bool> has_formula(constants.size());
     Fit fit = Fit::Right;
     for (std::size_t i = 0; i < formulas_.size(); ++i) {
@@ -327,17 +350,40 @@ class Generalizer {
       }
     }
     for (std::size_t i = 0; i < constants.size(); ++i) {
-      const auto& [value, matters] = sample.numbers[i];
-      if (matters && !has_formula[i] && value != constants[i].value) return Fit::Wrong;
+      const Number& number = sample.numbers[i];
+      if (number.matters && !has_formula[i] && number.value != constants[i].value)
+        return Fit::Wrong;
     }
     return fit;
+  }
+
+  // Null if there are none, or if enough have been tried.
+  std::shared_ptr<const Reading> clues_in(const Sample& sample) const {
+    if (std::ssize(clue_points_) >= 2 * kMisfitsPerRound ||
+        std::ranges::count(clue_points_, sample.point) > 0)
+      return nullptr;
+    Reading clues{sample.point, sample.aligned_with(*general_)};
+    if (clues.numbers.empty()) return nullptr;
+    // Numbers that have had one formula are likely to go on being equal.
+    for (const Formula& formula : formulas_) {
+      std::vector<Number> known;
+      for (const std::uint32_t position : formula.positions) {
+        if (clues.numbers[position].is_known) known.push_back(clues.numbers[position]);
+      }
+      if (known.empty() ||
+          std::ranges::count(known, known[0].value, &Number::value) < std::ssize(known))
+        continue;
+      for (const std::uint32_t position : formula.positions) clues.numbers[position] = known[0];
+    }
+    return std::make_shared<const Reading>(std::move(clues));
   }
 
   // Moves points to `passed`. Returns false if it has found new samples to fit.
   bool verify(std::vector<Point>& pending, std::vector<Point>& passed, bool is_last) {
     struct Verdict {
       bool is_passed = false;
-      std::shared_ptr<const Sample> lesson;
+      std::shared_ptr<const Reading> lesson;
+      bool is_clue = false;
       std::string difference;
     };
     std::vector<Verdict> verdicts(pending.size());
@@ -345,12 +391,13 @@ class Generalizer {
     for_each_patiently(pending.size(), [&](std::size_t i) {
       Verdict& verdict = verdicts[i];
       const std::shared_ptr<const Sample> sample = take(pending[i]);
-      const bool is_like = sample->is_like(*samples_[0]);
+      const bool is_like = sample->is_like(*general_);
       const Fit fit = is_like ? compare_numbers(*sample) : Fit::Wrong;
-      if (fit == Fit::Wrong) verdict.difference = sample->difference(*samples_[0], formulas_);
+      if (fit == Fit::Wrong) verdict.difference = sample->difference(*general_, formulas_);
       verdict.is_passed = verdict.difference.empty() && (fit != Fit::Loose || is_last);
       if (verdict.is_passed) return true;
-      if (is_like && !is_last) verdict.lesson = sample;
+      if (!is_last) verdict.lesson = is_like ? sample : clues_in(*sample);
+      verdict.is_clue = verdict.lesson && !is_like;
       // Formulas that are still wrong also fail on other skeletons, so go on to look for a lesson.
       return verdict.lesson ? ++lessons < kMisfitsPerRound : ++others < 16 * kMisfitsPerRound;
     });
@@ -359,6 +406,7 @@ class Generalizer {
     for (std::size_t i = 0; i < pending.size(); ++i) {
       (verdicts[i].is_passed ? passed : left).push_back(pending[i]);
       if (verdicts[i].lesson) samples_.push_back(verdicts[i].lesson);
+      if (verdicts[i].is_clue) clue_points_.push_back(pending[i]);
       if (!verdicts[i].difference.empty() && (!worst || precedes(pending[i], pending[*worst])))
         worst = i;
     }
@@ -366,7 +414,7 @@ class Generalizer {
       fail(
           "the course at {} is not that at {}: {}; leave out the branch or the loop over that "
           "size, or narrow the ranges",
-          at(pending[*worst]), at(samples_[0]->point), verdicts[*worst].difference);
+          at(pending[*worst]), at(general_->point), verdicts[*worst].difference);
     }
     pending = std::move(left);
     return pending.empty();
@@ -374,8 +422,11 @@ class Generalizer {
 
   Sizes sizes_;
   Take take_;
-  /// All of one skeleton. The first supplies the numbers that have no formula.
-  Samples samples_;
+  /// It supplies the skeleton, and the numbers that have no formula.
+  std::shared_ptr<const Sample> general_;
+  std::vector<std::shared_ptr<const Reading>> samples_;
+  /// Of those samples that had another skeleton.
+  std::vector<Point> clue_points_;
   std::vector<Formula> formulas_;
   /// For each formula, whether it also gives the numbers that do not matter.
   std::vector<bool> is_exact_;

@@ -20,6 +20,13 @@ struct Number {
   /// False if the thing is right whatever this is, as for the stride of a dimension of size 1. It
   /// still gets an expression if one fits.
   bool matters = true;
+  /// False if `value` says nothing.
+  bool is_known = true;
+};
+
+struct Reading {
+  Point point;
+  std::vector<Number> numbers;
 };
 
 /// An order-dependent 64-bit hash.
@@ -54,7 +61,7 @@ class Digest {
   void mix(std::uint64_t word);
 };
 
-class Sample {
+class Sample : public Reading {
  public:
   virtual ~Sample() = default;
 
@@ -64,12 +71,14 @@ class Sample {
   /// at this point, has the same effect all the same; otherwise says where they part.
   virtual std::string difference(const Sample& general,
                                  std::span<const Formula> formulas) const = 0;
+  /// For a sample with another skeleton: its numbers in the places of `general`'s, as far as they
+  /// can be matched. They are only clues, as to `max(n / 2, 1)`, which looks like `n / 2` until n
+  /// is 1.
+  virtual std::vector<Number> aligned_with(const Sample& /*general*/) const { return {}; }
   /// "`end` of slice.Tensor"
   virtual std::string name_of(std::size_t position) const = 0;
 
-  Point point;
   Digest skeleton;
-  std::vector<Number> numbers;
 };
 
 struct Generalization {

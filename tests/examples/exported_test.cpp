@@ -1,5 +1,6 @@
 // The examples' models as programs. LIMPID_TEST_GPT2 may name the folder of a real GPT-2.
 #include <convnet/trainer.h>
+#include <gpt2/exported.h>
 #include <gpt2/greedy_loop.h>
 #include <limpid/graph/compile.h>
 #include <limpid/interop/program_file.h>
@@ -52,6 +53,27 @@ TEST_F(Gpt2Program, DecodeStepRunsInAnotherProcessAndCompiledCopiesNothing) {
                                       {.parameters = model.weights(), .buffers = model.caches()});
   expect_same_steps(program, decode, tokens, positions);
   EXPECT_EQ(compile(program).explain().str(), "no copies\n");
+}
+
+TEST_F(Gpt2Program, OneFileServesEveryPromptAndThenDecoding) {
+  const gpt2::Model model(config, weights, 12);
+  const ScratchFolder folder;
+  save_program(folder / "program", export_model(model, 6));
+  const auto program = compile(load_program(folder / "program"));
+  for (const int64_t length : {1, 4, 6}) {
+    const Tensor prompt = randint(100, {length});
+    Tensor expected = model.prompt(prompt);
+    EXPECT_TRUE(allclose(program({prompt}, {0})[0], expected, 1e-3, 1e-3)) << length;
+    for (int64_t position = length; position < 12; ++position) {
+      const Tensor token = expected.argmax(0, true);
+      expected = model.decode(token, full({1}, position));
+      EXPECT_TRUE(allclose(program({token}, {position})[0], expected, 1e-3, 1e-3)) << position;
+    }
+  }
+  EXPECT_THAT(program.str(), HasSubstr("min(length + position, 12)"));
+  EXPECT_THAT(refusal([&] { program({randint(100, {3})}, {11}); }), HasSubstr("out of range"));
+  EXPECT_EQ(compile(program.specialize({{"length", 1}, {"position", 5}})).explain().str(),
+            "no copies\n");
 }
 
 TEST_F(Gpt2Program, WholeGenerationIsOneLoopThatStopsAndCopiesNoCache) {

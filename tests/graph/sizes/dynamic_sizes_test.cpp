@@ -67,10 +67,20 @@ TEST(DynamicSizes, TheLibrarysShortCutsForASizeOfOneAreNoDifference) {
   for (const bool has_gradient : {false, true}) {
     expect_as_eager([](const Tensor& x) { return x.t().contiguous().sin(); }, has_gradient);
     expect_as_eager([](const Tensor& x) { return x.t().reshape({-1}); }, has_gradient);
+    expect_as_eager([](const Tensor& x) { return cat({x, x * x, x.sin()}).var(); }, has_gradient);
     expect_as_eager([](const Tensor& x) { return x.sin().t().flatten().mul_(2); }, has_gradient);
     expect_as_eager([](const Tensor& x) { return (x - x.mean(0)) * x.sum(1, true); }, has_gradient);
     expect_as_eager([](const Tensor& x) { return matmul(x.t(), x).softmax(1)[-1]; }, has_gradient);
   }
+}
+
+// The bend in the expression shows only where the graph is another one too.
+TEST(DynamicSizes, AMaximumThatOnlyASizeOfOneReaches) {
+  expect_as_eager(
+      [](const Tensor& x) {
+        return x.t().contiguous().slice(0, 0, std::max<int64_t>(x.size(1) / 2, 1)).sin();
+      },
+      true);
 }
 
 TEST(DynamicSizes, ViewsAndWritesAtDynamicPlaces) {
@@ -191,7 +201,8 @@ TEST(DynamicSizes, RefusesACourseThatDependsOnOneValue) {
               HasSubstr("at rows = 5"));
   EXPECT_THAT(export_refusal([](const Tensor& x) { return x.size(0) == 4 ? x.t() : x.alias(); }),
               HasSubstr("at rows = 4"));
-  EXPECT_THAT(export_refusal([](const Tensor& x) { return stack(x.unbind(0)); }), HasSubstr("cat"));
+  EXPECT_THAT(export_refusal([](const Tensor& x) { return stack(x.unbind(0)); }),
+              HasSubstr("select.int"));
   EXPECT_THAT(export_refusal([](const Tensor& x) { return x[2] + 1; }),
               HasSubstr("index 2 is out of range"));
 }
