@@ -3,7 +3,6 @@
 #include <limpid/graph/compile.h>
 #include <limpid/graph/control_flow.h>
 #include <limpid/nn/nn.h>
-#include <limpid/optim/optim.h>
 
 #include <iostream>
 

@@ -8,7 +8,6 @@
 #include <limpid/interop/archive.h>
 #include <limpid/limpid.h>
 #include <limpid/nn/nn.h>
-#include <limpid/optim/optim.h>
 
 // Programs count on libtorch to include these.
 #include <algorithm>

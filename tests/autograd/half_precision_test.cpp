@@ -1,5 +1,4 @@
 // Gradients and optimisers of float16 and bfloat16 tensors work in float32.
-#include <limpid/optim/optim.h>
 #include <autograd/every_mode.h>
 
 namespace limpid::test {

@@ -1,4 +1,3 @@
-#include <limpid/optim/optim.h>
 #include <autograd/every_mode.h>
 
 namespace limpid::test {

@@ -4,7 +4,6 @@
 #include <limpid/graph/export.h>
 #include <limpid/interop/npy.h>
 #include <limpid/interop/safetensors.h>
-#include <limpid/optim/optim.h>
 
 #include <sstream>
 #include <thread>

@@ -1,7 +1,6 @@
 // Where the manual's code runs: in a folder of its own, with what it prints kept.
 #pragma once
 
-#include <limpid/optim/optim.h>
 #include <support/matchers.h>
 #include <support/scratch_folder.h>
 

@@ -1,5 +1,4 @@
 
-#include <limpid/optim/optim.h>
 #include "every_way.h"
 
 namespace limpid::test {

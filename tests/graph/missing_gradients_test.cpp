@@ -1,5 +1,4 @@
 // A tensor that only an untaken branch or an idle loop uses gets no gradient, rather than zeros.
-#include <limpid/optim/optim.h>
 #include <limpid/graph/control_flow.h>
 
 #include "every_way.h"

@@ -1,5 +1,4 @@
 // How much memory the library asks the system for, and what happens when there is no more.
-#include <limpid/optim/optim.h>
 #include <process/fresh_process.h>
 
 #include <sys/resource.h>

@@ -1,6 +1,5 @@
 // What a loaded .pt2 program computes, in each way of running it.
 #include <limpid/graph/compile.h>
-#include <limpid/optim/optim.h>
 
 #include <interop/pt2/fixture.h>
 
