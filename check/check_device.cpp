@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
 #include <sstream>
 
 namespace limpid {
@@ -133,6 +134,16 @@ Tensors with_last_element(Tensors operands, std::size_t i, const Scalar& value) 
   return operands;
 }
 
+// Every dimension that has this size gets none.
+Tensors emptied(Tensors operands, int64_t size) {
+  for (Tensor& operand : operands) {
+    Dims sizes = operand.sizes();
+    std::ranges::replace(sizes, size, 0);
+    if (sizes != operand.sizes()) operand = zeros(sizes, operand.dtype());
+  }
+  return operands;
+}
+
 // ---- Trials ------------------------------------------------------------------------------------
 
 class Checker {
@@ -169,6 +180,12 @@ class Checker {
     if (is_floating(dtype))
       trial(", its gradients", sample, dtype, operands, for_gradients, /*typical=*/5);
     if (op.composite || op.has(kPointwise)) return;
+    std::set<int64_t> sizes;
+    for (const Tensor& operand : operands)
+      sizes.insert(operand.sizes().begin(), operand.sizes().end());
+    for (const int64_t size : sizes) {
+      trial(" with 0 for the size " + std::to_string(size), sample, dtype, emptied(operands, size));
+    }
     // Whether a NaN reaches the gradient of a key that no query sees is left open.
     if (operands[0].is_floating_point() && operands[0].numel() > 0 &&
         sample.name != "attention_backward") {

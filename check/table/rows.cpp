@@ -148,6 +148,7 @@ void Table::indexing() {
   row("index_put", {x, List{below(n, {1})}, line});
   row("index_put", {x, List{None, from_either_end}, any({n, n + 1})}, kNoGradient);
   row("index_put", {x, List{mask({n, m})}, number});
+  row("index_put", {cube, List{None, mask({n})}, line, true});
   row("index_sum", {x, List{mask({n})}, {m}});
   row("masked_select", {x, mask({m})}, kSizedByValues);
   row("nonzero", {mask({n, m})}, kSizedByValues);
@@ -239,6 +240,9 @@ void Table::products() {
   row("addmm", {any({n + 1}), x, y});
   row("linear", {cube, x, any({n})});
   row("linear", {any({2, m}), x});
+  row("linear", {cube, line});
+  row("linear", {line, x, any({n})});
+  row("linear", {cube, x, any({2, 1, n})});
 }
 
 void Table::images() {

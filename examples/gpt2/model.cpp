@@ -62,7 +62,6 @@ Tensor Model::forward(const Tensor& tokens, const Tensor& positions, const Tenso
     const Tensor inner = project(block + ".mlp.c_fc", normalize(block + ".ln_2", x));
     x.add_(project(block + ".mlp.c_proj", inner.gelu_("tanh")));
   }
-  // Not `linear`: with views removed, its transpose would copy all the embeddings for each token.
   return embeddings.mv(normalize("ln_f", x[-1]));
 }
 

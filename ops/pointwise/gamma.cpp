@@ -122,7 +122,14 @@ Spec Polygamma::shape(Operands in) const {
   return Lgamma{}.shape(in);
 }
 
-Tensor Lgamma::decompose(Operands in) const { return as_floats(log_gamma, in[0]); }
+// The series misses the two zeros by a rounding.
+Tensor Lgamma::decompose(Operands in) const {
+  const auto formula = [](X x) {
+    const Tensor is_zero = (x - 1.5).abs() == 0.5;
+    return log_gamma(x).masked_fill(is_zero, 0);
+  };
+  return as_floats(formula, in[0]);
+}
 Tensor Polygamma::decompose(Operands in) const {
   return as_floats([&](X x) { return log_gamma_derivative(x, n); }, in[0]);
 }

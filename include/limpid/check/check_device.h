@@ -43,8 +43,8 @@ struct DeviceReport {
 };
 
 /// Makes sample calls of every operator on the device and on the CPU, and compares results and
-/// refusals. It tries each dtype and side, strided operands, writes to views, NaN and other edge
-/// values, indexes out of range, and gradients. The random generator is left as it was.
+/// refusals. It tries each dtype and side, strided and empty operands, writes to views, NaN and
+/// other edge values, indexes out of range, and gradients. The random generator is left as it was.
 DeviceReport check_device(Device device, const DeviceCheckOptions& options = {});
 
 /// A line for each operator with its first few failures, and then the totals.
