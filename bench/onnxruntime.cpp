@@ -101,9 +101,9 @@ int main(int argc, char** argv) try {
     return model.decode(token, position);
   };
   save_onnx(file, export_program(decode, std::tuple(full(1, kToken), full(1, 0)),
-                                 {.input_names = {"token", "position"},
-                                  .parameters = model.weights(),
-                                  .buffers = model.caches()}));
+                                 {.parameters = model.weights(),
+                                  .buffers = model.caches(),
+                                  .input_names = {"token", "position"}}));
 
   fmt::print(
       "ONNX Runtime {}\n\n| threads | exported, ms | device, ms | ratio | bytes up | bytes down | "

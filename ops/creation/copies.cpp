@@ -39,15 +39,24 @@ Tensor Fill::without_self(const Spec& result, Operands) const {
   return full(result.sizes, value, result.dtype);
 }
 
+namespace {
+
+[[gnu::noinline]] const Tensor& copy_across(const Tensor& self, const Tensor& src) {
+  const detail::OnDevice there(detail::storage_device(self));
+  return call_in_place(Copy{}, self, src);
+}
+
+}  // namespace
+
 Tensor clone(const Tensor& self) { return call(Clone{}, self); }
 Tensor copy(const Tensor& self, const Tensor& src) { return call(Copy{}, self, src); }
 Tensor fill(const Tensor& self, const Scalar& value) { return call(Fill{value}, self); }
 
 Tensor Tensor::clone() const { return limpid::clone(*this); }
 const Tensor& Tensor::copy_(const Tensor& src, bool /*non_blocking*/) const {
-  std::optional<detail::OnDevice> across;
-  if (detail::storage_device(*this) != detail::storage_device(src)) [[unlikely]] {
-    across.emplace(detail::storage_device(*this));
+  if (detail::device_registry.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+    if (detail::storage_device(*this) != detail::storage_device(src))
+      return copy_across(*this, src);
   }
   return call_in_place(Copy{}, *this, src);
 }

@@ -54,7 +54,8 @@ Tensor log_gamma(X x) {
                stirling_tail(far.reciprocal(), -1);
   for (int k = kShift; k-- > 0;) sum = sum - (z + k).log();
   const Tensor reflected = std::log(pi) - phase(x).sin().abs().log() - sum;
-  return where(x.isinf(), INFINITY, where(x < 0, reflected, sum));
+  return where(x.isinf(), INFINITY, where(x < 0, reflected, sum))
+      .masked_fill((x == 1) | (x == 2), 0);
 }
 
 // Derivative n of pi cot(pi x), as a polynomial in cot(pi x), whose own is -pi (1 + cot^2).
