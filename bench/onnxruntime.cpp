@@ -79,7 +79,7 @@ void compare(const gpt2::Model& on_cpu, const gpt2::Config& config,
     ++steps;
   };
   Exported exported(file, on_cpu, threads);
-  for (int warm_up = 0; warm_up < 2; ++warm_up) step();
+  for (int warm_up = 0; warm_up < 20; ++warm_up) step();
   const DeviceStats before = device_stats(device);
   steps = 0;
   const std::vector<double> times = bench::by_turns({[&] { exported.step(); }, step}, 101);

@@ -2,10 +2,71 @@
 #include <limpid/dispatch/device.h>
 #include "backends/onnxruntime/runtime.h"
 
+#include <algorithm>
 #include <map>
 
 namespace limpid::onnxruntime {
 namespace {
+
+/// A session for a graph. The runtime packs a weight for its matrix products only if that is a
+/// constant of the model. So once the same large inputs have come in many runs, a second session
+/// has them as constants, for as long as they stay.
+class Sessions {
+ public:
+  Sessions(const Runtime& runtime, const Graph& graph)
+      : runtime_(runtime),
+        graph_(graph),
+        general_(runtime.compile(graph)),
+        last_(graph.inputs().size()) {}
+
+  std::vector<Ort::Value> run(const std::vector<Tensor>& inputs) {
+    std::vector<const Ort::Value*> given(inputs.size()), steady(inputs.size());
+    bool are_constants_gone = false;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const DeviceBackend::Buffer& buffer = DeviceBackend::buffer_of(inputs[i]);
+      Input& last = last_[i];
+      if (last.buffer.lock() != buffer) {
+        are_constants_gone |= last.is_constant;
+        last = {buffer};
+      }
+      given[i] = static_cast<const Ort::Value*>(buffer.get());
+      if (++last.runs >= patience_ && is_weight(inputs[i])) steady[i] = given[i];
+    }
+    if (are_constants_gone) {
+      special_.reset();
+      patience_ *= 4;
+    } else if (!special_ && std::ranges::count(steady, nullptr) < std::ssize(steady)) {
+      special_ = runtime_.compile(graph_, steady);
+      for (std::size_t i = 0; i < steady.size(); ++i) last_[i].is_constant = steady[i] != nullptr;
+    }
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      last_[i].is_constant &= special_.has_value();
+      if (last_[i].is_constant) given[i] = nullptr;
+    }
+    return (special_ ? *special_ : general_).run(given);
+  }
+
+ private:
+  struct Input {
+    std::weak_ptr<void> buffer;
+    int64_t runs = 0;
+    bool is_constant = false;
+  };
+
+  static bool is_weight(const Tensor& input) {
+    const auto memory = DeviceBackend::buffer_as<Ort::Value>(input).GetTensorMemoryInfo();
+    return input.dim() > 1 && input.numel() >= 1 << 14 &&
+           memory.GetDeviceType() == OrtMemoryInfoDeviceType_CPU;
+  }
+
+  const Runtime& runtime_;
+  const Graph& graph_;
+  Session general_;
+  std::optional<Session> special_;
+  std::vector<Input> last_;
+  /// In how many runs an input must be the same.
+  int64_t patience_ = 16;
+};
 
 class RuntimeDevice final : public DeviceBackend {
  public:
@@ -24,12 +85,10 @@ class RuntimeDevice final : public DeviceBackend {
   bool supports(const Call& call) const override { return runtime_.supports(call); }
 
   Program compile(const Graph& graph, const Signature& /*signature*/) override {
-    return [this, &graph, session = std::make_shared<Session>(runtime_.compile(graph))](
+    return [this, &graph, sessions = std::make_shared<Sessions>(runtime_, graph)](
                const std::vector<Tensor>& inputs) {
-      std::vector<const Ort::Value*> given(inputs.size());
-      for (std::size_t i = 0; i < inputs.size(); ++i) given[i] = &buffer_as<Ort::Value>(inputs[i]);
       std::vector<Tensor> outputs;
-      for (Ort::Value& made : session->run(given)) {
+      for (Ort::Value& made : sessions->run(inputs)) {
         outputs.push_back(own(graph.outputs()[outputs.size()]->spec(), std::move(made)));
       }
       return outputs;

@@ -187,7 +187,7 @@ bool Runtime::has_kernels_for(const Call& call) {
   return known->second;
 }
 
-Session Runtime::compile(Graph graph) const {
+Session Runtime::compile(Graph graph, std::span<const Ort::Value* const> constants) const {
   const detail::BackendGuard on_cpu;
   check_values(graph);
   keep_nans(graph);
@@ -196,8 +196,11 @@ Session Runtime::compile(Graph graph) const {
   to_onnx::Values inputs;
   for (std::size_t i = 0; i < graph.outputs().size(); ++i) builder.reserve(output_name(i));
   for (const ir::Value* input : graph.inputs()) {
-    builder.reserve(input_name(input->index()));
-    inputs.push_back(builder.add_input(input_name(input->index()), input->spec()));
+    const std::string name = input_name(input->index());
+    builder.reserve(name);
+    const bool is_constant = !constants.empty() && constants[input->index()] != nullptr;
+    inputs.push_back(is_constant ? builder.add_weight(name, input->meta())
+                                 : builder.add_input(name, input->spec()));
   }
   for (std::size_t i = 0;
        const to_onnx::Value& output : to_onnx::translate(builder, graph, inputs)) {
@@ -211,6 +214,14 @@ Session Runtime::compile(Graph graph) const {
   Ort::SessionOptions options = options_.Clone();
   if (std::ranges::any_of(model.main.nodes, is_wide_product))
     options.SetGraphOptimizationLevel(ORT_ENABLE_BASIC);
+  std::vector<std::string> names;
+  std::vector<Ort::Value> weights;
+  for (std::size_t i = 0; i < constants.size(); ++i) {
+    if (constants[i] == nullptr || !model.initializers.contains(input_name(i))) continue;
+    names.push_back(input_name(i));
+    weights.push_back(borrow(constants[i]->GetTensorRawData(), graph.inputs()[i]->spec()));
+  }
+  if (!names.empty()) options.AddExternalInitializers(names, weights);
   return open(model, options, inputs.size());
 }
 

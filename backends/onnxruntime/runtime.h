@@ -17,8 +17,7 @@ class Session {
  public:
   Session(Ort::Session session, std::size_t inputs, std::size_t outputs);
 
-  /// The outputs lie where the provider computes them. An input that the graph does not use may be
-  /// null.
+  /// The outputs lie where the provider computes them. An input that is a constant is null.
   std::vector<Ort::Value> run(std::span<const Ort::Value* const> inputs);
   /// Fills the given outputs, wherever they lie.
   void run_into(std::span<const Ort::Value* const> inputs, std::span<const Ort::Value> outputs);
@@ -38,7 +37,9 @@ class Runtime {
 
   /// Whether a session gives the CPU's result for the call, and refuses what that refuses.
   bool supports(const Call& call);
-  Session compile(Graph graph) const;
+  /// An input that has one of the `constants`, which lie on the host and outlive the session,
+  /// becomes a weight of the model.
+  Session compile(Graph graph, std::span<const Ort::Value* const> constants = {}) const;
   /// Copies its one input, of any sizes. It is how values reach any provider's memory, and leave
   /// it.
   Session copier(DType dtype) const;

@@ -70,7 +70,8 @@ void prune(Model& model);
 /// The dtype's number among ONNX's element types.
 int element_type_number(DType dtype);
 
-/// The contents of a file for the model, with every weight inside.
+/// The contents of a file for the model, with the weights inside. Those on Meta are external, for
+/// the runtime to be given.
 std::string serialized(const Model& model);
 
 /// Beside the file that holds the model, also if `model` is a symbolic link to that.

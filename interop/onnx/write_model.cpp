@@ -154,7 +154,12 @@ std::string serialize(const Model& model,
 int element_type_number(DType dtype) { return element_type(dtype); }
 
 std::string serialized(const Model& model) {
-  return serialize(model, [](TensorProto&, const Tensor&) { return false; });
+  return serialize(model, [](TensorProto& proto, const Tensor& tensor) {
+    if (!tensor.is_meta()) return false;
+    proto.set_data_location(TensorProto::EXTERNAL);
+    set_entry(*proto.add_external_data(), "location", "elsewhere");
+    return true;
+  });
 }
 
 std::filesystem::path external_data_path(const std::filesystem::path& model) {

@@ -61,6 +61,14 @@ TEST(OnnxRuntime, AStepThatWritesACacheIsOneSessionAndMovesOnlyItsArgumentAndRes
   EXPECT_TRUE(decode(runtime()).allclose(decode(kCPU), 1e-5, 1e-6));
 }
 
+TEST(OnnxRuntime, FollowsAWeightThatChangesAfterItHasBecomeAConstant) {
+  const Tensor w = ones({128, 128}, runtime()), x = ones({1, 128}, runtime());
+  for (int step = 0, value = 1; step < 120; ++step) {
+    if (step == 30 || step == 110) w.fill_(++value), synchronize();
+    EXPECT_EQ(x.mm(w).sum().item<int>(), value * 128 * 128) << step;
+  }
+}
+
 Tensor trained(Device on, const std::optional<CompileOptions>& options) {
   manual_seed(0);
   const Tensor kernel = randn({3, 1, 3, 3}, on).requires_grad_(), images = randn({4, 1, 6, 6}, on);
