@@ -70,6 +70,8 @@ std::shared_ptr<DeferredSave> Checkpoint::defer(const Tensor& tensor) {
 void Checkpoint::recompute() {
   require(has_returned, "cannot run a backward pass inside a checkpointed function; move it out");
   SecondRun again;
+  // The backward pass may be mapped, as for a Jacobian, but the first run was not.
+  const detail::Setting<const detail::VmapFrame*> unmapped(detail::thread_state.vmap, nullptr);
   const Tensor generator = generator_state(), resumed = generator.clone();
   generator.copy_(random_state);
   try {
@@ -103,9 +105,11 @@ bool is_recomputing() { return detail::is_recomputing; }
 
 namespace limpid::detail {
 
-// In a capture, the partitioner decides what is recomputed.
+// In a capture, the partitioner decides what is recomputed. The rows of a vmap could not draw their
+// random numbers again once it has ended.
 bool checkpoints_apply() {
-  return GradMode::is_enabled() && !thread_state.included.has(Key::Capture);
+  return GradMode::is_enabled() && !thread_state.included.has(Key::Capture) &&
+         thread_state.vmap == nullptr;
 }
 
 void run_checkpointed(FunctionRef<void()> first_run, std::function<void()> second_run) {

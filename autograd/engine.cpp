@@ -183,7 +183,7 @@ class BackwardPass {
     const auto is_batched = [](const Tensor& each) {
       return each.defined() && each.impl()->storage().rows;
     };
-    if (std::ranges::any_of(gradients, is_batched)) [[unlikely]] {
+    if (std::ranges::any_of(gradients, is_batched) || node.outputs[0].levels) [[unlikely]] {
       batch_hooks.apply(node, gradients, wanted, results);
     } else {
       node.apply(gradients, wanted, results);

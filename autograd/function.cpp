@@ -120,8 +120,7 @@ class autograd::FunctionNode final : public Node {
       std::swap(results[i], returned[positions_[i]]);
       require(!needs_linear_gradients || !results[i].defined() || results[i].requires_grad(),
               "forward mode needs a backward that can itself be differentiated; write it with "
-              "operators, "
-              "and return an undefined tensor for no gradient");
+              "operators, and return an undefined tensor for no gradient");
     }
     const auto stray = std::ranges::find_if(returned, &Tensor::defined);
     require(stray == returned.end(),

@@ -156,8 +156,11 @@ Results row_by_row(const Batch& batch) {
   return stacked;
 }
 
-Results compute(const Batch& batch) {
+Results compute(const Batch& batch, Device device) {
   const Operator& op = *batch.call.op;
+  // A rule may give a dimension to an operand that could stay on the CPU only while it was 0-dim.
+  std::optional<detail::OnDevice> there;
+  if (device.is_external()) there.emplace(device);
   const auto is_empty = [&](const Spec& spec) { return spec.numel() == 0; };
   const auto first = std::ranges::find_if(batch.call.operands, is_mapped);
   const Tensor model = first != batch.call.operands.end()
@@ -172,8 +175,6 @@ Results compute(const Batch& batch) {
     return results;
   }
   if (op.has(kView)) return copy_view(batch);
-  std::optional<detail::OnDevice> there;
-  if (detail::storage_device(model).is_external()) there.emplace(detail::storage_device(model));
   if (Results results = apply_rule(batch); !results.empty()) return results;
   const bool has_empty = std::ranges::any_of(batch.results, is_empty) ||
                          std::ranges::any_of(batch.call.operands, [](const Tensor& each) {
@@ -215,7 +216,7 @@ Results handle(const Call& call) {
   }
   const Call fresh{&op, call.attributes, call.operands, Form::Fresh, call.on_values};
   const Batch batch{fresh, levels, specs, sums_products};
-  Results results = compute(batch);
+  Results results = compute(batch, detail::device_of(call));
   if (batch.is_summed) return noted_as_new(std::move(results));
 
   const std::size_t own = specs.size() - written.size(),
@@ -235,14 +236,22 @@ Results handle(const Call& call) {
 
 // ---- Backward passes ---------------------------------------------------------------------------
 
+Levels levels_in(const autograd::Shape& shape) {
+  return Levels::share(static_cast<LevelSet*>(shape.levels.get()));
+}
+
 // Inside a vmap each row has a gradient of its own. Afterwards, what the rows shared gets their
-// sum.
-Tensor summed_for(Tensor gradient, const autograd::Shape& shape) {
-  const Levels levels = levels_of(gradient);
-  const Levels kept = Levels::share(static_cast<LevelSet*>(shape.levels.get()));
+// sum. Each row of `computed` counts, even if the gradient is the same in all, as zeros are.
+Tensor fitted(Tensor gradient, const Levels& computed, const Levels& kept) {
+  const Levels levels = joined(levels_of(gradient), computed);
   for (std::size_t i = 0; levels && i < levels->sorted.size(); ++i) {
     const Level level = levels->sorted[i];
-    if (!has(kept, level) && !is_open(level)) gradient = leave(std::move(gradient), level).sum(0);
+    if (is_open(level)) continue;
+    if (!has(kept, level)) {
+      gradient = leave(std::move(gradient), level).sum(0);
+    } else if (!has(levels_of(gradient), level)) {
+      gradient = enter(gradient.expand(prefixed(level.size, gradient.sizes())), level);
+    }
   }
   return gradient;
 }
@@ -250,23 +259,30 @@ Tensor summed_for(Tensor gradient, const autograd::Shape& shape) {
 void apply_node(autograd::Node& node, Operands gradients, std::span<const bool> wanted,
                 autograd::Gradients& results) {
   const IncludeGuard noting(Key::Batch);
-  const auto shape_of = [&](std::size_t i) -> const autograd::Shape& {
-    return node.inputs()[i].node->outputs[node.inputs()[i].output];
+  const auto kept = [&](std::size_t i) {
+    return levels_in(node.inputs()[i].node->outputs[node.inputs()[i].output]);
   };
+  Levels levels;
+  for (std::size_t i = 0; i < gradients.size(); ++i)
+    levels = joined(levels, joined(levels_of(gradients[i]), levels_in(node.outputs[i])));
   // The derivatives of these end in one product for each operand, which can sum over the rows too.
   constexpr std::string_view kProducts[]{"matmul", "linear", "addmm", "conv2d"};
-  const bool may_sum =
-      thread_state.vmap == nullptr && std::ranges::count(kProducts, node.name()) > 0;
+  const bool may_sum = thread_state.vmap == nullptr &&
+                       std::ranges::count(kProducts, node.name()) > 0 &&
+                       same(levels_of(gradients[0]), levels);
+  const auto is_summed = [&](std::size_t i) { return may_sum && !kept(i); };
   for (const bool sums : {false, true}) {
     detail::SmallVector<bool, 8> now;
     for (std::size_t i = 0; i < wanted.size(); ++i)
-      now.push_back(wanted[i] && sums == (may_sum && !shape_of(i).levels));
+      now.push_back(wanted[i] && sums == is_summed(i));
     const detail::Setting<bool> summing(sums_products, sums);
     if (!sums || std::ranges::count(now, true) > 0) node.apply(gradients, now, results);
   }
+  // The derivative of an entry has stacked the rows itself.
+  if (node.name() == operator_of<Enter>().schema.name) levels = Levels();
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (wanted[i] && results[i].defined())
-      results[i] = summed_for(std::move(results[i]), shape_of(i));
+      results[i] = fitted(std::move(results[i]), is_summed(i) ? Levels() : levels, kept(i));
   }
 }
 
@@ -277,12 +293,12 @@ Tensor enter(const Tensor& tensor, Level level) {
   return call(Enter{level.id}, tensor);
 }
 
-Tensor leave(
-    Tensor tensor,
-    Level level) {  // NOLINT(performance-unnecessary-value-param): it may be the last handle.
+Tensor leave(Tensor tensor, Level level) {
   const IncludeGuard key(Key::Batch);
   const Leave op{level.id, level.size};
   const bool is_last = tensor.impl()->use_count() == 1 && tensor.impl()->storage().use_count() == 1;
+  // The rows may share its history. This node then sums their gradients, before any other is added.
+  if (tensor.requires_grad()) tensor = tensor.alias();
   return dispatch({.op = &operator_of<Leave>(),
                    .attributes = &op,
                    .operands = {&tensor, 1},

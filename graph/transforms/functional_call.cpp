@@ -27,6 +27,11 @@ void exchange_contents(const Tensor& first, const Tensor& second) {
   }
 }
 
+// As a `state_dict` has for tied weights.
+bool is_same_data(const Tensor& a, const Tensor& b) {
+  return a.is_alias_of(b) && a.spec() == b.spec() && !a.requires_grad() && !b.requires_grad();
+}
+
 }  // namespace
 
 detail::Substitution::Substitution(const NamedTensors& own, const NamedTensors& values) {
@@ -37,10 +42,11 @@ detail::Substitution::Substitution(const NamedTensors& own, const NamedTensors& 
       const Tensor& slot = found->second;
       require(value.sizes() == slot.sizes(), "expected `{}` to have sizes {}, got {}", name,
               slot.sizes(), value.sizes());
-      const bool is_tied =
-          std::ranges::any_of(swapped_, [&](const auto& each) { return each.first.is_same(slot); });
-      require(!is_tied, "`{}` is tied to another of the tensors; give only one of them", name);
-      if (value.is_same(slot)) continue;
+      const auto tied = std::ranges::find_if(
+          swapped_, [&](const auto& each) { return each.first.is_same(slot); });
+      require(tied == swapped_.end() || is_same_data(tied->second, value),
+              "`{}` is tied to another of the tensors; give only one of them", name);
+      if (tied != swapped_.end() || value.is_same(slot)) continue;
       const Tensor& alias = swapped_.emplace_back(slot, value.alias()).second;
       // The base may be another of the module's tensors, which is about to change.
       if (std::ranges::any_of(own, [&](const auto& each) {

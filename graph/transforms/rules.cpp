@@ -226,6 +226,8 @@ Results convolution_weight_gradient(B b) {
 /// The outputs of a graph for the rows that `index` lists. The first inputs are those rows of
 /// `state`.
 Tensors run_rows(B b, const Graph& graph, const Tensor& index, Operands state, Operands rest) {
+  // The new level stands for all that are open.
+  const detail::Setting<const detail::VmapFrame*> alone(detail::thread_state.vmap, nullptr);
   const detail::VmapFrame frame(index.numel());
   const Levels levels = with({}, frame.level);
   Tensors inputs;
@@ -294,14 +296,12 @@ struct Entry {
 
 constexpr Entry kRules[]{
     {"tril triu constant_pad_nd solve solve_triangular linalg_cholesky_ex lu_factors linalg_det "
-     "linalg_slogdet "
-     "qr_factors eigh_lower svd_factors linalg_matrix_exp",
+     "linalg_slogdet qr_factors eigh_lower svd_factors linalg_matrix_exp",
      leading},
     {"sum.dim_IntList mean.dim var.correction std.correction amax amin logsumexp "
-     "linalg_vector_norm cumsum "
-     "softmax.int log_softmax.int softmax_backward log_softmax_backward argtopk cat flip gather "
-     "scatter.src "
-     "scatter.value scatter_add select_scatter slice_scatter diagonal_scatter",
+     "linalg_vector_norm cumsum softmax.int log_softmax.int softmax_backward log_softmax_backward "
+     "argtopk cat flip gather scatter.src scatter.value scatter_add select_scatter slice_scatter "
+     "diagonal_scatter",
      shifting},
     {"argmax argmin", arg_extreme},
     {"full_like", pointwise},

@@ -17,6 +17,7 @@ class WrittenArgument {
   WrittenArgument(Tensor outer, Tensor inner)
       : outer_(std::move(outer)),
         inner_(std::move(inner)),
+        outer_version_(outer_._version()),
         version_(inner_._version()),
         history_(autograd::history(inner_)) {}
 
@@ -33,6 +34,8 @@ class WrittenArgument {
       };
       require(!each.is_written() || std::ranges::count_if(given, overlaps) <= 1,
               "the function writes to an argument that shares memory with another; clone one");
+      require(!each.is_written() || each.outer_._version() == each.outer_version_,
+              "the function writes to an argument, and to its memory by another name; clone it");
     }
     for (const WrittenArgument& each : arguments) {
       if (!each.is_written()) continue;
@@ -47,7 +50,7 @@ class WrittenArgument {
   bool is_written() const { return inner_._version() != version_; }
 
   Tensor outer_, inner_;
-  int64_t version_;
+  int64_t outer_version_, version_;
   autograd::Edge history_;
 };
 

@@ -1,4 +1,5 @@
 // vmap and the transforms that differentiate, on imperative functions and in every way of running.
+#include <limpid/autograd/checkpoint.h>
 #include <limpid/graph/compile.h>
 #include <limpid/graph/control_flow.h>
 #include <limpid/graph/export.h>
@@ -77,6 +78,11 @@ TEST(Vmap, RefusesWhatTheRowsWouldDoDifferently) {
               HasSubstr("needs a dimension"));
   EXPECT_THAT(refusal([&] { vmap([](X a) { a.sum().backward(); })(table().requires_grad_()); }),
               HasSubstr("use func::grad"));
+  const auto draws = [](X row) {
+    return cond(
+        row[0] > 0, [] { return rand(1); }, [] { return ones(1); });
+  };
+  EXPECT_THAT(refusal([&] { vmap(draws)(x); }), HasSubstr("every row"));
   vmap([&](X row) { kept = row; })(x);
   EXPECT_THAT(refusal([&] { kept + 1; }), HasSubstr("a vmap that has ended"));
   EXPECT_THAT(total, HasValues({0, 0, 0}));
@@ -143,6 +149,49 @@ TEST(Vmap, AutogradGoesThroughItAsThroughTheLoop) {
   EXPECT_TRUE(gradients(false).allclose(gradients(true), 1e-10, 1e-10));
 }
 
+struct Ones : autograd::Function<Ones> {
+  static Tensor forward(autograd::AutogradContext*, X x) { return x.clone(); }
+  static Tensors backward(autograd::AutogradContext*, Tensors grads) {
+    return {ones(grads[0].sizes())};
+  }
+};
+
+TEST(Vmap, CountsEachRowOnceWhereAResultOrAGradientIsTheSameInAll) {
+  const std::function<Tensor(X, X)> functions[]{[](X, X w) { return w; },
+                                                [](X row, X w) { return (row * w).floor(); },
+                                                [](X row, X w) { return (row * w).copy_(w); },
+                                                [](X row, X w) { return Ones::apply(row + w); }};
+  for (const auto& function : functions) {
+    const auto gradient = [&](bool as_loop) {
+      const Tensor x = table(), leaf = ones(3, requires_grad()), w = leaf * 2;
+      const auto each = [&](X row) { return function(row, w); };
+      const Tensor y = as_loop ? stack({each(x[0]), each(x[1])}) : vmap(each)(x);
+      (y.sum() + w.sum()).backward();
+      return leaf.grad();
+    };
+    EXPECT_TRUE(gradient(false).equal(gradient(true))) << &function - functions;
+  }
+}
+
+TEST(Vmap, MovesRowsBetweenDevices) {
+  const Tensor y = vmap([](X row) { return (row.to(reference::device()) * 2).cpu(); })(table());
+  EXPECT_EQ(y.device(), kCPU);
+  EXPECT_THAT(y, HasValues({0, 2, 4, 6, 8, 10}));
+}
+
+TEST(Transforms, FollowTheRandomNumbersOfACheckpoint) {
+  const auto drop = [](X v) {
+    return autograd::checkpoint([](X u) { return dropout(u, 0.5, true).square(); }, v);
+  };
+  const Tensor x = ones({3, 16}, requires_grad()), y = vmap(drop)(x);
+  y.sum().backward();
+  EXPECT_TRUE(x.grad().equal(y * 2));
+  manual_seed(0);
+  const Tensor expected = diag(drop(ones(16)) * 2);
+  manual_seed(0);
+  EXPECT_TRUE(func::jacrev(drop)(ones(16)).equal(expected));
+}
+
 TEST(Vmap, ABackwardPassNoticesAnOverwrittenArgument) {
   const Tensor x = table(), w = ones(3, requires_grad());
   const Tensor y = vmap([&](X row) { return row * w; })(x);
@@ -177,6 +226,8 @@ TEST(Grad, TakesContainersAndWritesAndLeavesNoHistory) {
               HasSubstr("grad: expected the function to give a tensor with one element"));
   EXPECT_THAT(refusal([] { func::grad([](X v) { return v; })(tensor(1)); }),
               HasSubstr("expected floating-point"));
+  const auto writes_twice = [&](X v) { return x[0].add_(1), v[1].add_(1).sum(); };
+  EXPECT_THAT(refusal([&] { func::grad(writes_twice)(x); }), HasSubstr("by another name"));
 }
 
 TEST(Grad, NestsAndWorksWithGradientsOff) {
@@ -248,6 +299,15 @@ TEST(FunctionalCall, RunsAnEnsembleAndLeavesTheModuleAsItWas) {
   first(x).sum().backward();
   EXPECT_TRUE(first(x).equal(before));
   EXPECT_THAT(first->bias.grad(), HasValues({2, 2}));
+}
+
+TEST(FunctionalCall, TakesTiedWeightsTwiceOnlyIfTheyAreTheSame) {
+  const nn::Linear layer(3, 2);
+  layer->register_parameter("tied", layer->weight);
+  NamedTensors state = layer->state_dict();
+  EXPECT_TRUE(func::functional_call(layer, state, table()).equal(layer(table())));
+  state["tied"] = ones({2, 3});
+  EXPECT_THAT(refusal([&] { func::functional_call(layer, state, table()); }), HasSubstr("tied"));
 }
 
 TEST(Transforms, GiveTheSameInEveryWayOfRunning) {
