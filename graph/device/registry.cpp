@@ -1,4 +1,6 @@
 // The registered devices, and the Device key, which sends each call to the stream of one of them.
+#include "graph/device/registry.h"
+
 #include <limpid/ops/indexing.h>
 #include "core/check.h"
 #include "dispatch/forms.h"
@@ -33,31 +35,11 @@ Tensor read(const Tensor& tensor) {
   return contents_of(tensor.impl()->storage()).stream.read(tensor);
 }
 
-// As in PyTorch, a 0-dim CPU tensor, or indices on the CPU, may go with tensors on a device.
-void require_one_device(const Call& call, Device device) {
-  const std::size_t last_index = call.op->is<ops::Index>()      ? call.operands.size() - 1
-                                 : call.op->is<ops::IndexPut>() ? call.operands.size() - 2
-                                                                : 0;
-  std::size_t position = 0;
-  recording::for_each_tensor(call, [&](const Tensor& tensor, Access access) {
-    const bool is_index = position > 0 && position <= last_index;
-    ++position;
-    if (!tensor.defined()) return;
-    const Device own = storage_device(tensor);
-    require(own == device ||
-                (own.is_cpu() && access == Access::Read && (is_index || tensor.dim() == 0)),
-            "expected tensors on one device, got some on \"{}\" and some on \"{}\"; move them with "
-            "to(device)",
-            device, own);
-  });
-}
-
 Results handle(const Call& given) {
   Call call = given;
   if (call.op->has(kView) && !detail::copies_view(call)) return detail::apply_view(call);
   const Device device = detail::device_of(call);
-  if (!thread_state.included.has(Key::Device) && !call.op->has(kRandom | kHigherOrder))
-    require_one_device(call, device);
+  require_one_device(call, device);
 
   Results operands;
   for (const Tensor& operand : call.operands) {
@@ -82,6 +64,26 @@ constexpr detail::DeviceRegistry kRegistry{
         }};
 
 }  // namespace
+
+void require_one_device(const Call& call, Device device) {
+  if (thread_state.included.has(Key::Device) || call.op->has(kRandom | kHigherOrder)) return;
+  const std::size_t last_index = call.op->is<ops::Index>()      ? call.operands.size() - 1
+                                 : call.op->is<ops::IndexPut>() ? call.operands.size() - 2
+                                                                : 0;
+  std::size_t position = 0;
+  recording::for_each_tensor(call, [&](const Tensor& tensor, Access access) {
+    const bool is_index = position > 0 && position <= last_index;
+    ++position;
+    if (!tensor.defined()) return;
+    const Device own = storage_device(tensor);
+    require(own == device ||
+                (own.is_cpu() && access == Access::Read && (is_index || tensor.dim() == 0)),
+            "expected tensors on one device, got some on \"{}\" and some on \"{}\"; move them with "
+            "to(device)",
+            device, own);
+  });
+}
+
 }  // namespace devices
 
 Device register_device(std::string_view name, std::shared_ptr<DeviceBackend> backend,

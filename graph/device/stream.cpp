@@ -165,14 +165,17 @@ Results Stream::submit(const Call& call) {
   const auto written = call.written();
   const std::size_t own = results.size() - written.size();
   for (std::size_t i = 0; i < written.size(); ++i) {
-    if (const auto spec = detail::resized_for(*written[i], results[own + i].spec())) {
+    Results operands{*written[i], results[own + i]};
+    const auto spec = detail::resized_for(*written[i], results[own + i].spec());
+    if (spec) {
       if (contents_of(storage_of(*written[i])).memory != kNone) run();
       storage_of(*written[i]).reserve(spec->storage_bytes());
-      detail::resize(*written[i], *spec);
+      operands[0] = on(written[i]->impl()->shared_storage(), *spec);
     }
     const ops::Copy copy;
-    const Results operands{*written[i], results[own + i]};
     record({&operator_of<ops::Copy>(), &copy, operands, Form::InPlace}, {});
+    // Only now, so that a failure leaves its sizes as they were.
+    if (spec) detail::resize(*written[i], *spec);
   }
   results.resize(own);
   return results;

@@ -9,6 +9,7 @@
 #include "dispatch/forms.h"
 #include "dispatch/handlers.h"
 #include "dispatch/placement.h"
+#include "graph/device/registry.h"
 
 #include <algorithm>
 
@@ -216,7 +217,9 @@ Results handle(const Call& call) {
   }
   const Call fresh{&op, call.attributes, call.operands, Form::Fresh, call.on_values};
   const Batch batch{fresh, levels, specs, sums_products};
-  Results results = compute(batch, detail::device_of(call));
+  const Device device = detail::device_of(call);
+  if (device.is_external()) devices::require_one_device(call, device);
+  Results results = compute(batch, device);
   if (batch.is_summed) return noted_as_new(std::move(results));
 
   const std::size_t own = specs.size() - written.size(),

@@ -137,7 +137,11 @@ TEST(DeviceFaults, NameTheDeviceAndChangeNothing) {
   EXPECT_THAT(x, HasValues({1, 2}));
   EXPECT_EQ(x._version(), 0);
 
+  mock.answer = [&](const Call&, const Spec& spec) { return value(spec); };
+  const Tensor out = ones(1, mock.device());
   mock.before_transfer = [] { throw std::bad_alloc(); };
+  EXPECT_THAT(refusal([&] { add_out(out, x, x); }), HasSubstr("failed to download"));
+  EXPECT_EQ(out.sizes(), Dims{1});
   EXPECT_THAT(refusal([&] { x.copy_(zeros(2)); }), HasSubstr("failed to upload: out of memory"));
   EXPECT_THAT(refusal([&] { x.cpu(); }), HasSubstr("failed to download"));
   mock.before_transfer = nullptr;

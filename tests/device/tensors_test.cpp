@@ -2,6 +2,7 @@
 #include <limpid/graph/compile.h>
 #include <limpid/graph/control_flow.h>
 #include <limpid/graph/export.h>
+#include <limpid/graph/transforms.h>
 #include <limpid/interop/npy.h>
 #include <limpid/interop/safetensors.h>
 
@@ -124,6 +125,8 @@ TEST_P(OnDevice, MixingDevicesIsRefused) {
   EXPECT_EQ(refusal([&] { x + host; }),
             "add.Tensor: " + mixed + "\"cpu\"; move them with to(device)");
   EXPECT_THAT(refusal([&] { host.add_(x); }), HasSubstr(mixed));
+  const auto mapped = func::vmap([&](const Tensor& row) { return row + host; });
+  EXPECT_THAT(refusal([&] { mapped(x); }), HasSubstr(mixed));
   EXPECT_THAT(refusal([&] { host[0].add_(x[0]); }), HasSubstr(mixed));
   EXPECT_THAT(refusal([&] { add_out(host, x, x); }), HasSubstr(mixed));
   EXPECT_THAT(refusal([&] { cat({x, other}); }), HasSubstr(mixed + "\"reference\""));
@@ -210,6 +213,23 @@ TEST_P(OnDevice, ExportedAndFrozenProgramsRunWhereTheirInputsAre) {
     EXPECT_THAT(cache, HasValues({2, 3, 1, 1}));
     EXPECT_THAT(w.grad(), HasValues({0, 4}));
   }
+}
+
+TEST_P(OnDevice, CapturedBranchesAndLoopsHaveGradients) {
+  const auto program = compile(
+      [](const Tensor& x, const Tensor& w) {
+        const Tensor y = cond(
+            x.sum() > 0, [&] { return x * w; }, [&] { return x - w; });
+        return while_loop([](const Tensor& v) { return v.abs().sum() > 1; },
+                          [](const Tensor& v) { return v / 2; }, y);
+      },
+      {.frozen = true});
+  const Tensor x = ones(2, device), w = full(2, 2.0, device).requires_grad_();
+  const Tensor y = program(x, w) + program(-x, w);
+  y.sum().backward();
+  EXPECT_EQ(y.device(), device);
+  EXPECT_THAT(y, HasValues({0.125, 0.125}));
+  EXPECT_THAT(w.grad(), HasValues({0.125, 0.125}));
 }
 
 TEST_P(OnDevice, ThreadsShareIt) {
