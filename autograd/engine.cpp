@@ -4,6 +4,7 @@
 
 #include <limpid/ops/functions.h>
 #include "autograd/history.h"
+#include "autograd/pass_listener.h"
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/handlers.h"
@@ -11,10 +12,12 @@
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace limpid::autograd {
 
 thread_local PassObserver pass_observer;
+constinit std::atomic<std::unique_ptr<PassListener> (*)(const Leaves&)> listen_to_pass{nullptr};
 
 namespace {
 
@@ -104,17 +107,29 @@ class BackwardPass {
     }
   }
 
-  void run() {
+  /// Null unless a higher layer wants to follow this pass.
+  std::unique_ptr<PassListener> find_listener() {
+    const auto listen = listen_to_pass.load();
+    if (listen == nullptr) return nullptr;
+    std::unordered_set<const Node*> seen;
+    std::vector<const Node*> reached;
+    const auto reach = [&](const Node* node) {
+      if (!is_needed(node)) return;
+      if (node->inputs().empty()) ++leaves_[node];
+      if (seen.insert(node).second) reached.push_back(node);
+    };
+    for (const auto& entry : pending_) reach(entry.second.node.get());
+    for (std::size_t done = 0; done < reached.size();) {
+      for (const Edge& edge : reached[done++]->inputs()) reach(edge.node.get());
+    }
+    return listen(leaves_);
+  }
+
+  void run(PassListener* listener = nullptr) {
     while (!pending_.empty()) {
       const auto next = pending_.extract(pending_.begin());
-      Node& node = *next.mapped().node;
-      try {
-        if (is_needed(&node)) visit(node, next.mapped().gradients);
-      } catch (Error& error) {
-        error.set_op_name(node.name());
-        error.locate("in the backward pass");
-        throw;
-      }
+      process(next.mapped());
+      if (listener != nullptr && targets_.empty()) finish_leaves_of(*next.mapped().node, *listener);
     }
   }
 
@@ -134,6 +149,25 @@ class BackwardPass {
 
   bool is_needed(const Node* node) const {
     return node != nullptr && (targets_.empty() || needed_.at(node));
+  }
+
+  void process(Pending& entry) {
+    try {
+      if (is_needed(entry.node.get())) visit(*entry.node, entry.gradients);
+    } catch (Error& error) {
+      error.set_op_name(entry.node->name());
+      error.locate("in the backward pass");
+      throw;
+    }
+  }
+
+  void finish_leaves_of(const Node& node, PassListener& listener) {
+    for (const Edge& edge : node.inputs()) {
+      const auto leaf = leaves_.find(edge.node.get());
+      if (leaf == leaves_.end() || --leaf->second > 0) continue;
+      if (const auto entry = pending_.extract(edge.node->number())) process(entry.mapped());
+      listener.on_leaf_done(*edge.node);
+    }
   }
 
   void mark_needed() {
@@ -237,6 +271,8 @@ class BackwardPass {
   // Both are empty in a pass that goes to every leaf.
   std::unordered_multimap<const Node*, Target> targets_;
   std::unordered_map<const Node*, bool> needed_;
+  // For a listener: the edges that have yet to bring each leaf a gradient.
+  Leaves leaves_;
 };
 
 // A lazy device runs what it has recorded, so that each step of training is the same program.
@@ -256,7 +292,8 @@ void accumulate(Operands outputs, Operands gradients, std::optional<bool> retain
     BackwardPass pass(retain_graph, create_graph);
     pass.add_roots(outputs, gradients);
     if (!inputs.empty()) pass.restrict_to(inputs, true);
-    pass.run();
+    const auto listener = pass.find_listener();
+    pass.run(listener.get());
     std::vector<const Accumulator*> served;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       Accumulator& accumulator = accumulator_of(detail::stand_in(inputs[i]));
@@ -264,6 +301,7 @@ void accumulate(Operands outputs, Operands gradients, std::optional<bool> retain
       accumulator.add(pass.collected[i]);
       served.push_back(&accumulator);
     }
+    if (listener) listener->finish();
     end_step(outputs);
   });
 }

@@ -10,7 +10,7 @@ string(COMPARE EQUAL ${library_type} STATIC_LIBRARY limpid_is_static)
 install(TARGETS limpid limpid_check EXPORT limpid INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS limpid_torch EXPORT limpid)
 install(EXPORT limpid NAMESPACE limpid:: FILE limpid-targets.cmake DESTINATION ${package_dir})
-foreach(component onnx onnxruntime)
+foreach(component distributed onnx onnxruntime)
   if(TARGET limpid_${component})
     install(TARGETS limpid_${component} EXPORT limpid_${component})
     install(EXPORT limpid_${component} NAMESPACE limpid:: FILE limpid-${component}-targets.cmake

@@ -40,6 +40,11 @@ foreach(program IN LISTS programs)
   endif()
 endforeach()
 
+if(TARGET limpid::distributed)
+  target_link_libraries(convnet PRIVATE limpid::distributed)
+  target_compile_definitions(convnet PRIVATE LIMPID_HAS_DISTRIBUTED)
+endif()
+
 if(LIMPID_BUILD_TESTS)
   foreach(name clipped_gradients custom_operator demo pure_backend rnn)
     add_test(NAME ${name} COMMAND ${name})

@@ -185,6 +185,17 @@ if(TARGET limpid::onnxruntime)
   target_link_libraries(onnxruntime_tests PRIVATE limpid::onnxruntime limpid::check)
 endif()
 
+if(TARGET limpid::distributed)
+  limpid_test(distributed distributed)
+  target_link_libraries(distributed_tests PRIVATE limpid::distributed reference_device)
+  foreach(count 2 3)
+    add_test(NAME distributed_${count} COMMAND
+      ${PROJECT_SOURCE_DIR}/tools/ranks ${count} $<TARGET_FILE:distributed_tests> --gtest_brief=1)
+    set_tests_properties(distributed_${count} PROPERTIES
+      LABELS distributed TIMEOUT 120 RESOURCE_LOCK mpirun)
+  endforeach()
+endif()
+
 add_subdirectory(file_fuzzers)
 
 if(LIMPID_INSTALL)

@@ -1,15 +1,17 @@
-// Trains a convolutional network on Fashion-MNIST, and tests it after each epoch.
+// Trains a convolutional network on Fashion-MNIST, and tests it after each epoch. Under mpirun the
+// ranks split each batch, and only the first tests, prints and touches the checkpoint.
 #include <common/command_line.h>
 #include <common/devices.h>
 #include <convnet/dataset.h>
 #include <convnet/progress_bar.h>
+#include <convnet/ranks.h>
 #include <convnet/trainer.h>
 
 #include <csignal>
 
 namespace {
 
-using convnet::Dataset;
+using convnet::Dataset, convnet::rank, convnet::world_size;
 using examples::Inputs;
 using examples::Program;
 using limpid::Tensor;
@@ -17,7 +19,7 @@ using limpid::Tensor;
 struct Options {
   std::string folder = "/usr/share/datasets/fashion-mnist", checkpoint, device = "cpu";
   int64_t epochs = 2, batch = 50, seed = 0;
-  std::optional<int64_t> steps;
+  std::optional<int64_t> steps, save_every;
   bool print_losses = false;
 };
 
@@ -40,21 +42,19 @@ class Run {
   Run(const Options& options, const examples::RunMode& mode)
       : options_(options),
         step_(mode.prepare([this](const Inputs& in) {
-          return trainer_.step(in[0].to(device_), in[1].to(device_));
+          return trainer_.step(in[0].to(device_), in[1].to(device_), in[2]);
         })),
         predict_(mode.prepare([this](const Inputs& in) {
           trainer_.network->eval();
           return trainer_.network(in[0].to(device_)).cpu();
         })) {
-    if (!std::filesystem::exists(options.checkpoint)) {
-      save();  // A path that cannot be written should fail before the work, not after it.
-      return;
-    }
-    const limpid::Safetensors saved = limpid::load_safetensors(options.checkpoint);
-    trainer_.restore(saved);
-    seed_ = saved.at("seed").item<int64_t>();
-    seen_ = std::max<int64_t>(saved.at("images_seen").item<int64_t>(), 0);
-    fmt::print("resuming from {} after step {}\n", options.checkpoint, steps());
+    if (rank() == 0) resume();
+    const Tensor position = limpid::tensor({seed_, seen_});
+    const limpid::NoGradGuard no_grad;
+    for (const auto& entry : trainer_.state()) convnet::broadcast_(entry.second);
+    convnet::broadcast_(position);
+    seed_ = position[0].item<int64_t>();
+    seen_ = position[1].item<int64_t>();
   }
 
   void train() {
@@ -68,10 +68,31 @@ class Run {
   }
 
  private:
+  void resume() {
+    // A path that cannot be written should fail before the work, not after it.
+    if (!std::filesystem::exists(options_.checkpoint)) return save();
+    const limpid::Safetensors saved = limpid::load_safetensors(options_.checkpoint);
+    trainer_.restore(saved);
+    seed_ = saved.at("seed").item<int64_t>();
+    seen_ = std::max<int64_t>(saved.at("images_seen").item<int64_t>(), 0);
+    fmt::print("resuming from {} after step {}\n", options_.checkpoint, steps());
+  }
+
   int64_t steps() const { return trainer_.steps.item<int64_t>(); }
   bool done() const {
     return interrupted != 0 || seen_ >= options_.epochs * train_.size() ||
            steps() >= options_.steps.value_or(INT64_MAX);
+  }
+
+  // The ranks' gradients are averaged, so each weights its loss by the size of its share. One
+  // that gets no image takes any, with a weight of 0.
+  float learn(const Tensor& batch) {
+    Tensor own = batch.tensor_split(world_size())[rank()];
+    const auto weight = static_cast<float>(own.size(0) * world_size()) / batch.size(0);
+    if (own.size(0) == 0) own = batch.narrow(0, 0, 1);
+    const Tensor loss = step_({train_.images.index_select(0, own),
+                               train_.labels.index_select(0, own), limpid::tensor(weight)});
+    return convnet::all_reduce(loss.cpu()).item<float>() / world_size();
   }
 
   // Takes at least one step, and returns the mean loss.
@@ -83,12 +104,12 @@ class Run {
     double total = 0, count = 0;
     do {
       const Tensor chosen = order.slice(0, seen_ - start, seen_ - start + options_.batch);
-      const auto loss =
-          step_({train_.images.index_select(0, chosen), train_.labels.index_select(0, chosen)})
-              .item<float>();
+      const float loss = learn(chosen);
       seen_ += chosen.size(0);
       total += loss;
       ++count;
+      if (rank() != 0) continue;
+      if (options_.save_every && steps() % *options_.save_every == 0) save();
       if (options_.print_losses) {
         fmt::print("step {}: loss {}\n", steps(), loss);
       } else {
@@ -99,7 +120,7 @@ class Run {
   }
 
   void save() const {
-    if (options_.checkpoint.empty()) return;
+    if (options_.checkpoint.empty() || rank() != 0) return;
     limpid::NamedTensors state = trainer_.state();
     state["seed"] = limpid::tensor(seed_);
     state["images_seen"] = limpid::tensor(seen_);
@@ -107,6 +128,7 @@ class Run {
   }
 
   void report(const std::string& progress) const {
+    if (rank() != 0) return;
     fmt::print("{}; test accuracy {:.2f}%\n", progress,
                100 * accuracy(predict_, test_, options_.batch));
     std::fflush(stdout);
@@ -117,6 +139,7 @@ class Run {
   const Dataset test_ = Dataset::read(options_.folder, "t10k");
   const limpid::Device device_ = examples::open_device(options_.device);
   convnet::Trainer trainer_{device_};
+  const convnet::Replica replica_{trainer_.network};
   Program step_, predict_;
   int64_t seed_ = options_.seed, seen_ = 0;
 };
@@ -124,6 +147,7 @@ class Run {
 }  // namespace
 
 int main(int argc, char** argv) {
+  rank();  // Joins the job first, so that --threads overrides this rank's share of the cores.
   Options options;
   examples::CommandLine line("Trains a convolutional network on Fashion-MNIST.");
   const CLI::Range positive(1, 1000000000);
@@ -136,6 +160,8 @@ int main(int argc, char** argv) {
   line.add_option("--seed", options.seed, "For a new run's first weights and order of images");
   line.add_option("--checkpoint", options.checkpoint,
                   "A file to resume from if it exists, saved after each epoch and on Ctrl-C");
+  line.add_option("--save-every", options.save_every, "Also save after every so many steps")
+      ->check(positive);
   line.add_flag("--print-losses", options.print_losses, "Print each step's loss in full");
   return line.run(argc, argv, [&](const examples::RunMode& mode) {
     limpid::manual_seed(options.seed);

@@ -15,10 +15,12 @@ class Trainer {
  public:
   explicit Trainer(limpid::Device device = limpid::kCPU) : network(make_network(device)) {}
 
-  /// Learns from uint8 images and their int64 labels. Returns the loss before the update.
-  Tensor step(const Tensor& images, const Tensor& labels) {
+  /// Learns from uint8 images and their int64 labels. Returns the loss before the update, times
+  /// any `weight`.
+  Tensor step(const Tensor& images, const Tensor& labels, const Tensor& weight = {}) {
     network->train();
-    const Tensor loss = cross_entropy_loss(network(images), labels);
+    Tensor loss = cross_entropy_loss(network(images), labels);
+    if (weight.defined()) loss = loss * weight;
     loss.backward();
     optimizer_.lr().copy_(kFirstRate / (1 + steps / kStepsToHalveRate));
     optimizer_.step();
