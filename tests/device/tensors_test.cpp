@@ -235,6 +235,7 @@ TEST_P(OnDevice, CapturedBranchesAndLoopsHaveGradients) {
 TEST_P(OnDevice, ThreadsShareIt) {
   const Tensor counts = zeros({4}, device);
   std::vector<std::thread> threads;
+  threads.reserve(4);
   for (int i = 0; i < 4; ++i) {
     threads.emplace_back([&, i] {
       for (int step = 1; step <= 20; ++step) {
