@@ -40,13 +40,22 @@ void record_results(OperatorNode& node, const Results& results) {
   }
 }
 
+// As in PyTorch, only the elements that the operand shows get a gradient. A tangent must come from
+// all.
+Edge addressed_history(const Call& call) {
+  const Tensor& source = call.operands[0];
+  const bool from_base = saves_copies && base_of(source) != nullptr;
+  return strided_view_history(from_base ? Tensor(source.impl()->base) : source,
+                              detail::view_spec(call));
+}
+
 Results run_pure(const Call& call) {
   Results results = redispatch(call);
   if (!any_is_differentiated(call) || std::ranges::none_of(results, &Tensor::is_floating_point)) {
     return results;
   }
   if (call.op->has(kAddressesStorage)) {
-    set_history(results[0], strided_view_history(call.operands[0], detail::view_spec(call)));
+    set_history(results[0], addressed_history(call));
   } else {
     record_results(*make_ref<OperatorNode>(call, edges_of(call)), results);
   }
@@ -62,7 +71,7 @@ Results change_geometry(const Call& call) {
   require_rewritable(self);
   Edge edge;
   if (call.op->has(kAddressesStorage)) {
-    edge = strided_view_history(self, detail::view_spec(call));
+    edge = addressed_history(call);
     redispatch(call);
   } else {
     const auto node = make_ref<OperatorNode>(call, edges_of(call));

@@ -12,6 +12,7 @@
 #include "graph/device/registry.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace limpid {
 namespace batching {
@@ -24,15 +25,30 @@ constinit std::atomic<int64_t> vmaps_begun{0};
 /// Whether the derivative that is running gives the gradient of a weight that all rows share.
 constinit thread_local bool sums_products = false;
 
+// A geometry that needs little memory, with the row's order of dimensions and a gap wherever that
+// has one. So `contiguous` and `reshape` copy exactly when they would in the loop.
+Spec compact(const Spec& row) {
+  Spec spec(row.sizes, row.dtype);
+  if (row.is_contiguous() || row.overlaps_itself()) return spec;
+  Dims order = Dims::filled(row.rank(), 0);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t d) { return row.strides[d]; });
+  for (int64_t theirs = 1, ours = 1; const int64_t d : order) {
+    if (row.sizes[d] == 1) continue;
+    spec.strides[d] = ours + (row.strides[d] != theirs ? 1 : 0);
+    ours = spec.strides[d] * row.sizes[d];
+    theirs = row.strides[d] * row.sizes[d];
+  }
+  return spec;
+}
+
 struct Enter {
   static constexpr auto schema = "_vmap_enter(Tensor self, int level) -> Tensor";
   int64_t level;
   Spec shape(Operands in) const {
     require(in[0].dim() > 0, "expected a tensor with rows, got a 0-dim one");
     const Spec& all = in[0].spec();
-    return detail::dense_like(
-        detail::restride(in[0], {{all.sizes.slice(1), all.strides.slice(1)}, all.dtype}),
-        all.dtype);
+    return compact({{all.sizes.slice(1), all.strides.slice(1)}, all.dtype});
   }
 };
 
@@ -41,6 +57,13 @@ struct Leave {
   int64_t level, size;
   Spec shape(Operands in) const { return {prefixed(size, in[0].sizes()), in[0].dtype()}; }
 };
+
+// No graph holds these two, and nobody calls them by name.
+template <class Op>
+void declare_unlisted() {
+  detail::declared<Op> = detail::read_operator<Op>(0).release();
+  detail::read_rules<Op>(*detail::declared<Op>);
+}
 
 Levels open_levels() {
   Levels levels;
@@ -314,7 +337,8 @@ detail::VmapFrame::VmapFrame(int64_t size) : level{++batching::vmaps_begun, size
 
 void declare_batching() {
   using namespace batching;
-  declare<Enter, Leave>();
+  declare_unlisted<Enter>();
+  declare_unlisted<Leave>();
   autograd::derive<Enter>({{{}, [](auto& b) {
                               const Level level{b.op.level, b.sizes(0)[0]};
                               require(!is_open(level),

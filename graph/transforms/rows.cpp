@@ -22,7 +22,7 @@ struct Rows final : detail::LayerState {
   }
 
   Levels levels;
-  /// Where one row's elements lie in the storage, which they cover unless it has just grown.
+  /// Where one row's elements lie in the storage, which they span unless it has just grown.
   Spec layout;
   Tensor value;
   /// The value may be a view of an argument of `vmap`, which must still have this version.
@@ -94,7 +94,10 @@ Tensor part_of(Rows& state, const Tensor& tensor) {
   if (spec.dtype == state.layout.dtype && same_elements(spec, state.layout)) return state.value;
 
   const Spec part = across(spec, rows, bytes);
-  if (const auto steps = recording::view_steps(across(state.layout, rows, bytes), part)) {
+  const bool has_gaps = state.layout.numel() != state.layout.extent();
+  if (const auto steps = has_gaps
+                             ? std::nullopt
+                             : recording::view_steps(across(state.layout, rows, bytes), part)) {
     Tensor view = state.value;
     for (const BoundOp& step : *steps) {
       view = redispatch(
@@ -105,7 +108,7 @@ Tensor part_of(Rows& state, const Tensor& tensor) {
   require(bytes % element_size(spec.dtype) == 0, "vmap cannot view a storage of {} bytes as {}",
           bytes, spec.dtype);
   make_own(state, bytes);
-  return state.value.as_strided({state.value.numel()}, {1}, 0)
+  return state.value.as_strided({rows * bytes / state.value.element_size()}, {1}, 0)
       .view(spec.dtype)
       .as_strided(part.sizes, part.strides, part.offset);
 }
@@ -198,6 +201,9 @@ Tensor rows_of(const Tensor& tensor, const Levels& levels) {
 void write_rows(const Tensor& tensor, const Tensor& rows, const Levels& levels) {
   if (tensor.numel() == 0) return;
   Storage& storage = tensor.impl()->storage();
+  require(storage.exposure() == detail::Access::None,
+          "cannot write other elements for each row of a vmap to memory that a pointer reaches; "
+          "write to a clone");
   const Levels all = joined(levels_of(storage), levels);
   const Tensor value = repeated(rows.reshape(prefixed(levels->rows, tensor.sizes())), levels, all)
                            .to(tensor.dtype());

@@ -39,7 +39,7 @@ inline Levels levels_of(const Tensor& tensor) {
 /// `sizes` after one more.
 Dims prefixed(int64_t first, const Dims& sizes);
 
-/// A mapped tensor with a dense geometry. `rows` is [rows, ...], and nothing but its owner writes
+/// A mapped tensor on a new storage. `rows` is [rows, ...], and nothing but its owner writes
 /// it.
 Tensor from_rows(const Tensor& rows, Levels levels, const Spec& spec);
 

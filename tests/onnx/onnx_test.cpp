@@ -194,8 +194,8 @@ TEST_F(Onnx, OnlyALongSumIsMadeInFloat64) {
         saved(export_program([](const Tensor& x) { return x.sum(0, true); }, ones({rows, 2})))
             .graph());
   };
-  EXPECT_THAT(nodes_for(100), ElementsAre("ReduceSum", "Identity"));
-  EXPECT_THAT(nodes_for(1000), ElementsAre("Cast", "ReduceSum", "Cast", "Identity"));
+  EXPECT_THAT(nodes_for(100), ElementsAre("ReduceSum"));
+  EXPECT_THAT(nodes_for(1000), ElementsAre("Cast", "ReduceSum", "Cast"));
 }
 
 TEST_F(Onnx, WriteBacksThatTheGraphKeptAreTheSameOutputs) {
@@ -203,7 +203,7 @@ TEST_F(Onnx, WriteBacksThatTheGraphKeptAreTheSameOutputs) {
   const onnx::GraphProto graph =
       saved(export_program(twice, ones({2}), {.keep_input_mutations = true})).graph();
   EXPECT_THAT(names(graph.output()), ElementsAre("input0.new"));
-  EXPECT_THAT(types(graph), ElementsAre("Mul", "Identity"));
+  EXPECT_THAT(types(graph), ElementsAre("Mul"));
 }
 
 TEST_F(Onnx, OverlappingInputsComeWithTheMemoryThatTheyShare) {
@@ -233,7 +233,7 @@ TEST_F(Onnx, AGradientThatIsWrittenAndThenReplacedHasOneNewValue) {
   const onnx::GraphProto graph =
       saved(export_program(rescale, ones({2}), {.parameters = {{"w", w}}})).graph();
   EXPECT_THAT(names(graph.output()), ElementsAre("w.grad.new"));
-  EXPECT_THAT(types(graph), ElementsAre("Mul", "Neg", "Identity"));
+  EXPECT_THAT(types(graph), ElementsAre("Mul", "Neg"));
 }
 
 TEST_F(Onnx, ValuesSavedForTheBackwardPassAreLeftOut) {
@@ -243,7 +243,7 @@ TEST_F(Onnx, ValuesSavedForTheBackwardPassAreLeftOut) {
   ASSERT_TRUE(program.has_backward());
   const onnx::GraphProto graph = saved(program).graph();
   EXPECT_THAT(names(graph.output()), ElementsAre("output0"));
-  EXPECT_THAT(types(graph), ElementsAre("Mul", "Tanh", "Identity"));
+  EXPECT_THAT(types(graph), ElementsAre("Mul", "Tanh"));
 }
 
 TEST_F(Onnx, CallsAndGradModesAreInlinedUnderTheirLabels) {
@@ -259,7 +259,7 @@ TEST_F(Onnx, CallsAndGradModesAreInlinedUnderTheirLabels) {
   program.transform(
       [](Graph& graph) { graph = split_graph(graph, [](const ir::Node&) { return 0; }); });
   const onnx::GraphProto graph = saved(program).graph();
-  ASSERT_THAT(types(graph), ElementsAre("Exp", "Neg", "Identity"));
+  ASSERT_THAT(types(graph), ElementsAre("Exp", "Neg"));
   EXPECT_THAT(graph.node(1).name(), StartsWith("tail/Neg"));
 }
 

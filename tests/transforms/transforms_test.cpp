@@ -56,6 +56,16 @@ TEST(Vmap, WritesReachEachRowOfAnArgumentAndOfWhatTheFunctionMakes) {
   EXPECT_THAT(y, HasValues({1, 11, 4, 44}));
 }
 
+TEST(Vmap, ARowWithGapsIsCopiedWhereTheLoopsWouldBe) {
+  const Tensor x = table();
+  const auto on_column = [](X column) {
+    column[1].mul_(2);
+    return column.contiguous().add_(100);
+  };
+  EXPECT_THAT(vmap(on_column, 1)(x), HasValues({100, 106, 101, 108, 102, 110}));
+  EXPECT_THAT(x, HasValues({0, 1, 2, 6, 8, 10}));
+}
+
 TEST(Vmap, RefusesWhatTheRowsWouldDoDifferently) {
   const Tensor x = table(), total = zeros(3);
   Tensor kept;

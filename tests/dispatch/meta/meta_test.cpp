@@ -92,7 +92,7 @@ TEST(Meta, HasNoElementsToRead) {
   EXPECT_EQ(refusal([&] { x.data_ptr(); }), "data_ptr: a Meta tensor has no elements to read");
   EXPECT_EQ(refusal([&] { x.to_vector<float>(); }),
             "to_vector: a Meta tensor has no elements to read");
-  EXPECT_EQ(refusal([&] { x.to(kCPU); }), "to: a Meta tensor has no elements to bring to the CPU");
+  EXPECT_EQ(refusal([&] { x.to(kCPU); }), "to: a Meta tensor has no elements to bring to cpu");
   EXPECT_EQ((std::ostringstream() << x).str(), "float32[1] on Meta");
 }
 
@@ -102,7 +102,7 @@ TEST(Meta, CannotWriteToATensorThatHasElements) {
   EXPECT_EQ(refusal([&] { x.add_(unknown); }), "add_.Tensor: " + reason);
   EXPECT_EQ(refusal([&] { neg_out(x, unknown); }), "neg.out: " + reason);
   EXPECT_EQ(refusal([&] { x.set_(unknown); }),
-            "set_.source_Tensor: cannot mix a Meta tensor with one that has elements");
+            "set_.source_Tensor: expected a source on cpu, got one on meta");
   const IncludeGuard meta(Key::Meta);
   EXPECT_EQ(refusal([&] { x.zero_(); }), "zero_: " + reason);
   EXPECT_THAT(x, HasValues({1, 1}));
