@@ -69,9 +69,11 @@ Results change_geometry(const Call& call) {
   require(!call.op->has(kGrows),
           "cannot resize a tensor that requires a gradient; detach it first");
   require_rewritable(self);
+  require(!saves_copies || !(call.op->has(kAddressesStorage) || call.operands.size() > 1),
+          "forward mode cannot follow a tensor that is pointed at other elements; make a new view");
   Edge edge;
   if (call.op->has(kAddressesStorage)) {
-    edge = addressed_history(call);
+    edge = strided_view_history(self, detail::view_spec(call));
     redispatch(call);
   } else {
     const auto node = make_ref<OperatorNode>(call, edges_of(call));

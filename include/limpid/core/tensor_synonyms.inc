@@ -1,5 +1,6 @@
 // Tensor's methods that are other names for methods. Included inside the class.
 
+detail::TensorImpl* unsafeGetTensorImpl() const { return impl(); }
 Tensor absolute() const { return abs(); }
 Tensor negative() const { return neg(); }
 Tensor arccos() const { return acos(); }
