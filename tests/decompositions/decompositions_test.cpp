@@ -64,7 +64,6 @@ TEST(Decompositions, AreMissingOnlyWhereTheManualSaysSo) {
     if (op->composite || op->decompose != nullptr || std::ranges::count(primitives, op) > 0)
       continue;
     if (op->has(kRandom | kDataDependent | kHigherOrder | kAddressesStorage)) continue;
-    if (op->schema.name.starts_with("_vmap")) continue;  // These never reach a backend.
     // The factorizations are the expensive ones.
     if (!op->has(kExpensive)) missing.emplace_back(op->schema.name);
   }

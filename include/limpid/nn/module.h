@@ -71,13 +71,13 @@ class Module : public std::enable_shared_from_this<Module> {
   Tensor& register_parameter(std::string name, Tensor tensor, bool requires_grad = true);
   Tensor& register_buffer(std::string name, Tensor tensor);
   template <class M>
-  std::shared_ptr<M> register_module(std::string name, std::shared_ptr<M> module) {
-    add_child(std::move(name), module);
+  std::shared_ptr<M> register_module(const std::string& name, std::shared_ptr<M> module) {
+    add_child(name, module);
     return module;
   }
   template <class M>
-  std::shared_ptr<M> register_module(std::string name, const ModuleHolder<M>& module) {
-    return register_module(std::move(name), module.ptr());
+  std::shared_ptr<M> register_module(const std::string& name, const ModuleHolder<M>& module) {
+    return register_module(name, module.ptr());
   }
   template <class M>
   std::shared_ptr<M> replace_module(const std::string& name, std::shared_ptr<M> module) {
