@@ -20,6 +20,10 @@ std::shared_ptr<Container> empty_as(const Module& original) {
 
 }  // namespace
 
+void detail::require_index(std::size_t index, std::size_t size) {
+  expect("at", index < size, "expected the index of one of {} modules, got {}", size, index);
+}
+
 const std::shared_ptr<Module>& AnyModule::ptr() const {
   expect("AnyModule", !is_empty(), "expected a module, got none; assign one first");
   return module_;

@@ -161,6 +161,8 @@ TEST(Containers, KeepTheirNamesInStep) {
   EXPECT_THAT(list->clone()->named_parameters().keys(),
               ElementsAre("1.weight", "1.bias", "2.weight"));
 
+  EXPECT_THAT(refusal([&] { list[3]; }), HasSubstr("one of 3 modules, got 3"));
+
   const nn::ModuleDict dict(nn::ModuleDictImpl::Pairs{{"a", list[1]}, {"b", list[2]}});
   dict->pop("a");
   EXPECT_THAT(dict->clone()->named_parameters().keys(), ElementsAre("b.weight"));

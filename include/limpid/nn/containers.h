@@ -8,6 +8,8 @@ namespace limpid::nn {
 
 namespace detail {
 
+void require_index(std::size_t index, std::size_t size);
+
 /// Children by position. `Element` is how the container sees each.
 template <class Self, class Element>
 class ModuleSequence : public Cloneable<Self> {
@@ -23,7 +25,14 @@ class ModuleSequence : public Cloneable<Self> {
   ConstIterator end() const { return elements_.end(); }
 
   // These throw if there is no such module, or if it is no `M`.
-  std::shared_ptr<Module> ptr(std::size_t index) const { return *this->children_[index]; }
+  std::shared_ptr<Module> ptr(std::size_t index) const {
+    require_index(index, size());
+    if constexpr (std::is_same_v<Element, AnyModule>) {
+      return elements_[index].ptr();
+    } else {
+      return elements_[index];
+    }
+  }
   std::shared_ptr<Module> operator[](std::size_t index) const { return ptr(index); }
   template <class M>
   M& at(std::size_t index) const {
