@@ -28,16 +28,11 @@ bool allows(const DynamicSize& size, int64_t value) {
   return value >= size.min && value <= size.max && (value - size.min) % size.step == 0;
 }
 
-// Roughly what a program holds on to: its graph, and once compiled its arena.
-int64_t footprint(const Graph& graph) {
-  int64_t largest = 0;
-  for (const ir::Node* node : graph.nodes()) {
-    if (node->op().has(kView | kUpdate)) continue;
-    for (const ir::Value* result : node->results())
-      largest = std::max(largest, result->spec().storage_bytes());
-  }
-  return static_cast<int64_t>(graph.size() + graph.inputs().size() + 4) * 1024 +
-         2 * std::min(largest, kCachedBytes);
+// Roughly what a program holds on to: its graphs, and once compiled their steps and a small arena.
+int64_t footprint(const Program& program) {
+  const std::size_t parts =
+      program.graph.size() + program.backward.size() + program.plan.slots.size();
+  return static_cast<int64_t>(parts + 32) * 2048;
 }
 
 ir::Spellings spellings_of(const Program& program) {
@@ -184,7 +179,7 @@ std::shared_ptr<const RunnableProgram> Specializations::get(const RunnableProgra
   }
   std::shared_ptr<const RunnableProgram> made =
       general.with_program(specialize(general.program(), point));
-  const int64_t bytes = footprint(made->program().graph) + footprint(made->program().backward);
+  const int64_t bytes = footprint(made->program());
   std::list<Entry> dropped;
   const std::lock_guard lock(mutex_);
   entries_.push_front({point, made, bytes});

@@ -204,7 +204,7 @@ auto export_program(Function&& function, const std::tuple<Args...>& examples,
     if (!first) first.emplace(std::move(form));
     return results;
   };
-  ExportOptions named = options;
+  ExportOptions named = options;  // NOLINT(performance-unnecessary-copy-initialization)
   // A module names its own tensors.
   if constexpr (requires { name_state(function, named.parameters, named.buffers); }) {
     name_state(function, named.parameters, named.buffers);

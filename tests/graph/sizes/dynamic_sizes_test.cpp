@@ -2,10 +2,13 @@
 #include <limpid/graph/compile.h>
 #include <limpid/graph/control_flow.h>
 #include <limpid/interop/program_file.h>
+#include "graph/sizes/family.h"
 #include "support/matchers.h"
 #include "support/scratch_folder.h"
 
+#include <atomic>
 #include <cmath>
+#include <thread>
 
 namespace limpid::test {
 namespace {
@@ -211,6 +214,37 @@ TEST(DynamicSizes, RefusesACourseThatDependsOnOneValue) {
 TEST(DynamicSizes, RefusesAWriteThatReachesTheInputAtSomeSizesOnly) {
   EXPECT_THAT(export_refusal([](const Tensor& x) { return x.t().reshape({-1}).add_(1).sum(); }),
               AllOf(HasSubstr("at rows = 1"), HasSubstr("the new value of `x`")));
+}
+
+TEST(DynamicSizes, ALongCheckUsesOtherThreads) {
+  const Tensor weight = ones({}).requires_grad_();
+  std::atomic<bool> has_helpers = false;
+  const auto slow = [&, home = std::this_thread::get_id()](const Tensor& x) {
+    if (std::this_thread::get_id() != home) has_helpers = true;
+    if (!has_helpers) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    return x.sum() * weight;
+  };
+  const NoGradGuard inference;
+  EXPECT_THAT(export_program(slow, ones({3, 4}), both())(ones({5, 2})), HasValues({10}));
+  EXPECT_EQ(has_helpers, get_num_threads() > 1);
+}
+
+TEST(DynamicSizes, WrongFormulasInAFileAreRefusedAtTheCall) {
+  const auto program =
+      export_program([](const Tensor& x) { return x[x.size(0) - 1]; }, ones({3, 4}), both());
+  for (std::size_t i = 0; i < program.program().family->formulas.size(); ++i) {
+    detail::SizeFamily family = *program.program().family;
+    family.formulas[i].expression = Scalar(1000);
+    detail::Program changed = program.program();
+    changed.family = std::make_shared<detail::SizeFamily>(family);
+    const ScratchFolder folder;
+    save_program(folder / "wrong.limpid", ExportedProgram(changed));
+    EXPECT_NE(refusal([&] {
+                load_program(folder / "wrong.limpid")(ones({5, 2}));
+              }),
+              "no refusal")
+        << i;
+  }
 }
 
 TEST(DynamicSizes, RefusesBadDeclarations) {
