@@ -111,8 +111,11 @@ ExportedProgram ExportedProgram::specialize(const std::map<std::string, int64_t>
 std::string ExportedProgram::str() const { return detail::to_text(program()); }
 
 void ExportedProgram::transform(const Pass& pass) {
+  std::mutex one_at_a_time;  // The pass need not be thread-safe.
   const auto at = [&](const Dims& point) {
-    return transformed(detail::specialize(program(), point), pass);
+    const Program one = detail::specialize(program(), point);
+    const std::lock_guard lock(one_at_a_time);
+    return transformed(one, pass);
   };
   runnable_ = runnable_->with_program(
       program().family

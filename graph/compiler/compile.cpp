@@ -116,7 +116,7 @@ class CompiledRunnable final : public RunnableProgram {
   }
   Explanation explain() const override { return compiler_.compiled->explain(); }
   std::shared_ptr<const RunnableProgram> with_program(Program other) const override {
-    return compile_program(other, compiler_.options);
+    return std::make_shared<CompiledRunnable>(std::move(other), Compiler{compiler_.options});
   }
 
  private:

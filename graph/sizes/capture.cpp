@@ -240,6 +240,7 @@ Program capture_with_dynamic_sizes(
       with_op_name("export_program", [&] { return Declaration(function, options); });
   const SizeFamily& family = declared.family;
   std::optional<std::string> result_form;
+  std::mutex one_at_a_time;  // The function need not be thread-safe.
   const auto capture_at = [&](const Point& point) {
     IntegerArguments integers;
     for (const auto& [position, size] : options.dynamic_integers) {
@@ -255,8 +256,11 @@ Program capture_with_dynamic_sizes(
       arguments.tensors[argument] = resized(arguments.tensors[argument], each);
     const Setting<bool> one_course(functional::traces_dynamic_sizes, true);
     std::string form;
-    Program program =
-        capture([&](Operands tensors) { return function.run(tensors, integers, form); }, arguments);
+    const auto run = [&](Operands tensors) {
+      const std::lock_guard lock(one_at_a_time);
+      return function.run(tensors, integers, form);
+    };
+    Program program = capture(run, arguments);
     if (!result_form) result_form = form;
     require(form == *result_form, "the function returns ( {}), but ( {}) for the examples", form,
             *result_form);

@@ -169,23 +169,26 @@ Program specialize(const Program& program, const Point& point) {
 
 std::shared_ptr<const RunnableProgram> Specializations::get(const RunnableProgram& general,
                                                             const Point& point) {
+  constexpr std::size_t kLatest = 4, kMostRemembered = 1 << 16;
+  const Key key = point.vec();
   {
     const std::lock_guard lock(mutex_);
-    if (const auto found = std::ranges::find(entries_, point, &Entry::point);
-        found != entries_.end()) {
-      entries_.splice(entries_.begin(), entries_, found);
-      return found->program;
-    }
+    const auto found = programs_.find(key);
+    if (found != programs_.end() && found->second) return found->second;
   }
-  std::shared_ptr<const RunnableProgram> made =
-      general.with_program(specialize(general.program(), point));
-  const int64_t bytes = footprint(made->program());
-  std::list<Entry> dropped;
+  Kept made = general.with_program(specialize(general.program(), point)), dropped;
   const std::lock_guard lock(mutex_);
-  entries_.push_front({point, made, bytes});
-  for (bytes_ += bytes; bytes_ > kCachedBytes && entries_.size() > 2;) {
-    bytes_ -= entries_.back().bytes;
-    dropped.splice(dropped.begin(), entries_, std::prev(entries_.end()));
+  if (programs_.size() > kMostRemembered) {
+    std::erase_if(programs_, [](const auto& entry) { return !entry.second; });
+  }
+  const auto [entry, is_new] = programs_.try_emplace(key);
+  if (entry->second) return entry->second;  // Another thread was quicker.
+  entry->second = made;
+  std::deque<Key>& queue = is_new ? new_ : recurring_;
+  queue.push_back(key);
+  if (queue.size() > kLatest + (is_new ? 0 : kCachedBytes / footprint(general.program()))) {
+    dropped = std::exchange(programs_[queue.front()], nullptr);
+    queue.pop_front();
   }
   return made;
 }

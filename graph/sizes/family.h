@@ -9,7 +9,7 @@
 #include "graph/program/program.h"
 #include "graph/sizes/expression.h"
 
-#include <list>
+#include <deque>
 
 namespace limpid::detail {
 
@@ -59,23 +59,24 @@ Program capture_with_dynamic_sizes(
 /// The dynamic sizes, signatures and graphs of any program.
 std::string to_text(const Program& program);
 
-/// The programs that a dynamic one's latest calls have needed. Threads may share it.
+/// The programs that a dynamic one's calls have needed. Threads may share it.
+///
+/// Decoding meets new sizes at every token. To keep all of those would cost more, in fresh memory,
+/// than to make them. So only the latest few are kept, and those that have had to be made twice.
 class Specializations {
  public:
   std::shared_ptr<const RunnableProgram> get(const RunnableProgram& general,
                                              const sizes::Point& point);
 
  private:
-  struct Entry {
-    sizes::Point point;
-    std::shared_ptr<const RunnableProgram> program;
-    int64_t bytes;
-  };
+  using Key = std::vector<int64_t>;
+  using Kept = std::shared_ptr<const RunnableProgram>;
 
   Mutex mutex_;
-  /// The latest first.
-  std::list<Entry> entries_;
-  int64_t bytes_ = 0;
+  /// Null for sizes whose program has been dropped.
+  std::map<Key, Kept> programs_;
+  /// The sizes of the programs that were made once, and more than once, from the oldest on.
+  std::deque<Key> new_, recurring_;
 };
 
 }  // namespace limpid::detail

@@ -270,6 +270,12 @@ TEST(DynamicSizes, SpecialisationsAreKeptAndFollowAPass) {
       export_program([](const Tensor& x) { return x.neg() * x.size(0); }, ones({3, 4}), both());
   const std::map<std::string, int64_t> sizes{{"rows", 2}, {"columns", 1}};
   EXPECT_EQ(&program.specialize(sizes).graph(), &program.specialize(sizes).graph());
+  std::vector<ExportedProgram> third_round;
+  for (int64_t call = 0; call < 28; ++call) {
+    const ExportedProgram one = program.specialize({{"rows", 5}, {"columns", 1 + call % 7}});
+    if (call / 7 == 2) third_round.push_back(one);
+    EXPECT_TRUE(call < 21 || &one.graph() == &third_round[call % 7].graph()) << call;
+  }
   program.transform([](Graph& graph) {
     graph.replace_uses(graph.first()->result(), graph.inputs()[0]);
     graph.erase(graph.first());
