@@ -3,6 +3,8 @@
 #include "core/check.h"
 #include "graph/sizes/family.h"
 
+#include <algorithm>
+
 namespace limpid {
 
 using detail::Program;
