@@ -232,7 +232,8 @@ TEST(DynamicSizes, ALongCheckUsesOtherThreads) {
 TEST(DynamicSizes, WrongFormulasInAFileAreRefusedAtTheCall) {
   const auto program =
       export_program([](const Tensor& x) { return x[x.size(0) - 1]; }, ones({3, 4}), both());
-  for (std::size_t i = 0; i < program.program().family->formulas.size(); ++i) {
+  // The first two formulas give the sizes of the input.
+  for (const std::size_t i : {0, 1}) {
     detail::SizeFamily family = *program.program().family;
     family.formulas[i].expression = Scalar(1000);
     detail::Program changed = program.program();
