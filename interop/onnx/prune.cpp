@@ -57,7 +57,7 @@ void name_outputs_directly(Block& block) {
       for (const Value& value : node.outputs) made.insert(value.name);
       return false;
     }
-    return made.contains(node.inputs[0].name) &&
+    return made.contains(node.inputs[0].name) && !outputs.contains(node.inputs[0].name) &&
            names.emplace(node.inputs[0].name, node.outputs[0].name).second;
   });
   rename(block, names);
