@@ -11,6 +11,7 @@
 #include "dispatch/handlers.h"
 
 #include <algorithm>
+#include <set>
 #include <typeinfo>
 
 namespace limpid::optim {
@@ -311,6 +312,7 @@ void Optimizer::load(serialize::InputArchive& archive) {
   with_op_name("load", [&] {
     require(groups.keys().size() == param_groups_.size(),
             "expected {} groups of parameters, got {}", param_groups_.size(), groups.keys().size());
+    std::set<std::string> names, suffixes;
     for (std::size_t g = 0; g < param_groups_.size(); ++g) {
       serialize::InputArchive group = groups.nested(std::to_string(g));
       const std::unique_ptr<OptimizerOptions> options = param_groups_[g].options().clone();
@@ -322,11 +324,21 @@ void Optimizer::load(serialize::InputArchive& archive) {
               "expected {} parameters in group {}, got {}", param_groups_[g].params().size(), g,
               size.toInt());
       for (const Tensor& parameter : param_groups_[g].params()) {
+        names.insert(state_of(parameter).name);
         for (const Slot& slot : slots(*options)) {
           const std::string key = key_of(state_of(parameter), slot);
           if (saved.contains(key)) require_sizes(key, sizes_of(slot, parameter), saved.at(key));
+          suffixes.insert(text(".{}", slot.name));
         }
       }
+    }
+    // State under another parameter's name would be lost. Other tensors may share the archive.
+    for (const auto& entry : saved) {
+      const std::string& key = entry.first;
+      const auto ends_it = [&](const std::string& suffix) { return key.ends_with(suffix); };
+      require(
+          names.contains(key.substr(0, key.rfind('.'))) || std::ranges::none_of(suffixes, ends_it),
+          "this optimiser has no state named `{}`; name its parameters as they were saved", key);
     }
     for (const auto& [key, own] : tensors_) {
       if (saved.contains(key)) require_sizes(key, own.sizes(), saved.at(key));

@@ -209,6 +209,9 @@ TEST(Optimizers, LoadChangesNothingIfItRefuses) {
   EXPECT_THAT(refusal([&] { load(more, bytes); }), HasSubstr("2 parameters in group 0, got 1"));
   EXPECT_THAT(refusal([&] { load(other_kind, bytes); }), HasSubstr("`param_groups.0.momentum`"));
   EXPECT_EQ(rate_of(other_sizes), 1e-3);
+  Adam other_names(NamedTensors{{"weight", leaf({1, 2})}});
+  EXPECT_THAT(refusal([&] { load(other_names, bytes); }), HasSubstr("no state named `0.exp_avg`"));
+  EXPECT_EQ(rate_of(other_names), 1e-3);
 }
 
 template <class Scheduler, class... Args>
