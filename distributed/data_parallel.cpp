@@ -21,17 +21,10 @@ using autograd::Node;
 using Tensors = std::vector<Tensor>;
 
 struct Replica::State {
-  /// The parameters, and the autograd node of each; null for a frozen one.
-  struct Nodes {
-    Tensors parameters;
-    std::vector<limpid::detail::Ref<Node>> leaves;
-  };
-
   std::shared_ptr<nn::Module> module;
   int64_t bucket_bytes = 0;
   /// The same on all ranks, since they make their replicas together.
   int number = 0;
-  Nodes nodes;
   bool syncs = true;
   /// Since the last averaging. If a rank has skipped a step, it has one more than the others.
   int forward_calls = 0;
@@ -40,7 +33,13 @@ struct Replica::State {
 
 namespace {
 
-// Guards the list, and each replica's nodes, which a backward pass on any thread looks through.
+/// A module's parameters, and the autograd node of each; null for a frozen one.
+struct Nodes {
+  Tensors parameters;
+  std::vector<limpid::detail::Ref<Node>> leaves;
+};
+
+// Guards the list, which a backward pass on any thread looks through.
 std::mutex replicas_mutex;
 std::vector<std::weak_ptr<Replica::State>> replicas;
 
@@ -120,7 +119,7 @@ void unpack_gradients(const Tensor& packed, const Tensors& parameters) {
 // whatever happens. So after an Error the ranks are still in step.
 class Averaging final : public autograd::PassListener {
  public:
-  void add(const std::shared_ptr<Replica::State>& replica, const Replica::State::Nodes& nodes,
+  void add(const std::shared_ptr<Replica::State>& replica, const Nodes& nodes,
            const autograd::Leaves& reached) {
     members_.push_back({replica, nodes.parameters, replica->averagings});
     const std::string pass = text("in module {} after {} forward calls", replica->number,
@@ -130,9 +129,7 @@ class Averaging final : public autograd::PassListener {
       int missing = 0;
       for (std::size_t i = 0; i < bucket.parameters.size(); ++i) {
         const Node* leaf = nodes.leaves[bucket.first + i].get();
-        // One that was unfrozen since the nodes were found holds its bucket up until the end.
-        const bool is_unknown = leaf == nullptr && bucket.parameters[i].requires_grad();
-        if (!reached.contains(leaf) && !is_unknown) continue;
+        if (!reached.contains(leaf)) continue;
         parcels_of_.emplace(leaf, parcels_.size());
         ++missing;
       }
@@ -217,8 +214,8 @@ class Averaging final : public autograd::PassListener {
 };
 
 // Under a capture, these are the nodes of the parameters' stand-ins.
-Replica::State::Nodes nodes_of(const Tensors& parameters) {
-  Replica::State::Nodes nodes{parameters};
+Nodes nodes_of(const Tensors& parameters) {
+  Nodes nodes{parameters};
   for (const Tensor& each : parameters) {
     nodes.leaves.emplace_back();
     if (each.requires_grad())
@@ -233,19 +230,14 @@ std::unique_ptr<autograd::PassListener> listen(const autograd::Leaves& reached) 
   for (const auto& each : replicas) {
     const auto replica = each.lock();
     if (!replica) continue;
-    const auto nodes = is_capturing() ? nodes_of(replica->nodes.parameters) : replica->nodes;
+    // Parameters may be unfrozen or replaced at any time, and the module called directly.
+    const Nodes nodes = nodes_of(replica->module->parameters());
     const auto is_reached = [&](const auto& leaf) { return reached.contains(leaf.get()); };
     if (std::ranges::none_of(nodes.leaves, is_reached) || !replica->syncs) continue;
     if (!averaging) averaging = std::make_unique<Averaging>();
     averaging->add(replica, nodes, reached);
   }
   return averaging;
-}
-
-void find_nodes(Replica::State& replica) {
-  Replica::State::Nodes nodes = nodes_of(replica.module->parameters());
-  const std::lock_guard lock(replicas_mutex);
-  std::swap(replica.nodes, nodes);
 }
 
 }  // namespace
@@ -280,7 +272,6 @@ Replica::Replica(std::shared_ptr<nn::Module> module, int64_t bucket_bytes)
     if (world_size() == 1) return;
     agree_on(text("DistributedDataParallel with buckets of {} bytes", bucket_bytes));
     broadcast_state(*state_->module);
-    find_nodes(*state_);
     const std::lock_guard lock(replicas_mutex);
     static int count = 0;
     state_->number = count++;
@@ -292,7 +283,6 @@ Replica::Replica(std::shared_ptr<nn::Module> module, int64_t bucket_bytes)
 
 void Replica::before_forward() const {
   if (world_size() == 1 || !GradMode::is_enabled() || is_capturing()) return;
-  find_nodes(*state_);
   if (state_->syncs && state_->module->is_training()) ++state_->forward_calls;
 }
 

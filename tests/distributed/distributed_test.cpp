@@ -331,6 +331,12 @@ TEST_F(Wrapper, AveragesAParameterThatIsUnfrozenLater) {
   expect_same_gradients(*model.module, alone);
 }
 
+TEST_F(Wrapper, AveragesAPassThatReachesOnlyNewParameters) {
+  const Tensor added = model->register_parameter("added", ones({1}));
+  (added * rank()).sum().backward();
+  EXPECT_EQ(added.grad().item<float>(), (world_size() - 1) / 2.0);
+}
+
 TEST_F(Wrapper, AveragesOnADevice) {
   model->to(reference::device());
   const Tensor x = randn({6, 4});
