@@ -112,9 +112,12 @@ class Rewriter {
     read_sizes(program.plan);
     std::erase_if(model_.initializers,
                   [&](const auto& each) { return compute(each.first, each.second); });
-    model_.initializers.merge(start_.initializers);
     Block& main = model_.main;
     main.nodes.insert(main.nodes.begin(), start_.main.nodes.begin(), start_.main.nodes.end());
+    start_.main.nodes.clear();
+    wait_for_checks(main.outputs[0]);
+    main.nodes.insert(main.nodes.end(), start_.main.nodes.begin(), start_.main.nodes.end());
+    model_.initializers.merge(start_.initializers);
     main.inputs.insert(main.inputs.end(), start_.main.inputs.begin(), start_.main.inputs.end());
     prune(model_);
   }
@@ -150,13 +153,15 @@ class Rewriter {
   void read_sizes(const detail::Plan& plan) {
     sizes_.resize(names_.size());
     for (const auto& [argument, dim, size] : family_.dimensions) {
-      if (sizes_[size]) continue;
       const auto input = std::ranges::find(model_.main.inputs,
                                            detail::argument_name(plan, argument), &Value::name);
       require(input != model_.main.inputs.end(), "expected an input that has the size `{}`",
               names_[size]);
       const Value shape = builder_.node("Shape", {*input}, {like(kInt64, input->rank())})[0];
-      sizes_[size] = take(shape, 0, builder_.number(dim, kInt64));
+      const Value given = take(shape, 0, builder_.number(dim, kInt64));
+      sizes_[size] = sizes_[size] ? unless(~equal(given, sizes_[size]), given,
+                                           names_[size] + " must have one value")
+                                  : given;
     }
     for (std::size_t i = 0; i < sizes_.size(); ++i) {
       if (!sizes_[i]) {
@@ -167,15 +172,38 @@ class Rewriter {
     }
   }
 
-  // ONNX has no assertion, so a size that is out of range becomes an index that is.
+  // ONNX has no assertion, so a size that is wrong becomes an index that is out of range.
+  Value unless(const Value& is_wrong, const Value& value, const std::string& rule) {
+    const Value list = reshape(value, {1}), index = cast(is_wrong, kInt64);
+    const detail::Setting<std::string> named(builder_.scope, "sizes/" + rule + "/");
+    return take(list, 0, index);
+  }
+
   Value within_range(const Value& value, const DynamicSize& size) {
     Value is_out = (value < size.min) | (value > size.max);
     if (size.step > 1) is_out = is_out | (binary("Mod", value - size.min, size.step) > 0);
-    const Value list = reshape(value, {1}), index = cast(is_out, kInt64);
-    const detail::Setting<std::string> named(
-        builder_.scope, text("sizes/{} must be from {} to {}{}/", size.name, size.min, size.max,
-                             size.step > 1 ? text(" in steps of {}", size.step) : ""));
-    return take(list, 0, index);
+    return unless(is_out, value,
+                  text("{} must be from {} to {}{}", size.name, size.min, size.max,
+                       size.step > 1 ? text(" in steps of {}", size.step) : ""));
+  }
+
+  // The function may take another course outside a range, even if no node needs that size. So an
+  // output is reshaped to its own shape, plus a zero that is made of the checked sizes.
+  void wait_for_checks(const Value& output) {
+    const Value unchecked{&builder_, "sizes/unchecked", output.dtype, output.sizes};
+    builder_.reserve(unchecked.name);
+    for_each_block(model_.main, [&](Block& block) {
+      for (Node& node : block.nodes) {
+        for (Values* values : {&node.inputs, &node.outputs}) {
+          for (Value& value : *values) {
+            if (value.name == output.name) value.name = unchecked.name;
+          }
+        }
+      }
+    });
+    Value shape = builder_.node("Shape", {unchecked}, {like(kInt64, output.rank())})[0];
+    for (const Value& size : sizes_) shape = shape + size - size;
+    builder_.add_output(output.name, emit("Reshape", {unchecked, shape}, output.sizes));
   }
 
   Value apply(const Expression::Term& term, std::span<const Value> in) {

@@ -113,6 +113,24 @@ TEST_F(Onnx, DynamicSizesAreNamedAxes) {
   EXPECT_EQ(graph.output(0).type().tensor_type().shape().dim(1).dim_value(), 2);
 }
 
+TEST_F(Onnx, OneValueOfDynamicSizeMayBeSeveralOutputs) {
+  const auto program =
+      export_program([](const Tensor& x) { return std::pair(x.sin_(), x); }, ones({3}),
+                     {.dynamic_sizes = {{"input0", {{0, {"batch", 1, 4}}}}}});
+  const onnx::GraphProto graph = saved(program).graph();
+  EXPECT_THAT(names(graph.output()), ElementsAre("output0", "output1", "input0.new"));
+}
+
+TEST_F(Onnx, ChecksDynamicSizesThatNoNodeNeeds) {
+  const DynamicSize batch{"batch", 1, 4};
+  const auto program =
+      export_program([](const Tensor& x, const Tensor& y) { return x + y; }, {ones({3}), ones({3})},
+                     {.dynamic_sizes = {{"input0", {{0, batch}}}, {"input1", {{0, batch}}}}});
+  const onnx::GraphProto graph = saved(program).graph();
+  for (const char* rule : {"batch must be from 1 to 4", "batch must have one value"})
+    EXPECT_THAT(names(graph.node()), ::testing::Contains(HasSubstr(rule)));
+}
+
 // The kernel's size is an attribute in ONNX, which no node can compute.
 TEST_F(Onnx, RefusesDynamicSizesThatNoOneModelHas) {
   const auto program = export_program(
