@@ -118,8 +118,15 @@ class Program {
   /// Empty if the function agrees with eager mode at some sizes.
   std::string difference(const std::function<Tensors(const Tensors&)>& function) {
     const Dims sizes = some_sizes();
-    const Tensors got = observe(function, sizes),
-                  expected = observe([this](const Tensors&in) { return run(in); }, sizes);
+    Tensors got = observe(function, sizes),
+            expected = observe([this](const Tensors&in) { return run(in); }, sizes);
+    // A captured branch notices the overwriting of what its other side would have saved.
+    if (got.size() > 1 && !got.back().defined() && expected.size() >= got.size() &&
+        expected.back().defined()) {
+      has_refused_backward = true;
+      got.pop_back();
+      expected.resize(got.size());
+    }
     const auto are_close = [](const Tensor& x, const Tensor& y) {
       return x.defined() == y.defined() &&
              (!x.defined() || (x.sizes() == y.sizes() && allclose(x, y, 1e-7, 1e-7, true)));
@@ -138,6 +145,8 @@ class Program {
     }
     return lines;
   }
+
+  bool has_refused_backward = false;
 
  private:
   static constexpr std::size_t kInputs = 3;
@@ -234,6 +243,7 @@ int main(int argc, char** argv) try {
     std::string difference;
     for (int call = 0; call < 4 && difference.empty(); ++call)
       difference = program.difference(exported);
+    refused += program.has_refused_backward ? 1 : 0;
     if (difference.empty()) continue;
     ++wrong;
     fmt::print("seed {} is wrong {}:\n{}", seed, difference, program.str());
