@@ -13,7 +13,7 @@ function(limpid_benchmark name source)
 endfunction()
 
 limpid_benchmark(workloads_limpid workloads.cpp limpid::limpid)
-foreach(name compile graphs limits pt2_probe scaling transforms waiting)
+foreach(name broad_probe compile graphs limits pt2_probe scaling transforms waiting)
   limpid_benchmark(${name} ${name}.cpp limpid::limpid fmt::fmt)
 endforeach()
 target_compile_definitions(workloads_limpid PRIVATE WITH_LIMPID)
