@@ -54,6 +54,7 @@ namespace limpid {
   FAMILY(dropout,              false,   false)            \
   FAMILY(embeddings,           false,   false)            \
   FAMILY(recurrent,            true,    true)             \
+  FAMILY(quantization,         true,    true)             \
   FAMILY(attention_variants,   false,   false)            \
   FAMILY(pointwise_losses,     false,   false)            \
   FAMILY(ctc_loss,             false,   false)            \

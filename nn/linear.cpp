@@ -14,9 +14,13 @@ LinearImpl::LinearImpl(int64_t in_features, int64_t out_features)
     : LinearImpl(LinearOptions(in_features, out_features)) {}
 
 void LinearImpl::reset() {
-  weight = add_parameter(*this, "weight", {options.out_features(), options.in_features()});
+  if (quantized) {
+    register_quantized();
+  } else {
+    weight = add_parameter(*this, "weight", {options.out_features(), options.in_features()});
+  }
   bias = add_parameter(*this, "bias", options.out_features(), options.bias());
-  reset_parameters();
+  if (!quantized) reset_parameters();
 }
 
 void LinearImpl::reset_parameters() { detail::draw_for_fan(weight.size(1), {weight, bias}); }
@@ -136,8 +140,11 @@ EmbeddingImpl::EmbeddingImpl(EmbeddingOptions given) : options(std::move(given))
 }
 EmbeddingImpl::EmbeddingImpl(int64_t num_embeddings, int64_t embedding_dim)
     : EmbeddingImpl(EmbeddingOptions(num_embeddings, embedding_dim)) {}
-Tensor EmbeddingImpl::forward(const Tensor& indices) { return look_up(indices, weight, options); }
-void EmbeddingImpl::reset() { register_table(*this); }
+Tensor EmbeddingImpl::forward(const Tensor& indices) {
+  return quantized ? quantized_embedding(quantized->packed, indices)
+                   : look_up(indices, weight, options);
+}
+void EmbeddingImpl::reset() { quantized ? register_quantized() : register_table(*this); }
 void EmbeddingImpl::reset_parameters() { draw_table(weight, options.padding_idx()); }
 
 void EmbeddingImpl::pretty_print(std::ostream& stream) const {

@@ -185,6 +185,19 @@ void Table::recurrent() {
   each({"rnn_tanh_cell", "rnn_relu_cell"}, {step, state, small({3, 2}), small({3, 3})});
 }
 
+void Table::quantization() {
+  const int64_t panels = (n + 15) / 16, blocks = (m + 31) / 32;
+  const Recipe scales = constant({{panels, blocks, 16}, -0.02, 0.02, kBFloat16});
+  for (const int64_t bits : {8, 4}) {
+    const Recipe codes{{panels, blocks, bits, 16, 4}, 0, 256, kUInt8};
+    row("quantize", {x, bits});
+    row("quantized_linear", {cube, codes, scales, any({n}), {n, m}}, kReadsPrecision);
+    row("quantized_linear", {line, codes, scales, None, {n, m}}, kReadsPrecision);
+    row("dequantize", {codes, scales, None, {n, m}}, kReadsPrecision);
+    row("dequantize", {codes, scales, below(n, {2, 3}), {n, m}}, kReadsPrecision);
+  }
+}
+
 void Table::attention_variants() {
   const Recipe query = any({1, 2, 3, 2}), key = any({1, 2, 4, 2}), tokens = any({2, 3, 4});
   row("_scaled_dot_product_attention_math", {query, key, key, any({3, 4})});

@@ -53,6 +53,7 @@ class Table {
                               &Table::dropouts,
                               &Table::embeddings,
                               &Table::recurrent,
+                              &Table::quantization,
                               &Table::pointwise_losses,
                               &Table::contractions,
                               &Table::distances,
@@ -111,6 +112,7 @@ class Table {
   void dropouts();
   void embeddings();
   void recurrent();
+  void quantization();
   void pointwise_losses();
 
   // linalg_rows.cpp

@@ -307,6 +307,8 @@ constexpr Entry kRules[]{
     {"full_like", pointwise},
     {"layer_norm_forward", sharing<1, 2>},
     {"linear", linear},
+    {"quantized_linear", sharing<1, 3>},
+    {"dequantize", sharing<0, 1>},
     {"attention attention_backward", attention},
     {"assert_all", assert_all},
     {"rand.generator randn.generator bernoulli.generator randint.generator", random},

@@ -3,9 +3,41 @@
 
 #include <limpid/nn/containers.h>
 #include <limpid/nn/layer.h>
+#include <limpid/nn/quantize.h>
 #include <limpid/ops/functions.h>
 
 namespace limpid::nn {
+
+namespace detail {
+
+/// A layer whose weight `quantize` can replace.
+template <class Self>
+class Quantizable : public Cloneable<Self> {
+ public:
+  /// Drops the float weight for this one.
+  void set_quantized(const QuantizedWeight& packed) {
+    this->parameters_["weight"] = weight = Tensor();
+    quantized = quantized ? this->replace_module("weight", packed)
+                          : this->register_module("weight", packed);
+  }
+
+  /// Undefined once the layer is quantized.
+  Tensor weight;
+  /// Empty until then.
+  QuantizedWeight quantized = nullptr;
+
+ protected:
+  Tensor project(const Tensor& x, const Tensor& bias) const {
+    return quantized ? quantized_linear(x, quantized->packed, bias) : linear(x, weight, bias);
+  }
+  /// What `reset` registers in the clone of a quantized layer.
+  void register_quantized() {
+    this->register_parameter("weight", Tensor(), false);
+    quantized = this->register_module("weight", QuantizedWeight(quantized->packed));
+  }
+};
+
+}  // namespace detail
 
 struct LinearOptions {
   LinearOptions(int64_t in_features, int64_t out_features)
@@ -15,17 +47,17 @@ struct LinearOptions {
   LIMPID_ARG(bool, bias) = true;
 };
 
-struct LinearImpl : Cloneable<LinearImpl> {
+struct LinearImpl : detail::Quantizable<LinearImpl> {
   explicit LinearImpl(const LinearOptions& given);
   LinearImpl(int64_t in_features, int64_t out_features);
 
-  Tensor forward(const Tensor& x) { return linear(x, weight, bias); }
+  Tensor forward(const Tensor& x) { return project(x, bias); }
   void reset() override;
   void reset_parameters();
   void pretty_print(std::ostream& stream) const override;
 
   LinearOptions options;
-  Tensor weight, bias;
+  Tensor bias;
 };
 LIMPID_MODULE(Linear);
 
@@ -115,17 +147,19 @@ Tensor embedding_bag(const Tensor& indices, const Tensor& weight,
 #undef LIMPID_LOOKUP_FIELDS
 #undef LIMPID_BAG_FIELDS
 
-struct EmbeddingImpl : Cloneable<EmbeddingImpl> {
+struct EmbeddingImpl : detail::Quantizable<EmbeddingImpl> {
   explicit EmbeddingImpl(EmbeddingOptions given);
   EmbeddingImpl(int64_t num_embeddings, int64_t embedding_dim);
 
   Tensor forward(const Tensor& indices);
+  /// The table as an output layer that is tied to it: from [..., embedding_dim] to
+  /// [..., num_embeddings].
+  Tensor as_linear(const Tensor& x) const { return project(x, {}); }
   void reset() override;
   void reset_parameters();
   void pretty_print(std::ostream& stream) const override;
 
   EmbeddingOptions options;
-  Tensor weight;
 };
 struct Embedding : ModuleHolder<EmbeddingImpl> {
   using ModuleHolder::ModuleHolder;

@@ -20,6 +20,7 @@
 #include <limpid/ops/matmul.h>
 #include <limpid/ops/norms.h>
 #include <limpid/ops/pointwise.h>
+#include <limpid/ops/quantization.h>
 #include <limpid/ops/random.h>
 #include <limpid/ops/recurrent.h>
 #include <limpid/ops/reductions.h>
