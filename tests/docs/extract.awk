@@ -33,7 +33,7 @@ FNR == 1 {
   follows = 0
 }
 state == "code" && /^(```|-->)$/ { end_code(); next }
-state == "code" && /^#include <limpid/ && !/limpid\.h|ops\/operators\.h|dispatch\/device\.h|graph\/(compile|control_flow|export|transforms)\.h|autograd\/checkpoint\.h|(data|interop|nn|optim)\// {
+state == "code" && /^#include <limpid/ && !/limpid\.h|ops\/(operators|quantized_tensor)\.h|dispatch\/device\.h|graph\/(compile|control_flow|export|transforms)\.h|autograd\/checkpoint\.h|(data|interop|nn|optim)\// {
   includes = includes "#error " FILENAME " includes a header that is not for users\n"
 }
 state == "code" && /^#include/ { includes = includes $0 "\n"; next }
