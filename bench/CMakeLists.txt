@@ -13,11 +13,12 @@ function(limpid_benchmark name source)
 endfunction()
 
 limpid_benchmark(workloads_limpid workloads.cpp limpid::limpid)
-foreach(name broad_probe compile graphs limits pt2_probe scaling transforms waiting)
+foreach(name broad_probe compile graphs limits peers pt2_probe scaling transforms waiting)
   limpid_benchmark(${name} ${name}.cpp limpid::limpid fmt::fmt)
 endforeach()
 target_compile_definitions(workloads_limpid PRIVATE WITH_LIMPID)
 target_compile_definitions(compile PRIVATE WITH_LIMPID)
+target_compile_definitions(peers PRIVATE WITH_LIMPID)
 # So that the loops which find the machine's limits use its widest vectors.
 target_compile_options(limits PRIVATE -march=native -ffp-contract=fast -fopenmp-simd -fno-math-errno)
 

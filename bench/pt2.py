@@ -19,6 +19,7 @@ from typing import Any
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from table import print_row
 from torch import Tensor
 from torch.export import Dim
 from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
@@ -108,7 +109,8 @@ def output_of(*command: object) -> str:
     return subprocess.check_output([str(word) for word in command], text=True)
 
 
-def exported(case: Case, file: Path) -> Path:
+def exported(case: Case, cache: Path, name: str) -> Path:
+    file = cache / f"pt2-{torch.__version__}-{transformers.__version__}" / f"{name}.pt2"
     if not file.exists():
         print(f"exporting {file}", file=sys.stderr)
         program = torch.export.export(
@@ -196,8 +198,10 @@ def fine_tune(options: argparse.Namespace, case: Case, program: Path, scratch: P
     )
 
 
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
+def quieten() -> None:
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
 
 
 def main() -> None:
@@ -208,10 +212,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
-    warnings.simplefilter("ignore")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    exports = options.cache / f"pt2-{torch.__version__}-{transformers.__version__}"
+    quieten()
 
     print(f"PyTorch {torch.__version__}; threads: {options.threads}\n")
     print_row("model", "difference", "time", "weights", "loading", "whole process")
@@ -221,7 +222,7 @@ def main() -> None:
         for model, make_case in MODELS.items():
             torch.manual_seed(0)
             case, name = make_case(options.cache / model), Path(model).name
-            program = exported(case, exports / f"{name}.pt2")
+            program = exported(case, options.cache, name)
             print_row(name, *measure(options, case, program, Path(scratch)))
             tuning = tuning or fine_tune(options, case, program, Path(scratch))
     print(f"\n{tuning}")

@@ -38,7 +38,9 @@ def main() -> None:
         own = [float(word) for word in subprocess.check_output(sys.argv[1]).split()]
         theirs = torch_seconds(convnet, (1, 28, 28)), torch_seconds(perceptron, (16,))
         rounds.append([(*own[:2], theirs[0]), (*own[2:], theirs[1])])
-    print("| model | `vmap`, ms | over the plain loop | over `torch.func` |\n| --- | --- | --- | --- |")
+    print(
+        "| model | `vmap`, ms | over the plain loop | over `torch.func` |\n| --- | --- | --- | --- |"
+    )
     for name, times in zip(["convnet", "perceptron"], zip(*rounds)):
         cells = zip(*((own * 1e3, own / loop, own / peer) for own, loop, peer in times))
         print(f"| {name} |", " | ".join(f"{statistics.median(each):.2f}" for each in cells), "|")
