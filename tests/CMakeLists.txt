@@ -91,7 +91,7 @@ if(LIMPID_BUILD_EXAMPLES)
   add_executable(replay examples/replay/main.cpp)
   target_link_libraries(replay PRIVATE limpid::limpid)
   set_target_properties(replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:gpt2>)
-  add_dependencies(examples_tests convnet gpt2 replay resnet)
+  add_dependencies(examples_tests chat convnet gpt2 replay resnet)
 endif()
 
 # Adds a test for each page of the manual in a folder, which runs the page's code.

@@ -42,6 +42,14 @@ inline nlohmann::json choice(const nlohmann::json& settings, const char* key,
       fmt::format("expected {} to be {}, got {}", key, names, settings[key].dump()));
 }
 
+/// A setting that counts something. It may be absent or null if there is a default.
+inline int64_t size_of(const nlohmann::json& settings, const char* key,
+                       const nlohmann::json& absent = {}) {
+  const auto size = settings.contains(key) && !settings[key].is_null() ? settings[key] : absent;
+  if (size.is_number_integer() && size > 0 && size < 1 << 24) return size;
+  throw std::runtime_error(fmt::format("expected a size as {}, got {}", key, size.dump()));
+}
+
 /// The lines of a UTF-8 file that are not empty, without their ends.
 inline std::vector<std::string> read_lines(const std::filesystem::path& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";

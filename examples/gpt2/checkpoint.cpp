@@ -8,12 +8,7 @@ namespace gpt2 {
 Config Config::read(const std::filesystem::path& file) {
   Config result = examples::read_json(file, [](const nlohmann::json& json) {
     const auto given = [&](const char* key) { return json.contains(key) && !json[key].is_null(); };
-    const auto size = [&](const char* key) {
-      if (given(key) && json[key].is_number_integer() && json[key] > 0 && json[key] < 1 << 20) {
-        return json[key].get<int64_t>();
-      }
-      throw std::runtime_error(fmt::format("expected a GPT-2 config with a size as {}", key));
-    };
+    const auto size = [&](const char* key) { return examples::size_of(json, key); };
     examples::choice(json, "model_type", {"gpt2"});
     // Three names for GELU's approximation by tanh.
     examples::choice(json, "activation_function", {"gelu_new", "gelu_fast", "gelu_pytorch_tanh"});

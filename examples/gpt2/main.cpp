@@ -1,9 +1,9 @@
 // Continues a prompt with GPT-2. The text goes to standard output, and all else to standard error.
-#include <common/command_line.h>
 #include <common/devices.h>
+#include <common/text_options.h>
+#include <common/tokenizer.h>
+#include <common/utf8_stream.h>
 #include <gpt2/generate.h>
-#include <gpt2/tokenizer.h>
-#include <gpt2/utf8_stream.h>
 
 #include <fmt/core.h>
 
@@ -14,11 +14,8 @@ namespace {
 using limpid::Tensor;
 using Clock = std::chrono::steady_clock;
 
-struct Options {
-  std::string prompt, folder, logits_file, device = "cpu";
-  int64_t tokens = 32;
-  gpt2::Sampling sampling;
-  std::uint64_t seed = 0;
+struct Options : examples::TextOptions {
+  std::string prompt, device = "cpu";
 };
 
 double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
@@ -26,7 +23,7 @@ double seconds(Clock::duration duration) { return std::chrono::duration<double>(
 void run(const Options& options, const examples::RunMode& mode) {
   const std::filesystem::path folder = options.folder;
   const auto config = gpt2::Config::read(folder / "config.json");
-  const gpt2::Tokenizer tokenizer(folder);
+  const examples::Tokenizer tokenizer(folder);
   const std::vector<int64_t> prompt = tokenizer.encode(options.prompt);
   if (prompt.empty()) throw std::runtime_error("the prompt is empty; give some text to continue");
   const int64_t room = config.positions - std::ssize(prompt);
@@ -37,11 +34,11 @@ void run(const Options& options, const examples::RunMode& mode) {
   }
   const int64_t wanted = std::min(options.tokens, room);
   const gpt2::Model model(config, gpt2::load_weights(folder, config), std::ssize(prompt) + wanted,
-                          examples::open_device(options.device));
+                          examples::open_device(options.device), options.bits);
 
   std::cout << options.prompt << std::flush;
   limpid::manual_seed(options.seed);
-  gpt2::Utf8Stream stream;
+  examples::Utf8Stream stream;
   std::vector<int64_t> tokens;
   std::vector<Tensor> all_logits;
   const Clock::time_point start = Clock::now();
@@ -74,21 +71,10 @@ void run(const Options& options, const examples::RunMode& mode) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  Options options;
+  Options options{{.tokens = 32}};
   examples::CommandLine line("Continues a prompt with GPT-2.");
   line.add_option("prompt", options.prompt, "The text to continue")->required();
-  line.add_option("--model", options.folder, "A Hugging Face GPT-2 model's folder")
-      ->required()
-      ->check(CLI::ExistingDirectory);
-  line.add_option("--tokens", options.tokens, "The most tokens to add")
-      ->check(CLI::Range(1, 1000000));
-  line.add_option("--temperature", options.sampling.temperature, "0 takes the likeliest token")
-      ->check(CLI::Range(0.0, 100.0));
-  line.add_option("--top-k", options.sampling.top_k, "How many of the likeliest may be drawn")
-      ->check(CLI::Range(1, 1000000));
+  options.add_to(line);
   line.add_option("--device", options.device, examples::kDevicesHelp);
-  line.add_option("--seed", options.seed, "For the draws");
-  line.add_option("--logits", options.logits_file,
-                  "A safetensors file to write with the tokens and each step's logits");
   return line.run(argc, argv, [&](const examples::RunMode& mode) { run(options, mode); });
 }

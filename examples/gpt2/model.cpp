@@ -27,8 +27,21 @@ std::map<std::string, limpid::Dims> Config::weight_sizes() const {
   return sizes;
 }
 
-Model::Model(const Config& config, NamedTensors weights, int64_t capacity, limpid::Device device)
+Model::Model(const Config& config, NamedTensors weights, int64_t capacity, limpid::Device device,
+             int bits)
     : config_(config), weights_(std::move(weights)), capacity_(capacity), device_(device) {
+  if (bits != 32) {
+    const auto take = [&](const std::string& layer) {
+      return weights_.extract(layer + ".weight").mapped();
+    };
+    quantized_["wte"] = quantize(take("wte"), 8).to(device);
+    for (int64_t i = 0; i < config.layers; ++i) {
+      for (const char* part : {".attn.c_attn", ".attn.c_proj", ".mlp.c_fc", ".mlp.c_proj"}) {
+        const std::string layer = block_name(i) + part;
+        quantized_[layer] = quantize(take(layer).t(), bits).to(device);
+      }
+    }
+  }
   for (auto& [name, weight] : weights_) weight = weight.to(device);
   for (int64_t i = 0; i < config.layers; ++i) {
     for (const char* cache : {".attn.keys", ".attn.values"}) {
@@ -39,30 +52,44 @@ Model::Model(const Config& config, NamedTensors weights, int64_t capacity, limpi
 }
 
 Tensor Model::prompt(const Tensor& tokens) const {
-  return forward(tokens, limpid::arange(tokens.size(0), device_), {});
+  return logits(forward(tokens, limpid::arange(tokens.size(0), device_), {})[-1]);
+}
+
+Tensor Model::score(const Tensor& tokens) const {
+  return logits(forward(tokens, limpid::arange(tokens.size(0), device_), {}));
 }
 
 Tensor Model::decode(const Tensor& token, const Tensor& position) const {
-  return forward(token, position, (limpid::arange(capacity_, device_) <= position).unsqueeze(0));
+  const Tensor visible = (limpid::arange(capacity_, device_) <= position).unsqueeze(0);
+  return logits(forward(token, position, visible)[-1]);
 }
 
 Tensor Model::extend(const Tensor& tokens, int64_t position) const {
   const int64_t end = position + tokens.size(0);
   const Tensor positions = limpid::arange(position, end, device_);
-  return forward(tokens, positions,
-                 limpid::arange(std::min(end, capacity_), device_) <= positions.unsqueeze(1));
+  const Tensor visible =
+      limpid::arange(std::min(end, capacity_), device_) <= positions.unsqueeze(1);
+  return logits(forward(tokens, positions, visible)[-1]);
 }
 
 Tensor Model::forward(const Tensor& tokens, const Tensor& positions, const Tensor& visible) const {
-  const Tensor& embeddings = weights_.at("wte.weight");
-  const Tensor x = embedding(embeddings, tokens) + embedding(weights_.at("wpe.weight"), positions);
+  const Tensor words = quantized_.empty() ? embedding(weights_.at("wte.weight"), tokens)
+                                          : quantized_embedding(quantized_.at("wte"), tokens);
+  const Tensor x = words + embedding(weights_.at("wpe.weight"), positions);
   for (int64_t i = 0; i < config_.layers; ++i) {
     const std::string block = block_name(i);
     x.add_(attend(block + ".attn", normalize(block + ".ln_1", x), positions, visible));
     const Tensor inner = project(block + ".mlp.c_fc", normalize(block + ".ln_2", x));
     x.add_(project(block + ".mlp.c_proj", inner.gelu_("tanh")));
   }
-  return embeddings.mv(normalize("ln_f", x[-1]));
+  return x;
+}
+
+Tensor Model::logits(const Tensor& x) const {
+  const Tensor normal = normalize("ln_f", x);
+  if (!quantized_.empty()) return quantized_linear(normal, quantized_.at("wte"));
+  const Tensor& words = weights_.at("wte.weight");
+  return x.dim() == 1 ? words.mv(normal) : linear(normal, words);
 }
 
 Tensor Model::attend(const std::string& layer, const Tensor& x, const Tensor& positions,
@@ -84,7 +111,9 @@ Tensor Model::attend(const std::string& layer, const Tensor& x, const Tensor& po
 }
 
 Tensor Model::project(const std::string& layer, const Tensor& x) const {
-  return addmm(weights_.at(layer + ".bias"), x, weights_.at(layer + ".weight"));
+  const Tensor& bias = weights_.at(layer + ".bias");
+  if (!quantized_.empty()) return quantized_linear(x, quantized_.at(layer), bias);
+  return addmm(bias, x, weights_.at(layer + ".weight"));
 }
 
 Tensor Model::normalize(const std::string& layer, const Tensor& x) const {

@@ -7,6 +7,7 @@
 #include <common/checkpoint.h>
 
 #include <limpid/limpid.h>
+#include <limpid/ops/quantized_tensor.h>
 
 namespace gpt2 {
 
@@ -31,8 +32,9 @@ NamedTensors load_weights(const std::filesystem::path& folder, const Config& con
 class Model {
  public:
   /// The caches have room for `capacity` tokens, and each `decode` attends over all that room.
+  /// `bits` is 32, or 8 or 4 to quantize the matrices; the token embeddings then have 8.
   Model(const Config& config, NamedTensors weights, int64_t capacity,
-        limpid::Device device = limpid::kCPU);
+        limpid::Device device = limpid::kCPU, int bits = 32);
 
   /// Starts a text with `tokens` (int64 [n]). Returns the logits of the next one ([vocabulary]).
   Tensor prompt(const Tensor& tokens) const;
@@ -40,16 +42,20 @@ class Model {
   Tensor decode(const Tensor& token, const Tensor& position) const;
   /// Does the work of either: adds `tokens` from `position` on, and attends only to what is in use.
   Tensor extend(const Tensor& tokens, int64_t position) const;
+  /// As `prompt`, but returns the logits of the token after each ([n, vocabulary]).
+  Tensor score(const Tensor& tokens) const;
 
   limpid::Device device() const { return device_; }
+  /// Those that are not quantized.
   const NamedTensors& weights() const { return weights_; }
   /// "h.N.attn.keys" and "h.N.attn.values", each of [heads, capacity, width / heads].
   const NamedTensors& caches() const { return caches_; }
 
  private:
   // With `visible` undefined, the tokens are the whole text and attend to each other. Otherwise
-  // they attend to those of the first cached positions that it marks.
+  // they attend to those of the first cached positions that it marks. Returns [n, width].
   Tensor forward(const Tensor& tokens, const Tensor& positions, const Tensor& visible) const;
+  Tensor logits(const Tensor& x) const;
   Tensor attend(const std::string& layer, const Tensor& x, const Tensor& positions,
                 const Tensor& visible) const;
   Tensor project(const std::string& layer, const Tensor& x) const;
@@ -57,6 +63,7 @@ class Model {
 
   Config config_;
   NamedTensors weights_, caches_;
+  std::map<std::string, limpid::QuantizedTensor> quantized_;  // By the name of the layer.
   int64_t capacity_;
   limpid::Device device_;
 };

@@ -1,7 +1,7 @@
 // Exports all of GPT-2's greedy generation as one program, and checks it against eager mode.
+#include <common/tokenizer.h>
 #include <gpt2/generate.h>
 #include <gpt2/greedy_loop.h>
-#include <gpt2/tokenizer.h>
 #include <limpid/interop/program_file.h>
 
 #include <CLI/CLI.hpp>
@@ -20,7 +20,7 @@ struct Options {
 void run(const Options& options) {
   const std::filesystem::path folder = options.folder;
   const auto config = gpt2::Config::read(folder / "config.json");
-  const gpt2::Tokenizer tokenizer(folder);
+  const examples::Tokenizer tokenizer(folder);
   const std::vector<int64_t> prompt = tokenizer.encode(options.prompt);
   const int64_t most = std::min(options.tokens, config.positions - std::ssize(prompt));
   if (prompt.empty() || most < 1) {

@@ -1,6 +1,6 @@
+#include <common/tokenizer.h>
+#include <common/utf8_stream.h>
 #include <gpt2/generate.h>
-#include <gpt2/tokenizer.h>
-#include <gpt2/utf8_stream.h>
 
 #include <examples/run_example.h>
 #include <support/matchers.h>
@@ -17,7 +17,7 @@ struct Gpt2 : ::testing::Test {
   enum Token : int64_t { kAa = 256, kHe, kSpaceT, kSpaceThe, kApostropheS, kEnd };
 
   Gpt2() {
-    for (int byte = 0; byte < 256; ++byte) vocabulary[gpt2::spelling(byte)] = byte;
+    for (int byte = 0; byte < 256; ++byte) vocabulary[examples::spelling(byte)] = byte;
     for (const char* spelt : {"aa", "he", "Ġt", "Ġthe", "'s", "<|endoftext|>"}) {
       vocabulary.emplace(spelt, vocabulary.size());
     }
@@ -44,7 +44,7 @@ struct Gpt2 : ::testing::Test {
 
 TEST_F(Gpt2, TokenizerMergesByRankWithinWords) {
   const auto check = [&] {
-    const gpt2::Tokenizer tokenizer(folder.path());
+    const examples::Tokenizer tokenizer(folder.path());
     EXPECT_THAT(tokenizer.encode("he's  the"), ElementsAre(kHe, kApostropheS, ' ', kSpaceThe));
     EXPECT_THAT(tokenizer.encode("aaaaa t"), ElementsAre(kAa, kAa, 'a', kSpaceT));
     EXPECT_THAT(tokenizer.encode("!'s"), ElementsAre('!', '\'', 's'));
@@ -60,7 +60,7 @@ TEST_F(Gpt2, TokenizerMergesByRankWithinWords) {
 }
 
 TEST_F(Gpt2, TokenizerLosesNothing) {
-  const gpt2::Tokenizer tokenizer(folder.path());
+  const examples::Tokenizer tokenizer(folder.path());
   const std::string text = " the\t\r\n naïve\u00A0日本語 🙂 12'll <|endoftext|>  ";
   std::string decoded;
   for (const int64_t token : tokenizer.encode(text)) decoded += tokenizer.decode(token);
@@ -68,7 +68,7 @@ TEST_F(Gpt2, TokenizerLosesNothing) {
 }
 
 TEST(Utf8Stream, HoldsBackAPartialCharacterAndReplacesAMalformedOne) {
-  gpt2::Utf8Stream stream;
+  examples::Utf8Stream stream;
   EXPECT_EQ(stream.add("a\xF0\x9F"), "a");
   EXPECT_EQ(stream.add("\x99"), "");
   EXPECT_EQ(stream.add("\x82!"), "🙂!");
@@ -91,6 +91,22 @@ TEST_F(Gpt2, DecodingFromTheCacheAgreesWithReadingTheWholeTextInEveryMode) {
     });
     EXPECT_EQ(text.size(), 13);
   }
+}
+
+TEST_F(Gpt2, FewerBitsGiveNearlyTheSameLogitsAtEachPosition) {
+  const Tensor text = tensor({5, 200, 31, 77}, kInt64);
+  const gpt2::Model exact(config, weights, 4);
+  const Tensor expected = exact.score(text);
+  EXPECT_TRUE(allclose(expected[1], exact.prompt(text.slice(0, 0, 2)), 0, 1e-4));
+  const auto error = [&](int bits) {
+    const Tensor logits = gpt2::Model(config, weights, 4, kCPU, bits).score(text);
+    return ((logits - expected).norm() / expected.norm()).item<double>();
+  };
+  EXPECT_GT(error(8), 1e-4);
+  EXPECT_LT(error(8), 0.05);
+  EXPECT_GT(error(4), error(8));
+  EXPECT_LT(error(4), 0.5);
+  EXPECT_THAT(run({"he's", "--bits", "4"}).err, HasSubstr("tokens per second"));
 }
 
 TEST_F(Gpt2, ProgramDrawsTheSameTextInEveryModeUntilTheContextIsFull) {

@@ -1,9 +1,10 @@
 // What a model's folder or an image says is honoured, or refused with the setting's name.
+#include <common/tokenizer.h>
 #include <gpt2/model.h>
-#include <gpt2/tokenizer.h>
 #include <resnet/config.h>
 #include <resnet/network.h>
 
+#include <examples/run_example.h>
 #include <support/matchers.h>
 #include <support/scratch_folder.h>
 
@@ -18,15 +19,6 @@ namespace {
 using namespace std::string_literals;
 using nlohmann::json;
 
-std::string refusal_of(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const std::runtime_error& error) {
-    return error.what();
-  }
-  return "no refusal";
-}
-
 json patched(json file, const char* changes) {
   file.merge_patch(json::parse(changes));
   return file;
@@ -37,7 +29,7 @@ struct TokenizerSettings : ::testing::Test {
   enum Token : int64_t { kHe = 256, kSpaceHe, kEnd, kPad };
 
   TokenizerSettings() {
-    for (int byte = 0; byte < 256; ++byte) vocabulary[gpt2::spelling(byte)] = byte;
+    for (int byte = 0; byte < 256; ++byte) vocabulary[examples::spelling(byte)] = byte;
     folder.write("vocab.json", vocabulary.dump());
     folder.write("merges.txt", "#version: 0.2\nh e\nĠ he\n");
   }
@@ -48,7 +40,7 @@ struct TokenizerSettings : ::testing::Test {
     folder.write("tokenizer.json", patched(file, changes).dump());
   }
   std::vector<int64_t> encode(const char* text) const {
-    return gpt2::Tokenizer(folder.path()).encode(text);
+    return examples::Tokenizer(folder.path()).encode(text);
   }
   std::string refusal(const char* text = "he") const {
     return refusal_of([&] { encode(text); });
@@ -86,6 +78,40 @@ TEST_F(TokenizerSettings, AddedTokensComeFromEachFile) {
     {"261": {"content": "[B]"}, "262": {"content": "[C]", "lstrip": true}}})");
   EXPECT_THAT(encode("[A]he<pad>[B]"), ElementsAre(260, kHe, kPad, 261));
   EXPECT_THAT(refusal("he [C]"), HasSubstr("cannot encode [C]: its lstrip"));
+}
+
+TEST_F(TokenizerSettings, PlainTextHasOnlyTheAddedTokensThatAreNotSpecial) {
+  write_tokenizer_json(R"({"added_tokens": [{"content": "<s>", "id": 260, "special": true},
+                                            {"content": "<t>", "id": 261, "special": false}]})");
+  const examples::Tokenizer tokenizer(folder.path());
+  EXPECT_THAT(tokenizer.encode("<s><t>"), ElementsAre(260, 261));
+  EXPECT_THAT(tokenizer.encode_text("<s><t>"), ElementsAre('<', 's', '>', 261));
+  EXPECT_EQ(tokenizer.control_token("<s>"), 260);
+  EXPECT_THAT(refusal_of([&] { tokenizer.control_token("<t>"); }), HasSubstr("special token <t>"));
+}
+
+TEST_F(TokenizerSettings, DigitsAreSetApart) {
+  vocabulary.update({{"12", 260}, {"Ġ12", 261}});
+  json changes = json::parse(R"({"model": {"merges": ["h e", "Ġ he", "1 2", "Ġ 12"]}})");
+  const auto encoded = [&] {
+    write_tokenizer_json(changes.dump().c_str());
+    return encode(" he 12");
+  };
+  EXPECT_THAT(encoded(), ElementsAre(kSpaceHe, 261));
+  changes["pre_tokenizer"] = json::parse(
+      R"({"type": "Sequence", "pretokenizers": [{"type": "Digits"}, {"type": "ByteLevel"}]})");
+  EXPECT_THAT(encoded(), ElementsAre(kSpaceHe, ' ', 260));
+  changes["pre_tokenizer"]["pretokenizers"][0]["individual_digits"] = true;
+  EXPECT_THAT(encoded(), ElementsAre(kSpaceHe, ' ', '1', '2'));
+  changes["pre_tokenizer"]["pretokenizers"][0]["type"] = "Split";
+  EXPECT_THAT(refusal_of(encoded), HasSubstr("Split"));
+}
+
+TEST_F(TokenizerSettings, ByteWithoutATokenIsRefused) {
+  vocabulary.erase(examples::spelling(4));
+  write_tokenizer_json("{}");
+  EXPECT_THAT(encode("he"), ElementsAre(kHe));
+  EXPECT_THAT(refusal("he\4"), HasSubstr("no token for the byte 0x04"));
 }
 
 TEST_F(TokenizerSettings, MissingMergesAreRefused) {

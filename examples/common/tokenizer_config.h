@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace gpt2 {
+namespace examples {
 
 struct TokenizerConfig {
   std::unordered_map<std::string, int64_t> vocabulary;
@@ -20,7 +20,11 @@ struct TokenizerConfig {
   std::map<std::string, int64_t> special;
   /// Those of them with rules about what lies beside them, which Tokenizer does not follow.
   std::set<std::string> unsupported;
-  /// Whether a text that starts with no space is given one.
+  /// Those that the files mark as no control tokens, but as parts of ordinary text.
+  std::set<std::string> ordinary;
+  /// Patterns that cut the text into pieces, one after another, before it is split into words.
+  std::vector<std::string> cuts;
+  /// Whether a piece that starts with no space is given one.
   bool add_prefix_space = false;
   /// What goes before and after every text.
   std::vector<int64_t> prefix, suffix;
@@ -30,4 +34,4 @@ struct TokenizerConfig {
   static TokenizerConfig read(const std::filesystem::path& folder);
 };
 
-}  // namespace gpt2
+}  // namespace examples

@@ -1,11 +1,10 @@
-#include <gpt2/tokenizer_config.h>
+#include <common/tokenizer_config.h>
 
 #include <common/text_files.h>
 
-namespace gpt2 {
+namespace examples {
 namespace {
 
-using examples::choice;
 using nlohmann::json;
 
 // `token` is a string, or an object that has one as its content.
@@ -17,6 +16,8 @@ void add_special(TokenizerConfig& config, const json& token, int64_t id) {
   const std::string content = content_of(token);
   if (content.empty()) return;
   config.special[content] = id;
+  config.ordinary.erase(content);
+  if (token.is_object() && !token.value("special", true)) config.ordinary.insert(content);
   for (const char* rule : {"lstrip", "rstrip", "single_word"}) {
     if (token.is_object() && token.value(rule, false)) config.unsupported.insert(content);
   }
@@ -46,12 +47,26 @@ void read_post_processor(TokenizerConfig& config, const json& step) {
   }
 }
 
+// Any steps that set digits apart, and then GPT-2's own.
+void read_pre_tokenizer(TokenizerConfig& config, const json& splitter) {
+  const bool several = choice(splitter, "type", {"ByteLevel", "Sequence"}) == "Sequence";
+  const json steps = several ? splitter.at("pretokenizers") : json::array({splitter});
+  if (splitter.is_null() || steps.empty())
+    throw std::runtime_error("expected a pre_tokenizer of type ByteLevel");
+  for (std::size_t i = 0; i + 1 < steps.size(); ++i) {
+    choice(steps[i], "type", {"Digits"});
+    const bool singly = choice(steps[i], "individual_digits", {false, true});
+    config.cuts.emplace_back(singly ? R"(\p{N}|\P{N}+)" : R"(\p{N}+|\P{N}+)");
+  }
+  choice(steps.back(), "type", {"ByteLevel"});
+  choice(steps.back(), "use_regex", {true});
+  config.add_prefix_space = choice(steps.back(), "add_prefix_space", {false, true});
+}
+
 void read_tokenizer_json(TokenizerConfig& config, const json& file) {
-  const json &model = file.at("model"), splitter = file.value("pre_tokenizer", json::object());
+  const json& model = file.at("model");
   choice(file, "normalizer", {nullptr});
-  if (splitter.is_null()) throw std::runtime_error("expected a pre_tokenizer of type ByteLevel");
-  choice(splitter, "type", {"ByteLevel"});
-  choice(splitter, "use_regex", {true});
+  read_pre_tokenizer(config, file.value("pre_tokenizer", json::object()));
   choice(file.value("decoder", json()), "type", {"ByteLevel"});
   choice(model, "type", {"BPE"});
   choice(model, "dropout", {0});
@@ -59,7 +74,6 @@ void read_tokenizer_json(TokenizerConfig& config, const json& file) {
   choice(model, "continuing_subword_prefix", {""});
   choice(model, "end_of_word_suffix", {""});
 
-  config.add_prefix_space = choice(splitter, "add_prefix_space", {false, true});
   model.at("vocab").get_to(config.vocabulary);
   for (const json& merge : model.at("merges")) {
     config.merges.push_back(merge.is_string()
@@ -107,14 +121,13 @@ void read_settings(TokenizerConfig& config, const json& settings) {
 TokenizerConfig TokenizerConfig::read(const std::filesystem::path& folder) {
   TokenizerConfig config;
   const auto read_any = [&](const char* name, const std::function<void(const json&)>& interpret) {
-    if (exists(folder / name)) examples::read_json(folder / name, interpret);
+    if (exists(folder / name)) read_json(folder / name, interpret);
   };
   const bool self_contained = exists(folder / "tokenizer.json");
   read_any("tokenizer.json", [&](const json& file) { read_tokenizer_json(config, file); });
   if (!self_contained) {
-    examples::read_json(folder / "vocab.json",
-                        [&](const json& file) { file.get_to(config.vocabulary); });
-    config.merges = examples::read_lines(folder / "merges.txt");
+    read_json(folder / "vocab.json", [&](const json& file) { file.get_to(config.vocabulary); });
+    config.merges = read_lines(folder / "merges.txt");
     if (!config.merges.empty() && config.merges[0].starts_with("#version")) {
       config.merges.erase(config.merges.begin());
     }
@@ -132,4 +145,4 @@ TokenizerConfig TokenizerConfig::read(const std::filesystem::path& folder) {
   return config;
 }
 
-}  // namespace gpt2
+}  // namespace examples

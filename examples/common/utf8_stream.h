@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace gpt2 {
+namespace examples {
 
 class Utf8Stream {
  public:
@@ -56,4 +56,4 @@ class Utf8Stream {
   std::string pending_;
 };
 
-}  // namespace gpt2
+}  // namespace examples
