@@ -60,7 +60,7 @@ constinit std::array<Handler, kKeyCount> handlers{};
   if (!goes_straight(keys) || call.op->fast_path == nullptr || !call.op->fast_path(call, result)) {
     return false;
   }
-  if (call.form != Form::Fresh && keys.has(Key::Track)) track(call, &result);
+  call.form != Form::Fresh&& keys.has(Key::Track) ? track(call, &result) : note_writes(call);
   return true;
 }
 

@@ -55,6 +55,7 @@ void FunctionalStorage::write_back() {
   if (is_meta()) return;
   trace("write back to a storage of {} bytes, {} updates directly", storage_.size(),
         pending_.size());
+  storage_.note_write();
   if (adoption_->base_is_written && !is_in_place(base_, root_->spec)) {
     adoption_->regions.copy(base_, root_->spec, storage_);
   }

@@ -6,6 +6,7 @@
 #include "core/layouts.h"
 #include "dispatch/forms.h"
 #include "dispatch/handlers.h"
+#include "dispatch/track.h"
 #include "kernels/loops/copy.h"
 
 namespace limpid::kernels {
@@ -138,6 +139,7 @@ Results compute(const Call& call) {
   } else {
     run_fresh(call, specs, results);
   }
+  detail::note_writes(call);
   return results;
 }
 

@@ -64,6 +64,7 @@ void* Tensor::pointer(DType wanted, bool to_write) const {
     detail::await_recorded(storage, access);
     // Guards and `compile` must reckon with the pointer from now on, unless it is a kernel's.
     if (KeySet::from(Key::Mode) - state.excluded != KeySet()) storage.expose(access);
+    if (to_write) storage.note_write();
     return impl_->data();
   });
 }

@@ -62,12 +62,16 @@ class Storage final : public Counted {
   /// changes. None is lost while a guard has a claim: it detects other threads' writes this way.
   std::uint32_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version(std::uint32_t writes = 1) {
+    note_write();
     if (claims.load(std::memory_order_relaxed) > 0) [[unlikely]] {
       version_.fetch_add(writes, std::memory_order_relaxed);
     } else {
       version_.store(version() + writes, std::memory_order_relaxed);
     }
   }
+
+  /// Outdates what is `derived`. Every write does this, even one that the version does not count.
+  void note_write() { derived_is_current.store(false, std::memory_order_relaxed); }
 
   /// The access that a pointer held outside the library may make at any time.
   Access exposure() const {
@@ -95,6 +99,9 @@ class Storage final : public Counted {
   Ref<LayerState> rows;
   /// For a storage made inside a `vmap`: how many had begun by then.
   std::uint64_t vmaps_begun = 0;
+  /// Other forms of the bytes that `compile` keeps, such as a packed weight.
+  Ref<LayerState> derived;
+  std::atomic<bool> derived_is_current{false};
 
  private:
   static constexpr std::int64_t kInlineBytes = 64;

@@ -23,6 +23,8 @@ struct CompileOptions {
   bool simplify = true;
   bool reinplace = true;
   bool fuse = true;
+  /// Keeps a copy of each weight that does not change, in the layout that its kernel reads fastest.
+  bool pack_weights = true;
   /// For a frozen function with results that require gradients.
   Partitioner partitioner = min_cut;
   /// How many programs to cache, counted in distinct kinds of call.
@@ -30,7 +32,7 @@ struct CompileOptions {
   /// Captures the function once for each kind of input, and never runs its C++ again. Only for a
   /// function that depends on nothing but its arguments and the elements of tensors.
   bool frozen = false;
-  /// Runs the graphs instead of the built-in executor, so `reinplace` and `fuse` do not apply.
+  /// Replaces the built-in executor, so `reinplace`, `fuse` and `pack_weights` do not apply.
   Backend backend;
   /// What is removed from the graphs that `backend` gets.
   Remove remove = Remove::Mutations;
