@@ -27,8 +27,8 @@ void cat(const Cat& op, Operands in, Operands out) {
   const Tensor& result = out[0];
   if (result.numel() == 0) return;
   const int64_t dim = wrap_dim(op.dim, result.dim());
-  const int64_t step = Spec(result.sizes(), result.dtype()).strides[dim] * result.element_size();
-  const bool adjoins = step * result.sizes()[dim] == result.nbytes();
+  const int64_t step = result.strides()[dim] * result.element_size();
+  const bool adjoins = result.is_contiguous() && step * result.sizes()[dim] == result.nbytes();
   std::byte* place = data(result);
   for (const Tensor& part : in) {
     if (part.numel() == 0) continue;

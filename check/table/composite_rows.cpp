@@ -1,6 +1,6 @@
 // Rows for the long tail of pointwise, shape, reduction and indexing operators. A composite has no
 // loop of its own, so most have small operands whatever the side.
-#include "table.h"
+#include "check/table/table.h"
 
 namespace limpid::test::rows {
 namespace {

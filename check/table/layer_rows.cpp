@@ -1,6 +1,6 @@
 // The rows of the layers and losses that are composites. Since the kernels that they call have rows
 // of their own, these are small whatever the side.
-#include "table.h"
+#include "check/table/table.h"
 
 namespace limpid::test::rows {
 namespace {

@@ -1,7 +1,7 @@
 // The rows of the contractions, the norms and linear algebra.
 #include <limits>
 
-#include "table.h"
+#include "check/table/table.h"
 
 namespace limpid::test::rows {
 namespace {

@@ -1,7 +1,7 @@
 // Every operator has a row here, and one more for each path through its kernel or derivative.
 #include <array>
 
-#include "table.h"
+#include "check/table/table.h"
 
 namespace limpid::test {
 namespace rows {

@@ -1,4 +1,4 @@
-#include "sample.h"
+#include "check/table/sample.h"
 
 #include <cmath>
 #include <ostream>

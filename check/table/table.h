@@ -1,7 +1,7 @@
 // What the files of rows share.
 #pragma once
 
-#include "sample.h"
+#include "check/table/sample.h"
 
 namespace limpid::test::rows {
 

@@ -4,7 +4,9 @@
 #include <limpid/ops/copies.h>
 #include "core/layouts.h"
 #include "dispatch/forms.h"
+#include "graph/compiler/executor/product_steps.h"
 #include "graph/compiler/executor/steps.h"
+#include "graph/compiler/layouts.h"
 #include "graph/passes/storages.h"
 
 namespace limpid::exec {
@@ -16,8 +18,10 @@ using Kind = Schedule::Buffer::Kind;
 
 class Scheduler {
  public:
-  Scheduler(const ir::Imperative& program, bool fuses)
-      : program_(program), graph_(program.graph), fuses_(fuses), buffer_of_(graph_.id_limit()) {}
+  Scheduler(const ir::Imperative& program, const CompileOptions& options)
+      : program_(program), graph_(program.graph), options_(options), buffer_of_(graph_.id_limit()) {
+    if (options.pack_weights) channels_last_ = choose_channels_last(graph_);
+  }
 
   Schedule run() {
     find_buffers();
@@ -33,7 +37,10 @@ class Scheduler {
   static bool is_free(const Node& node) {
     return node.form() == Form::View && storage_of(node.result()) == storage_of(node.operand(0));
   }
-  Place place_of(const Value* value) const { return {buffer_of_[value->id()], value->spec()}; }
+  Place place_of(const Value* value) const {
+    const bool is_relaid = !channels_last_.empty() && channels_last_.contains(storage_of(value));
+    return {buffer_of_[value->id()], is_relaid ? channels_last(value->spec()) : value->spec()};
+  }
 
   void add_buffer(const Value* value, Kind kind) {
     buffer_of_[value->id()] = schedule_.buffers.size();
@@ -102,8 +109,9 @@ class Scheduler {
       return;
     }
     close_group();
-    if (fuses_ && is_plain_product(node)) {
+    if (is_plain_product(node) || convolves_channels_last(node)) {
       product_ = &node;
+      if (!options_.fuse) close_group();
     } else if (const auto bodies = program_.bodies.find(&node); bodies != program_.bodies.end()) {
       add_control(node, bodies->second);
     } else if (node.op().has(kView)) {
@@ -114,52 +122,75 @@ class Scheduler {
     }
   }
 
+  bool convolves_channels_last(const Node& node) const {
+    return options_.pack_weights && is_plain_convolution(node) &&
+           (is_channels_last(place_of(node.operand(0)).spec) ||
+            is_channels_last(place_of(node.result()).spec));
+  }
+
+  bool is_among(const Place& place, ir::Values values) const {
+    return std::ranges::any_of(values, [&](const Value* value) {
+      return value != nullptr && memory_of_[place.buffer] == memory_of_[buffer_of_[value->id()]];
+    });
+  }
+
+  // Whether a small operator can run before what is pending, so as not to interrupt it. Examples
+  // are an optimiser's arithmetic on its step count, and a batch norm's on its statistics.
+  bool can_go_ahead(const Elementwise& op) const {
+    const int64_t count = op.result.spec.numel();
+    if (!options_.fuse || !group_.is_independent(op)) return false;
+    if (product_ == nullptr)
+      return count < std::min(group_.numel(), kernels::kTile) && !group_.admits(op);
+    const auto is_result = [&](const Place& place) { return is_among(place, product_->results()); };
+    const Dims& sizes = product_->result()->spec().sizes;
+    return count <= (is_plain_product(*product_) ? sizes.back() : sizes[1]) &&
+           count < product(sizes) && !is_among(op.result, product_->operands()) &&
+           !is_result(op.result) && std::ranges::none_of(op.inputs, is_result);
+  }
+
   void add_elementwise(const Node& node, const Elementwise& op) {
-    if (!fuses_ || !group_.admits(op)) {
-      // For example, an optimiser's arithmetic on its step count, between operators on a parameter.
-      if (fuses_ && product_ == nullptr &&
-          op.result.spec.numel() < std::min(group_.numel(), kernels::kTile) &&
-          group_.is_independent(op)) {
-        Group alone(memory_of_);
-        alone.add(op);
-        return add_loop(alone.finish([](std::uint32_t) { return true; }), &op);
-      }
-      close_group();
+    if (can_go_ahead(op)) {
+      Group alone(memory_of_);
+      alone.add(op);
+      return add_loop(alone.finish([](std::uint32_t) { return true; }), &op);
     }
+    if (!options_.fuse || !group_.admits(op)) close_group();
     only_member_ = group_.empty() ? std::optional(op) : std::nullopt;
     group_.add(op);
     last_member_ = &node;
   }
 
   void close_group() {
-    const Node* product = std::exchange(product_, nullptr);
-    if (group_.empty()) {
-      if (product != nullptr) add_kernel(*product);
-      return;
+    std::optional<FusedLoop> loop;
+    if (!group_.empty()) {
+      loop = std::exchange(group_, Group(memory_of_)).finish([&](std::uint32_t buffer) {
+        return schedule_.buffers[buffer].kind != Kind::Arena ||
+               (last_reader_[buffer] != nullptr && last_member_->precedes(*last_reader_[buffer]));
+      });
     }
-    FusedLoop loop = std::exchange(group_, Group(memory_of_)).finish([&](std::uint32_t buffer) {
-      return schedule_.buffers[buffer].kind != Kind::Arena ||
-             (last_reader_[buffer] != nullptr && last_member_->precedes(*last_reader_[buffer]));
-    });
-    if (product != nullptr && rides_on(*product, loop)) {
-      std::vector<Place> places = places_of(product->operands());
-      places.push_back(place_of(product->result()));
-      std::vector<Place> all = loop.places();
-      all.insert(all.end(), places.begin(), places.end());
-      return push(product_step(*product, std::move(places), std::move(loop)), product, all);
+    if (const Node* product = std::exchange(product_, nullptr)) {
+      add_product(*product,
+                  loop && rides_on(*product, *loop) ? std::exchange(loop, {}) : std::nullopt);
     }
-    if (product != nullptr) add_kernel(*product);
-    add_loop(std::move(loop), only_member_ ? &*only_member_ : nullptr);
+    if (loop) add_loop(std::move(*loop), only_member_ ? &*only_member_ : nullptr);
   }
 
   // The product is still reading its operands while the loop writes.
   bool rides_on(const Node& product, FusedLoop& loop) const {
-    for (const Place& written : std::span(loop.places()).first(loop.written())) {
-      for (const Value* operand : product.operands()) {
-        if (memory_of_[written.buffer] == memory_of_[buffer_of_[operand->id()]]) return false;
-      }
-    }
-    return loop.prepare_parts(place_of(product.result()));
+    const auto is_read = [&](const Place& place) { return is_among(place, product.operands()); };
+    return std::ranges::none_of(std::span(loop.places()).first(loop.written()), is_read) &&
+           loop.prepare_parts(place_of(product.result()), !is_plain_product(product));
+  }
+
+  void add_product(const Node& node, std::optional<FusedLoop> follower) {
+    const bool convolves = !is_plain_product(node);
+    if (!convolves && !follower && !gains_by_packing(node)) return add_kernel(node);
+    std::vector<Place> places = places_of(node.operands());
+    places.push_back(place_of(node.result()));
+    std::vector<Place> all = follower ? follower->places() : std::vector<Place>();
+    all.insert(all.end(), places.begin(), places.end());
+    const auto step = convolves ? convolution_step : product_step;
+    push(step(node, std::move(places), std::move(follower)), &node, all);
   }
 
   void add_loop(FusedLoop loop, const Elementwise* only) {
@@ -194,7 +225,7 @@ class Scheduler {
   void add_control(const Node& node, const ir::Imperative::Bodies& bodies) {
     const std::size_t first = schedule_.bodies.size();
     for (const ir::Imperative& body : bodies.graphs)
-      schedule_.bodies.push_back(make_schedule(body, fuses_));
+      schedule_.bodies.push_back(make_schedule(body, options_));
     std::vector<Place> places = places_of(node.operands());
     for (const std::size_t i : bodies.results) places.push_back(place_of(node.result(i)));
     push(control_step(node, places, first), &node, places);
@@ -202,7 +233,9 @@ class Scheduler {
 
   std::vector<Place> places_of(ir::Values values) const {
     std::vector<Place> places;
-    for (const Value* value : values) places.push_back(place_of(value));
+    for (const Value* value : values) {
+      if (value != nullptr) places.push_back(place_of(value));
+    }
     return places;
   }
 
@@ -214,7 +247,8 @@ class Scheduler {
 
   const ir::Imperative& program_;
   const Graph& graph_;
-  const bool fuses_;
+  const CompileOptions& options_;
+  ir::StorageSet channels_last_;
   Schedule schedule_;
   std::vector<std::uint32_t> buffer_of_;
   /// For each buffer, the first on its storage: inputs may share one.
@@ -222,7 +256,7 @@ class Scheduler {
   std::unordered_map<ir::StorageId, std::uint32_t> first_on_;
   std::vector<const Node*> last_reader_;
 
-  /// Not yet emitted as a step: an optional product, and the group after it.
+  /// Not yet emitted as a step: an optional product or convolution, and the group after it.
   const Node* product_ = nullptr;
   Group group_{memory_of_};
   const Node* last_member_ = nullptr;
@@ -231,8 +265,8 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const ir::Imperative& program, bool fuses) {
-  return Scheduler(program, fuses).run();
+Schedule make_schedule(const ir::Imperative& program, const CompileOptions& options) {
+  return Scheduler(program, options).run();
 }
 
 }  // namespace limpid::exec

@@ -2,6 +2,9 @@
 // the library.
 #pragma once
 
+#include <limpid/graph/compile_guard.h>
+#include "core/layouts.h"
+#include "graph/compiler/executor/packed_weights.h"
 #include "graph/compiler/executor/step.h"
 #include "graph/compiler/reinplace.h"
 
@@ -31,17 +34,19 @@ struct Schedule {
 };
 
 /// The graph must outlive the result.
-Schedule make_schedule(const ir::Imperative& program, bool fuses);
+Schedule make_schedule(const ir::Imperative& program, const CompileOptions& options);
 
 /// Assigns arena offsets so that buffers which are live at the same time do not overlap.
 void plan_arena(Schedule& schedule);
 
 class Run {
  public:
-  explicit Run(const Schedule& schedule, bool is_body = false);
+  /// `weights` is null if none are to be packed.
+  Run(const Schedule& schedule, PackedWeights* weights, bool is_body = false);
 
-  /// Sets the address of the first element of an input or an output buffer.
-  void point(std::size_t buffer, std::byte* first);
+  /// Sets the address of the first element of an input or an output buffer. `source` is the storage
+  /// that holds it, if the run only reads that.
+  void point(std::size_t buffer, std::byte* first, detail::Storage* source = nullptr);
   /// A small arena is kept. A large one comes from the allocator for each run, so that all programs
   /// share that memory, and must be placed first.
   bool has_own_arena() const { return static_cast<bool>(own_arena_); }
@@ -55,6 +60,13 @@ class Run {
   }
 
   Bases bases() const { return bases_.data(); }
+  std::byte* address(const Place& place) const {
+    return bases_[place.buffer] + byte_offset(place.spec);
+  }
+  detail::Storage* source(const Place& place) const { return sources_[place.buffer]; }
+  detail::Ref<detail::Storage> packed(const Place& weight, const Packing& packing) const {
+    return weights_ != nullptr ? weights_->find(source(weight), packing) : nullptr;
+  }
   Operands tensors(std::size_t first, std::size_t count) const {
     return {tensors_.data() + first, count};
   }
@@ -62,9 +74,11 @@ class Run {
 
  private:
   const Schedule* schedule_;
+  PackedWeights* weights_;
   detail::Ref<detail::Storage> own_arena_;
   std::byte* arena_ = nullptr;
   std::vector<std::byte*> bases_;
+  std::vector<detail::Storage*> sources_;
   /// Storages for the buffers that `tensors_` use. They borrow the memory.
   std::vector<detail::Ref<detail::Storage>> storages_;
   std::vector<Tensor> tensors_;

@@ -12,7 +12,7 @@ namespace limpid::batching {
 /// One call of `vmap`. A later one has a higher id.
 struct Level {
   int64_t id, size;
-  auto operator<=>(const Level&) const = default;
+  auto operator<=>(const Level&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
 };
 
 /// A set of levels, which never changes. Null is the empty set.

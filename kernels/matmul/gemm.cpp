@@ -141,8 +141,8 @@ void accumulate_integers(const Product<int64_t>& p) {
 // ---- Floats ------------------------------------------------------------------------------------
 
 // With few rows the time goes on reading b, so it is read once, where it lies if possible.
-bool has_few_rows(const Product<float>& p) {
-  return p.rows <= (p.depth >= 512 ? 12 : 4) && p.depth >= kMaxLanes;
+bool has_few_rows(int64_t rows, int64_t depth) {
+  return rows <= (depth >= 512 ? 12 : 4) && depth >= kMaxLanes;
 }
 
 void add_few_rows(const Product<float>& p, const FloatBlocks& blocks) {
@@ -184,19 +184,28 @@ void multiply_few_rows(const Product<float>& whole, const FloatBlocks& blocks) {
   });
 }
 
+// A packed b holds the panels of the first layer of terms, then those of the next.
+int64_t layer_depth(int64_t depth) { return even_piece(depth, kBlockDepth); }
+
+Upcoming packed_block(const Product<float>& whole, Range depth, Range cols) {
+  return {whole.packed_b + packed_size(depth.begin, whole.cols) + cols.begin * depth.size(),
+          depth.size() * cols.size()};
+}
+
 // One thread's share. A block of b is packed, and the rows of a pass over it where they lie.
 void multiply_share(const Product<float>& whole, Range rows, Range share,
                     const FloatBlocks& blocks) {
   const auto is_near = [](const Matrix& m, int64_t rows) {
     return m.dtype == kFloat32 && rows * m.row_stride <= 4096;
   };
-  const bool packs_b =
-      whole.b.col_stride != 1 || whole.cols % kMaxLanes != 0 || !is_near(whole.b, whole.depth);
+  const bool is_packed = whole.packed_b != nullptr;
+  const bool packs_b = !is_packed && (whole.b.col_stride != 1 || whole.cols % kMaxLanes != 0 ||
+                                      !is_near(whole.b, whole.depth));
   const bool packs_a = !(whole.a.dtype == kFloat32 && whole.a.col_stride == 1) &&
                        !is_near(whole.a.transposed(), whole.depth);
-  const int64_t depth = even_piece(whole.depth, kBlockDepth);
-  // Wider blocks mean that a is packed fewer times.
-  const int64_t elements = packs_a ? 2 * kBlockElements : kBlockElements;
+  const int64_t depth = layer_depth(whole.depth);
+  // Wider blocks mean that a is packed fewer times. A packed b has two blocks in the cache.
+  const int64_t elements = packs_a ? 2 * kBlockElements : kBlockElements / (is_packed ? 2 : 1);
   const int64_t widest = std::min<int64_t>(elements / depth, 1024) / kColumnUnit * kColumnUnit;
   const int64_t width = even_piece(share.size(), widest, blocks.panel_width);
   const int64_t height = packs_a || whole.epilogue ? kStripRows : rows.size();
@@ -207,7 +216,15 @@ void multiply_share(const Product<float>& whole, Range rows, Range share,
     const Range cols = piece(j, width, share.end);
     for (int64_t k = 0; k < whole.depth; k += depth) {
       const Product<float> layer = terms(whole, piece(k, depth, whole.depth));
+      const bool is_last = k + depth >= whole.depth;
+      Matrix panels(b.data(), blocks.panel_width);
+      Upcoming next;
       if (packs_b) blocks.pack_panels(layer.b.from(0, j), layer.depth, cols.size(), b.data());
+      if (is_packed) {
+        panels.data = packed_block(whole, piece(k, depth, whole.depth), cols).first;
+        next = is_last ? packed_block(whole, {0, depth}, piece(cols.end, width, share.end))
+                       : packed_block(whole, piece(k + depth, depth, whole.depth), cols);
+      }
       for (int64_t i = rows.begin; i < rows.end; i += height) {
         const Range strip = piece(i, height, rows.end);
         Product<float> p = part(layer, strip, cols);
@@ -215,9 +232,11 @@ void multiply_share(const Product<float>& whole, Range rows, Range share,
           blocks.pack(p.a, p.rows, p.depth, a.data(), spread(depth));
           p.a = Matrix(a.data(), spread(depth));
         }
-        if (packs_b) p.b = Matrix(b.data(), blocks.panel_width);
-        blocks.multiply(p, blocks.panel_width * (packs_b ? p.depth : 1));
-        if (k + depth >= whole.depth) finish(whole, strip, cols);
+        if (packs_b || is_packed) p.b = panels;
+        const int64_t for_each_row = next.count / rows.size();
+        blocks.multiply(p, blocks.panel_width * (packs_b || is_packed ? p.depth : 1),
+                        {next.first + for_each_row * (i - rows.begin), for_each_row * p.rows});
+        if (is_last) finish(whole, strip, cols);
       }
     }
   }
@@ -256,6 +275,26 @@ Product<float> as_row(const Product<float>& p) {
 
 }  // namespace
 
+bool reads_packed(int64_t rows, int64_t cols, int64_t depth) {
+  return cols >= kMaxLanes && depth > 0 && !has_few_rows(rows, depth);
+}
+
+int64_t packed_size(int64_t depth, int64_t cols) {
+  return depth * ceil_div(cols, kColumnUnit) * kColumnUnit;
+}
+
+void pack_operand(const Matrix& b, int64_t depth, int64_t cols, float* target) {
+  parallel_for(
+      ceil_div(cols, kColumnUnit), grain_for(depth * kColumnUnit), [&](int64_t n, int64_t end) {
+        const Range mine{n * kColumnUnit, std::min(end * kColumnUnit, cols)};
+        for (int64_t k = 0; k < depth; k += layer_depth(depth)) {
+          const int64_t rows = piece(k, layer_depth(depth), depth).size();
+          table<FloatBlocks>().pack_panels(b.from(k, mine.begin), rows, mine.size(),
+                                           target + packed_size(k, cols) + mine.begin * rows);
+        }
+      });
+}
+
 void gemm(const Product<float>& p) {
   if (p.rows == 0 || p.cols == 0) return;
   const FloatBlocks& blocks = table<FloatBlocks>();
@@ -265,7 +304,7 @@ void gemm(const Product<float>& p) {
   } else if (p.cols == 1 && p.rows > 1 && p.out_stride == 1 && p.addend.row_stride <= 1) {
     gemm(as_row(p));
     finish(p, {0, p.rows}, {0, 1});
-  } else if (has_few_rows(p)) {
+  } else if (has_few_rows(p.rows, p.depth)) {
     multiply_few_rows(p, blocks);
   } else {
     multiply_in_blocks(p, blocks);

@@ -45,11 +45,19 @@ struct Product {
   T beta = 0;     ///< If it is zero, the addend is not read.
   Matrix addend;  ///< Of type T, with a column stride of 0 or 1. May be `out` itself.
   const Epilogue* epilogue = nullptr;
+  /// What `pack_operand` made of b, if anything. It changes no bit of the result.
+  const float* packed_b = nullptr;
 };
 
 void gemm(const Product<float>& product);
 void gemm(const Product<double>& product);
 void gemm(const Product<int64_t>& product);
+
+/// Whether `gemm` reads a packed b for a product of these sizes. If so, it does not read b itself.
+bool reads_packed(int64_t rows, int64_t cols, int64_t depth);
+/// Copies b to `packed_size` floats, in the order in which `gemm` reads it at the current level.
+void pack_operand(const Matrix& b, int64_t depth, int64_t cols, float* target);
+int64_t packed_size(int64_t depth, int64_t cols);
 
 /// About how many elements could be added in the time of a product: the measure of `grain_for`.
 constexpr int64_t product_work(int64_t rows, int64_t cols, int64_t depth) {

@@ -14,6 +14,12 @@ inline constexpr int64_t kMaxLanes = 16;
 /// A stride of an odd number of cache lines, whose rows do not compete for places in a cache.
 constexpr int64_t spread(int64_t floats) { return (ceil_div(floats, kMaxLanes) | 1) * kMaxLanes; }
 
+/// Floats that are needed next, and are to be fetched into the cache meanwhile.
+struct Upcoming {
+  const float* first = nullptr;
+  int64_t count = 0;
+};
+
 struct FloatBlocks {
   /// Floats in a vector, and columns in a tile of registers. Both divide 64.
   int64_t lanes, panel_width;
@@ -24,7 +30,7 @@ struct FloatBlocks {
   void (*pack_panels)(const Matrix& source, int64_t rows, int64_t cols, float* target);
   /// The product of float operands that fit in cache. `a` has any strides. The rows of `b` are
   /// contiguous and readable up to a whole vector, and its panels lie `panel_stride` apart.
-  void (*multiply)(const Product<float>& product, int64_t panel_stride);
+  void (*multiply)(const Product<float>& product, int64_t panel_stride, Upcoming upcoming);
 
   /// out += alpha * a * b for a few contiguous float rows of `a`. They read `b` once, where it
   /// lies: the first if its rows are contiguous and whole vectors, the second if its columns are

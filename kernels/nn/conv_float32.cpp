@@ -144,7 +144,7 @@ void convolve_directly(const Convolution& c, const Operands& o) {
         p.a = filters.from(top, k);
         table<ImageBlocks>().gather(padded + image * c.in_channels * layout.size, taps.data() + k,
                                     p.depth, runs, run_count, gathered.data(), stride);
-        products.multiply(p, products.panel_width);
+        products.multiply(p, products.panel_width, {});
         p.beta = 1;
         p.addend = Matrix(p.out, p.out_stride);
       }
@@ -254,7 +254,7 @@ class Winograd {
                             Matrix(filters + point * filter_point_stride_, filter_stride_),
                             Matrix(inputs.data() + point * input_stride, stride),
                             sums.data() + point * sum_stride, stride},
-                           products_.panel_width);
+                           products_.panel_width, {});
       }
       for (int64_t channel = first; channel < first + rows; ++channel) {
         if (!images_.transform_outputs(sums.data() + (channel - first) * stride, sum_stride,

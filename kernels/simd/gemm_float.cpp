@@ -92,6 +92,8 @@ struct Tile {
   float* out;
   int64_t addend_stride, out_stride;
   const float* upcoming;  // Rows of `a` to fetch meanwhile, for the tiles below this one.
+  const float* later;     // And floats for the next block, `later_step` for each term.
+  int64_t later_step;
 };
 
 template <int Rows, int Vectors>
@@ -120,11 +122,17 @@ void multiply_tile(const Product<float>& p, const Tile& tile) {
     a += a_across;
     b += b_down;
   };
-  const float* upcoming = tile.upcoming;
-  for (int64_t k = p.depth / 2; k > 0; --k, upcoming += 2) {
+  const float *upcoming = tile.upcoming, *later = tile.later;
+  const int64_t later_step = tile.later_step;
+  for (int64_t k = p.depth / 2; k > 0; --k, upcoming += 2, later += 2 * later_step) {
     __builtin_prefetch(upcoming);
+    __builtin_prefetch(later, 0, 2);
     step();
     __builtin_prefetch(upcoming + a_down);
+    if constexpr (kPanelWidth > kMaxLanes) {
+      __builtin_prefetch(later + kMaxLanes, 0, 2);
+      __builtin_prefetch(later + 2 * kMaxLanes, 0, 2);
+    }
     step();
   }
   if (p.depth % 2 != 0) step();
@@ -178,9 +186,15 @@ void multiply_ragged_tile(int64_t rows, int64_t cols, const Product<float>& p, c
 }
 
 // A strip of `a` stays in the first-level cache while all of `b` streams past it from the second.
-void multiply(const Product<float>& p, int64_t panel_stride) {
+void multiply(const Product<float>& p, int64_t panel_stride, Upcoming next) {
   const auto* a = static_cast<const float*>(p.a.data);
-  Tile tile{.addend_stride = p.addend.row_stride, .out_stride = p.out_stride};
+  Tile tile{.addend_stride = p.addend.row_stride, .out_stride = p.out_stride, .later = a};
+  if (next.count > 0) {
+    const int64_t steps = ceil_div(p.rows, kTileRows) * ceil_div(p.cols, kPanelWidth) * p.depth;
+    tile.later = next.first;
+    tile.later_step = std::min(ceil_div(next.count, steps),
+                               kPanelWidth > kMaxLanes ? 3 * kMaxLanes / 2 : kMaxLanes / 2);
+  }
   for (int64_t i = 0, rows = 0; i < p.rows; i += rows) {
     // Fewer than four rows cannot keep the multipliers busy, so the last two strips share.
     const int64_t left = p.rows - i;
@@ -199,6 +213,7 @@ void multiply(const Product<float>& p, int64_t panel_stride) {
       } else {
         multiply_ragged_tile(rows, cols, p, tile);
       }
+      tile.later += p.depth * tile.later_step;
     }
   }
 }

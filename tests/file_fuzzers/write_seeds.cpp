@@ -3,9 +3,9 @@
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
 
+#include <check/table/sample.h>
 #include <interop/pt2/writer.h>
 #include <interop/sample_programs.h>
-#include <check/table/sample.h>
 
 #include <fstream>
 #include <iostream>

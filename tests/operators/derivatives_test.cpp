@@ -1,8 +1,8 @@
 // The derivatives of every row of the table, against finite differences and against each other.
 #include <cmath>
 
-#include "support/matchers.h"
 #include "check/table/sample.h"
+#include "support/matchers.h"
 
 namespace limpid::test {
 namespace {

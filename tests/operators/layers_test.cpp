@@ -1,6 +1,6 @@
 // The layers and losses that are composites, against their definitions and small worked examples.
-#include "support/matchers.h"
 #include "check/table/sample.h"
+#include "support/matchers.h"
 
 namespace limpid::test {
 namespace {

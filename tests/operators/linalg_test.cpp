@@ -1,8 +1,8 @@
 // Linear algebra and einsum, against the equations that define them.
 #include <cmath>
 
-#include "support/matchers.h"
 #include "check/table/sample.h"
+#include "support/matchers.h"
 
 namespace limpid::test {
 namespace {

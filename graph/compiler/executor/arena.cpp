@@ -77,8 +77,12 @@ void plan_arena(Schedule& schedule) {
   schedule.arena_bytes = checked_sum(space.end, for_bodies);
 }
 
-Run::Run(const Schedule& schedule, bool is_body)
-    : schedule_(&schedule), bases_(schedule.buffers.size()), storages_(schedule.buffers.size()) {
+Run::Run(const Schedule& schedule, PackedWeights* weights, bool is_body)
+    : schedule_(&schedule),
+      weights_(weights),
+      bases_(schedule.buffers.size()),
+      sources_(schedule.buffers.size()),
+      storages_(schedule.buffers.size()) {
   for (const std::optional<Place>& place : schedule.tensors) {
     Tensor& tensor = tensors_.emplace_back();
     if (!place) continue;
@@ -89,9 +93,11 @@ Run::Run(const Schedule& schedule, bool is_body)
   }
   for (std::size_t i = 0; i < schedule.buffers.size(); ++i) {
     const Schedule::Buffer& buffer = schedule.buffers[i];
-    if (buffer.kind == Kind::Constant) point(i, buffer.constant.impl()->storage().data());
+    if (buffer.kind != Kind::Constant) continue;
+    Storage& storage = buffer.constant.impl()->storage();
+    point(i, storage.data(), &storage);
   }
-  for (const Schedule& body : schedule.bodies) bodies_.emplace_back(body, true);
+  for (const Schedule& body : schedule.bodies) bodies_.emplace_back(body, weights, true);
   if (is_body || schedule.arena_bytes > kLargestOwnArena) return;
   own_arena_ = make_ref<Storage>(schedule.arena_bytes);
   place_arena(own_arena_->data());
@@ -108,8 +114,9 @@ void Run::place_arena(std::byte* start) {
   }
 }
 
-void Run::point(std::size_t number, std::byte* first) {
+void Run::point(std::size_t number, std::byte* first, Storage* source) {
   const Schedule::Buffer& buffer = schedule_->buffers[number];
+  sources_[number] = source;
   // An input's buffer may start at an invalid address, since the input's offset may have changed.
   const int64_t before = buffer.kind == Kind::Input ? buffer.offset : 0;
   const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(first) - before;

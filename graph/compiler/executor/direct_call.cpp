@@ -47,9 +47,9 @@ bool can_call_directly(const Plan& plan, const Executor& executor) {
 
 void call_directly(const Plan& plan, const Executor& executor, const detail::Frame& frame,
                    Results& returned) {
-  detail::SmallVector<std::byte*, 16> inputs;
+  detail::SmallVector<Executor::Input, 16> inputs;
   for (const Plan::Feed& feed : plan.feeds)
-    inputs.push_back(detail::data(frame.tensors[feed.slot]));
+    inputs.push_back(Executor::Input::of(frame.tensors[feed.slot]));
   Executor::Made made;
   executor.run(inputs.data(), made);
   detail::bump_versions(plan, frame);

@@ -16,7 +16,8 @@ class Executor::Lease {
   explicit Lease(const Executor& owner) : owner_(owner), run_(owner.spare_.exchange(nullptr)) {
     if (run_ != nullptr) return;
     const std::lock_guard lock(owner.mutex_);
-    if (owner.idle_.empty()) owner.idle_.push_back(std::make_unique<Run>(owner.schedule_));
+    if (owner.idle_.empty())
+      owner.idle_.push_back(std::make_unique<Run>(owner.schedule_, owner.weights_.get()));
     run_ = std::move(owner.idle_.back());
     owner.idle_.pop_back();
   }
@@ -40,10 +41,13 @@ Executor::Executor(const Graph& pure, std::span<const ir::Destination> destinati
                    const CompileOptions& options)
     : pure_(pure),
       imperative_(ir::reinplace(pure, destinations, options.reinplace, explanation_)),
-      schedule_(make_schedule(imperative_, options.fuse)) {
+      schedule_(make_schedule(imperative_, options)),
+      weights_(options.pack_weights ? std::make_unique<PackedWeights>() : nullptr) {
   constexpr std::size_t kMostIdle = 256;
   idle_.reserve(kMostIdle);
-  const ir::StorageSet written = ir::written_storages(graph());
+  ir::StorageSet written;
+  for (const ir::Destination& each : destinations)
+    written.insert(storage_of(graph().inputs()[each.input]));
   for (const ir::Value* input : graph().inputs()) {
     accesses_.push_back(written.contains(storage_of(input)) ? detail::Access::Write
                                                             : detail::Access::Read);
@@ -54,10 +58,14 @@ Executor::Executor(const Graph& pure, std::span<const ir::Destination> destinati
   }
 }
 
-void Executor::run(std::byte* const* inputs, Made& made, const void* const* attributes,
+void Executor::run(const Input* inputs, Made& made, const void* const* attributes,
                    bool* has_started) const {
   const Lease run(*this);
-  for (const std::uint32_t i : used_inputs_) run->point(i, inputs[i]);
+  for (const std::uint32_t i : used_inputs_) {
+    const bool writes = accesses_[i] == detail::Access::Write;
+    if (writes) inputs[i].storage->note_write();
+    run->point(i, inputs[i].first, writes ? nullptr : inputs[i].storage);
+  }
   for (const std::uint32_t i : output_buffers_) {
     run->point(i, made.emplace_back(detail::make_ref<Storage>(schedule_.buffers[i].bytes))->data());
   }
@@ -73,11 +81,11 @@ Storage& Executor::made_storage(const Place& output, const Made& made) const {
   return *made[std::ranges::lower_bound(output_buffers_, output.buffer) - output_buffers_.begin()];
 }
 
-const std::byte* Executor::address(const Place& output, std::byte* const* inputs,
+const std::byte* Executor::address(const Place& output, const Input* inputs,
                                    const Made& made) const {
   const Schedule::Buffer& buffer = schedule_.buffers[output.buffer];
   const int64_t offset = byte_offset(output.spec);
-  if (buffer.kind == Kind::Input) return inputs[output.buffer] + (offset - buffer.offset);
+  if (buffer.kind == Kind::Input) return inputs[output.buffer].first + (offset - buffer.offset);
   return (buffer.kind == Kind::Output ? made_storage(output, made)
                                       : buffer.constant.impl()->storage())
              .data() +
@@ -123,8 +131,8 @@ void Executor::operator()(Operands inputs, Results& outputs) const {
   }
   if (!relaid.empty()) inputs = relaid;
 
-  kernels::Scratch<std::byte*, 64> firsts(inputs.size());
-  for (const std::uint32_t i : used_inputs_) firsts[i] = detail::data(inputs[i]);
+  kernels::Scratch<Input, 64> firsts(inputs.size());
+  for (const std::uint32_t i : used_inputs_) firsts[i] = Input::of(inputs[i]);
   Made made;
   run(firsts.data(), made);
   for (const std::optional<Place>& place : schedule_.outputs) {

@@ -32,13 +32,20 @@ class Executor {
 
   /// The storages of the outputs that alias no input or constant.
   using Made = detail::SmallVector<detail::Ref<detail::Storage>, 8>;
-  /// Takes a pointer to the first element of each used input, which must have the layout of the
-  /// graph's input. `attributes` holds the attributes of the changing nodes. `has_started` is set
-  /// once its buffers are allocated.
-  void run(std::byte* const* inputs, Made& made, const void* const* attributes = nullptr,
+  struct Input {
+    std::byte* first;
+    detail::Storage* storage;
+
+    static Input of(const Tensor& tensor) {
+      return {detail::data(tensor), &tensor.impl()->storage()};
+    }
+  };
+  /// Each used input must have the layout of the graph's input. `attributes` holds the attributes
+  /// of the changing nodes. `has_started` is set once its buffers are allocated.
+  void run(const Input* inputs, Made& made, const void* const* attributes = nullptr,
            bool* has_started = nullptr) const;
   /// Where an output's first element is after such a run.
-  const std::byte* address(const Place& output, std::byte* const* inputs, const Made& made) const;
+  const std::byte* address(const Place& output, const Input* inputs, const Made& made) const;
   /// For an output that lies in one of those storages.
   detail::Storage& made_storage(const Place& output, const Made& made) const;
   Tensor made_output(std::size_t position, const Made& made) const;
@@ -58,6 +65,8 @@ class Executor {
   std::vector<std::uint32_t> used_inputs_, output_buffers_;
   /// For each input, what a run does to its storage.
   std::vector<detail::Access> accesses_;
+  /// Null if weights are not packed.
+  std::unique_ptr<PackedWeights> weights_;
   /// Idle runs: one in a lock-free slot, and the rest under the mutex.
   mutable std::atomic<Run*> spare_{nullptr};
   mutable detail::Mutex mutex_;

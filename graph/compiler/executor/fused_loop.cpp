@@ -2,6 +2,9 @@
 
 #include "core/layouts.h"
 #include "kernels/runtime/parallel.h"
+#include "kernels/runtime/workspace.h"
+
+#include <cstring>
 
 namespace limpid::exec {
 
@@ -49,17 +52,31 @@ void FusedLoop::run(Bases bases, const TileProgram& program) const {
   }
 }
 
-bool FusedLoop::prepare_parts(const Place& product) {
-  const Dims& matrix = product.spec.sizes;
-  if (count_ != product.spec.numel() || written_ == 0) return false;
+bool FusedLoop::prepare_parts(const Place& product, bool is_images) {
+  const Dims& sizes = product.spec.sizes;
+  if (count_ != product.spec.numel() || written_ == 0 || (is_images && sizes != sizes_))
+    return false;
+  const int64_t cols = is_images ? sizes[1] : sizes.back();
+  const auto as_matrix = [&](const Spec& spec, const Dims& seen) {
+    Geometry all{seen, broadcast_strides(spec, seen)};
+    if (is_images) {
+      for (Dims* dims : {&all.sizes, &all.strides})
+        std::rotate(dims->begin() + 1, dims->begin() + 2, dims->end());
+    }
+    return reshaped_strides(all, {count_ / cols, cols});
+  };
+  const auto is_dense = [&](const std::optional<Dims>& strides) {
+    return strides && (*strides)[1] == 1 && ((*strides)[0] == cols || count_ == cols);
+  };
+  if (!is_dense(as_matrix(product.spec, sizes))) return false;
   for (std::size_t k = 0; k < places_.size(); ++k) {
     const Spec& spec = places_[k].spec;
-    const std::optional<Dims> strides =
-        reshaped_strides({sizes_, broadcast_strides(spec, sizes_)}, matrix);
+    const std::optional<Dims> strides = as_matrix(spec, sizes_);
     if (!strides || (*strides)[1] != 1 || spec.dtype != tile_dtypes_[k]) return false;
     // Only this part of the product has been computed so far.
     if (places_[k].buffer == product.buffer &&
-        !same_elements({{matrix, *strides, spec.offset}, spec.dtype}, product.spec)) {
+        !(is_dense(strides) && spec.offset == product.spec.offset &&
+          spec.dtype == product.spec.dtype)) {
       return false;
     }
     addresses_[k].row_stride = (*strides)[0];
@@ -67,16 +84,36 @@ bool FusedLoop::prepare_parts(const Place& product) {
   return true;
 }
 
+// Short rows that adjoin are run several at a time. An operand that is the same for every row, such
+// as a batch norm's scale, is then repeated in a tile.
 void FusedLoop::run_part(Bases bases, const TileProgram& program, int64_t row, int64_t col,
                          int64_t rows, int64_t cols) const {
+  const auto start = [&](const Address& address, int64_t r, int64_t c) {
+    return bases[address.buffer] +
+           (address.offset + (r * address.row_stride + c) * address.element_size);
+  };
+  const bool adjoin = rows >= 8 && std::ranges::all_of(addresses_, [&](const Address& address) {
+                        return address.row_stride == cols || address.row_stride == 0;
+                      });
+  const int64_t together = adjoin ? std::clamp<int64_t>(kTile / cols, 1, rows / 4) : 1;
   Scratch<void*, 32> memory(addresses_.size());
-  for (int64_t r = row; r < row + rows; ++r) {
-    for (int64_t c = col; c < col + cols; c += kTile) {
-      for (std::size_t k = 0; const Address& address : addresses_) {
-        memory[k++] = bases[address.buffer] +
-                      (address.offset + (r * address.row_stride + c) * address.element_size);
+  const kernels::Workspace<double> repeated(together > 1 ? kTile * std::ssize(addresses_) : 0);
+  for (std::size_t k = 0; together > 1 && k < addresses_.size(); ++k) {
+    const int64_t bytes = cols * addresses_[k].element_size;
+    auto* tile = reinterpret_cast<std::byte*>(repeated.data() + k * kTile);
+    for (int64_t r = 0; addresses_[k].row_stride == 0 && r < together; ++r) {
+      std::memcpy(tile + r * bytes, start(addresses_[k], 0, col), bytes);
+    }
+    memory[k] = tile;
+  }
+  for (int64_t r = row; r < row + rows; r += together) {
+    const int64_t count = std::min(together, row + rows - r) * cols;
+    for (int64_t done = 0; done < count; done += kTile) {
+      for (std::size_t k = 0; k < addresses_.size(); ++k) {
+        if (together == 1 || addresses_[k].row_stride != 0)
+          memory[k] = start(addresses_[k], r, col + done);
       }
-      program.run(memory.data(), std::min(kTile, col + cols - c));
+      program.run(memory.data(), std::min(kTile, count - done));
     }
   }
 }

@@ -18,8 +18,9 @@ class FusedLoop {
   /// Takes `program()`, or a copy of it with other scalar attributes.
   void run(Bases bases, const TileProgram& program) const;
 
-  /// Whether `run_part` can be used, for a group that follows a product with this result.
-  bool prepare_parts(const Place& product);
+  /// Whether `run_part` can be used, for a group that follows a product with this result. Its
+  /// columns are the last dimension, or the channels of images.
+  bool prepare_parts(const Place& product, bool is_images);
   /// Runs on part of the matrix that `prepare_parts` was given.
   void run_part(Bases bases, const TileProgram& program, int64_t row, int64_t col, int64_t rows,
                 int64_t cols) const;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <limpid/graph/graph.h>
+#include "kernels/loops/loop_nest.h"
 
 namespace limpid::exec {
 
@@ -30,5 +31,19 @@ class Step {
   /// Every buffer that it reads or writes.
   std::vector<std::uint32_t> buffers;
 };
+
+template <class Body>
+std::unique_ptr<Step> step_of(Body body) {
+  struct Made final : Step {
+    explicit Made(Body&& body) : body(std::move(body)) {}
+    void run(Run& run) const override { body(run); }
+    Body body;
+  };
+  return std::make_unique<Made>(std::move(body));
+}
+
+inline kernels::Layout layout_of(const Spec& spec) {
+  return {spec.dtype, spec.sizes, spec.strides};
+}
 
 }  // namespace limpid::exec

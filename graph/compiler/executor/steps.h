@@ -15,12 +15,6 @@ std::unique_ptr<Step> copy_step(const Place& to, const Place& from);
 std::unique_ptr<Step> view_copy_step(const ir::Node& node, const Place& to, const Place& from);
 std::unique_ptr<Step> fused_step(FusedLoop loop);
 
-/// Whether `product_step` can compute the node.
-bool is_plain_product(const ir::Node& node);
-/// The places are the operands', then the result's. `follower` runs on each finished part.
-std::unique_ptr<Step> product_step(const ir::Node& node, std::vector<Place> places,
-                                   FusedLoop follower);
-
 /// The places are the operands', then those of the results that are not state. Its bodies are those
 /// of the run from index `first_body` on.
 std::unique_ptr<Step> control_step(const ir::Node& node, std::vector<Place> places,

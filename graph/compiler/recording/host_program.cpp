@@ -113,11 +113,11 @@ bool ExecutorProgram::writes_only_what_the_record_does() const {
 }
 
 void ExecutorProgram::run(const Record& record, bool& has_written) const {
-  kernels::Scratch<std::byte*, 64> inputs(lowered_.inputs.size());
+  kernels::Scratch<exec::Executor::Input, 64> inputs(lowered_.inputs.size());
   for (std::size_t i = 0; const Lowered::Input& input : lowered_.inputs) {
-    inputs[i] = storage_of(record, input.memory).data() +
-                offset_of(record, input) * lowered_.graph.inputs()[i]->meta().element_size();
-    ++i;
+    Storage& storage = storage_of(record, input.memory);
+    const int64_t element_size = lowered_.graph.inputs()[i]->meta().element_size();
+    inputs[i++] = {storage.data() + offset_of(record, input) * element_size, &storage};
   }
   kernels::Scratch<const void*, 16> attributes(lowered_.sources.size());
   detail::SmallVector<BoundOp, 4> windows;
