@@ -58,6 +58,26 @@ Tensor hardswish_gradient(const Backward<Hardswish>& b) {
   return where(x <= -3, 0, where(x < 3, b.grad() * (x / 3 + 0.5), b.grad()));
 }
 
+// The exponential is kept from the elements that it is not meant for, lest it overflow.
+Tensor elu_gradient(const Backward<Elu>& b) {
+  const Tensor x = b.in(0), above = x > 0,
+               curve = scaled(where(above, 0, x), b.op.input_scale).exp();
+  const double factor = b.op.alpha.toDouble() * b.op.input_scale.toDouble();
+  return b.grad() * where(above, 1, scaled(curve, factor));
+}
+
+Tensor softplus_gradient(const Backward<Softplus>& b) {
+  const Tensor x = scaled(b.in(0), b.op.beta), curved = b.grad() * x.sigmoid();
+  return where(x > b.op.threshold, b.grad(), curved);
+}
+
+template <int kSign>
+Tensor huber_gradient(const Backward<Huber>& b) {
+  const double delta = b.op.delta.toDouble();
+  const Tensor slope = (b.in(0) - b.in(1)).clamp(-delta, delta);
+  return b.grad() * scaled(slope, kSign * b.op.scale.toDouble());
+}
+
 Tensor power_gradient(const Backward<PowScalar>& b) {
   const double exponent = b.op.exponent.toDouble();
   if (exponent == 0) return b.zeros(0);
@@ -110,6 +130,9 @@ void install_unary() {
   derive<Hardswish>({{in(0), hardswish_gradient}});
   derive<Gelu>({{in(0), [](auto& b) { return call(GeluBackward{b.op.approximate}, b.grad(), b.in(0)); }}});
   derive<LeakyRelu>({{in(0), [](auto& b) { return call(LeakyReluBackward{b.op.negative_slope}, b.grad(), b.in(0)); }}});
+  derive<Elu>({{in(0), elu_gradient}});
+  derive<Softplus>({{in(0), softplus_gradient}});
+  derive<LogSigmoid>({{in(0), [](auto& b) { return b.grad() * (-b.in(0)).sigmoid(); }}});
   derive<Clamp>({{in(0), clamp_gradient}});
   derive<AddScalar>({{{}, unchanged}});
   derive<SubScalar>({{{}, unchanged}});
@@ -138,6 +161,12 @@ void install_binary_and_ternary() {
                    {in(0) | in(1), [](auto& b) { return winner_gradient(b, b.in(0) < b.in(1)); }}});
   derive<Lerp>({{{}, [](auto& b) { return scaled(b.grad(), 1 - b.op.weight.toDouble()); }},
                 {{}, [](auto& b) { return scaled(b.grad(), b.op.weight); }}});
+  derive<LerpEach>({{in(2), [](auto& b) { return b.grad() * (1 - b.in(2)); }},
+                    {in(2), [](auto& b) { return b.grad() * b.in(2); }},
+                    {in(0) | in(1), [](auto& b) { return b.grad() * (b.in(1) - b.in(0)); }}});
+  derive<Huber>({{in(0) | in(1), huber_gradient<1>}, {in(0) | in(1), huber_gradient<-1>}});
+  derive<Prelu>({{in(0) | in(1), [](auto& b) { return b.grad() * where(b.in(0) > 0, 1, b.in(1)); }},
+                 {in(0), [](auto& b) { return b.grad() * where(b.in(0) > 0, 0, b.in(0)); }}});
   derive<MaskedFill>({{in(1), [](auto& b) { return b.grad().masked_fill(b.in(1), 0); }}});
   derive<Where>({{},
                  {in(0), [](auto& b) { return where(b.in(0), b.grad(), 0); }},

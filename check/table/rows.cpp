@@ -93,6 +93,10 @@ void Table::pointwise() {
   row("clamp", {x, 0, 1});
   each({"addcmul", "addcdiv"}, {x, line, above_zero, 2});
   for (const double weight : {0.25, 0.75}) row("lerp.Scalar", {x, x, weight});
+  row("_lerp", {x, x, line});
+  row("_huber", {x, line, 0.75, 2});
+  row("_prelu_kernel", {x, line});
+  each({"_elu", "_softplus"}, {x, 0.5, 0.25});
   row("where.self", {mask({n, m}), x, line});
   row("masked_fill.Scalar", {x, mask({m}), 3});
   each({"threshold_backward", "leaky_relu_backward"}, {x, x, 0.25});

@@ -1,10 +1,11 @@
-// Kernels of the pointwise operators that call a function on each element, as a double or an int64.
+// Kernels of the pointwise operators that have no formula.
 #include <limpid/kernels/kernel.h>
 #include <limpid/ops/bitwise.h>
 #include <limpid/ops/gamma.h>
 #include <limpid/ops/special.h>
 #include "kernels/loops/copy.h"
 #include "kernels/loops/strided_loop.h"
+#include "kernels/pointwise/function_loops.h"
 
 #include <cmath>
 
@@ -14,26 +15,51 @@ namespace {
 using namespace ops;
 using detail::declared;
 
-void for_each_tile(Operands in, const Tensor& out, DType dtype, TileBody body) {
+void for_each_tile(Operands in, const Tensor& out, DType dtype, int64_t work, TileBody body) {
   if (out.numel() == 0) return;
   const Layout layouts[]{layout_of(out), layout_of(in.front()), layout_of(in.back())};
   void* const starts[]{detail::data(out), detail::data(in.front()), detail::data(in.back())};
   const DType dtypes[]{dtype, dtype, dtype};
   const std::size_t count = 1 + in.size();
-  StridedLoop(out.sizes(), {layouts, count}, {dtypes, count}, 1)
-      .run(starts, body, is_floating(dtype) ? 64 : 4);
+  StridedLoop(out.sizes(), {layouts, count}, {dtypes, count}, 1).run(starts, body, work);
 }
 
 template <class T, class... Other>
 void set_function(Operator* op, T (*function)(T, Other...)) {
   op->set_entry(CpuKernel{[function](const void*, Operands in, Operands out) {
-    for_each_tile(in, out[0], dtype_of<T>, [function](void* const* tiles, int64_t count) {
-      for (int64_t i = 0; i < count; ++i) {
-        static_cast<T*>(tiles[0])[i] =
-            function(static_cast<T*>(tiles[1])[i], static_cast<Other*>(tiles[2])[i]...);
-      }
+    for_each_tile(in, out[0], dtype_of<T>, std::is_integral_v<T> ? 4 : 64,
+                  [function](void* const* tiles, int64_t count) {
+                    for (int64_t i = 0; i < count; ++i) {
+                      static_cast<T*>(tiles[0])[i] = function(static_cast<T*>(tiles[1])[i],
+                                                              static_cast<Other*>(tiles[2])[i]...);
+                    }
+                  });
+  }});
+}
+
+void set_loop(Operator* op, FunctionLoops::OnDoubles FunctionLoops::*loop) {
+  op->set_entry(CpuKernel{[loop](const void*, Operands in, Operands out) {
+    for_each_tile(in, out[0], kFloat64, 12, [loop](void* const* tiles, int64_t count) {
+      (table<FunctionLoops>().*loop)(tiles[0], tiles + 1, count, nullptr);
     });
   }});
+}
+
+void set_loop(Operator* op, FunctionLoops::OnBytes FunctionLoops::*loop) {
+  op->set_entry(CpuKernel{[loop](const void*, Operands in, Operands out) {
+    const DType dtype = out[0].dtype();
+    for_each_tile(in, out[0], dtype, 1, [loop, dtype](void* const* tiles, int64_t count) {
+      (table<FunctionLoops>().*loop)(tiles[0], tiles + 1, count * element_size(dtype),
+                                     dtype == kBool);
+    });
+  }});
+}
+
+// A float's sign is that of the integer with the same bits.
+void sign_bits(const Signbit&, Operands in, Operands out) {
+  const int64_t size = in[0].element_size();
+  const DType integer = size == 2 ? kInt16 : size == 4 ? kInt32 : kInt64;
+  kernels::copy(out[0], (in[0].is_floating_point() ? in[0].view(integer) : in[0]).lt(0));
 }
 
 template <class Op>
@@ -48,22 +74,22 @@ bool is_shift(int64_t count) { return count >= 0 && count < 64; }
 
 // clang-format off
 void install_special() {
-  set_function(declared<Tan>, +[](double x) { return std::tan(x); });
-  set_function(declared<Asin>, +[](double x) { return std::asin(x); });
-  set_function(declared<Acos>, +[](double x) { return std::acos(x); });
-  set_function(declared<Atan>, +[](double x) { return std::atan(x); });
-  set_function(declared<Sinh>, +[](double x) { return std::sinh(x); });
-  set_function(declared<Cosh>, +[](double x) { return std::cosh(x); });
-  set_function(declared<Asinh>, +[](double x) { return std::asinh(x); });
-  set_function(declared<Acosh>, +[](double x) { return std::acosh(x); });
-  set_function(declared<Atanh>, +[](double x) { return std::atanh(x); });
-  set_function(declared<Exp2>, +[](double x) { return std::exp2(x); });
-  set_function(declared<Log2>, +[](double x) { return std::log2(x); });
-  set_function(declared<Log10>, +[](double x) { return std::log10(x); });
-  set_function(declared<Erfc>, +[](double x) { return std::erfc(x); });
-  set_function(declared<Atan2>, +[](double y, double x) { return std::atan2(y, x); });
-  set_function(declared<Hypot>, +[](double x, double y) { return std::hypot(x, y); });
-  set_function(declared<Signbit>, +[](double x) { return std::signbit(x) ? 1.0 : 0.0; });
+  set_loop(declared<Tan>, &FunctionLoops::tan);
+  set_loop(declared<Asin>, &FunctionLoops::asin);
+  set_loop(declared<Acos>, &FunctionLoops::acos);
+  set_loop(declared<Atan>, &FunctionLoops::atan);
+  set_loop(declared<Sinh>, &FunctionLoops::sinh);
+  set_loop(declared<Cosh>, &FunctionLoops::cosh);
+  set_loop(declared<Asinh>, &FunctionLoops::asinh);
+  set_loop(declared<Acosh>, &FunctionLoops::acosh);
+  set_loop(declared<Atanh>, &FunctionLoops::atanh);
+  set_loop(declared<Exp2>, &FunctionLoops::exp2);
+  set_loop(declared<Log2>, &FunctionLoops::log2);
+  set_loop(declared<Log10>, &FunctionLoops::log10);
+  set_loop(declared<Erfc>, &FunctionLoops::erfc);
+  set_loop(declared<Atan2>, &FunctionLoops::atan2);
+  set_loop(declared<Hypot>, &FunctionLoops::hypot);
+  set_kernel<Signbit>(sign_bits);
 }
 
 void install_gamma() {
@@ -75,9 +101,9 @@ void install_gamma() {
 }
 
 void install_bitwise() {
-  set_function(declared<BitwiseAnd>, +[](int64_t x, int64_t y) { return x & y; });
-  set_function(declared<BitwiseOr>, +[](int64_t x, int64_t y) { return x | y; });
-  set_function(declared<BitwiseXor>, +[](int64_t x, int64_t y) { return x ^ y; });
+  set_loop(declared<BitwiseAnd>, &FunctionLoops::bitwise_and);
+  set_loop(declared<BitwiseOr>, &FunctionLoops::bitwise_or);
+  set_loop(declared<BitwiseXor>, &FunctionLoops::bitwise_xor);
   set_function(declared<LeftShift>, +[](int64_t x, int64_t n) { return is_shift(n) ? x << n : 0; });
   set_function(declared<RightShift>, +[](int64_t x, int64_t n) { return x >> (is_shift(n) ? n : 63); });
 }

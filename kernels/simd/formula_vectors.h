@@ -1,9 +1,9 @@
 // What a formula computes on when it is transcendental or fused: a Highway vector of floats or
-// doubles. What formula_elements.h also has gives the same bits here, but for a NaN's sign and
-// payload.
+// doubles. What formula_elements.h also has gives the same bits here, but for `pow` and for a NaN's
+// sign and payload.
 #pragma once
 
-#include "kernels/simd/vector_math.h"
+#include "kernels/simd/vector_powers.h"
 
 namespace limpid::kernels::lanes {
 namespace {  // Each level must have copies of its own.
@@ -69,6 +69,21 @@ struct Vector {
   friend HWY_INLINE V tanh(V x) { return simd::tanh(x.value); }
   friend HWY_INLINE V erf(V x) { return simd::erf(x.value); }
   friend HWY_INLINE V normal_cdf(V x) { return simd::normal_cdf(x.value); }
+
+  friend HWY_INLINE V copysign(V x, V y) { return hn::CopySign(x.value, y.value); }
+  friend HWY_INLINE V pow(V x, V y) { return simd::pow(x.value, y.value); }
+  friend HWY_INLINE V div_trunc(V x, V y) { return hn::Trunc((x / y).value); }
+  friend HWY_INLINE Mask<Tag> rounds_away(V left, V y) { return ((left < 0) & (y > 0)) | ((left > 0) & (y < 0)); }
+  friend HWY_INLINE V remainder(V x, V y) {
+    const V left = simd::fmod(x.value, y.value);
+    return where(rounds_away(left, y), left + y, left);
+  }
+  friend HWY_INLINE V div_floor(V x, V y) {
+    const V left = simd::fmod(x.value, y.value), quotient = x / y;
+    const V nearly_whole = (x - left) / y - where(rounds_away(left, y), 1, 0), whole = floor(nearly_whole);
+    const V nearest = where(nearly_whole - whole > 0.5, whole + 1, whole);
+    return where(y == 0, quotient, where(nearly_whole == 0, copysign(V(0), quotient), nearest));
+  }
 };
 // clang-format on
 

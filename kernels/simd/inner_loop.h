@@ -91,7 +91,7 @@ struct ElementLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kEx
   }
 };
 
-// The loop of a transcendental formula, on vectors.
+// The loop of a transcendental formula, a power or a remainder, on vectors.
 template <class F, class T, class Inputs, class Parameters>
 struct VectorLoop;
 
@@ -103,7 +103,7 @@ struct VectorLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kExt
 
   static constexpr std::array<DType, 1 + InnerLoop::kMaxInputs> kDTypes{dtype_of<T>, dtype_of<T>,
                                                                         dtype_of<T>, dtype_of<T>};
-  static constexpr std::uint8_t kWork = std::is_same_v<T, float> ? 4 : kSlow;
+  static constexpr std::uint8_t kWork = sizeof(T);
 
   // Two vectors at a time give the processor a second chain of instructions to work on.
   static HWY_NOINLINE HWY_FLATTEN void pairs(T* result, const void* const* inputs, int64_t count,
@@ -130,7 +130,10 @@ struct VectorLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kExt
     const int64_t rest = count % kStep, whole = count - rest;
     if (whole != 0) pairs(static_cast<T*>(result), inputs, whole, parameters);
     if (rest == 0) return;
-    T padded[sizeof...(kInput)][kStep]{};
+    T padded[sizeof...(kInput)][kStep];
+    for (auto& input : padded) {
+      for (T& element : input) element = 1;  // No function is slow on ones.
+    }
     (std::memcpy(padded[kInput], static_cast<const T*>(inputs[kInput]) + whole, rest * sizeof(T)),
      ...);
     const void* const tails[]{padded[kInput]...};
@@ -146,9 +149,11 @@ constexpr InnerLoop make_loop() {
                 Info::scalars <= InnerLoop::kMaxParameters);
   using Inputs = std::make_index_sequence<Info::tensors>;
   using Parameters = std::make_index_sequence<Info::scalars>;
-  using Loop =
-      std::conditional_t<Info::has(ops::kTranscendental), VectorLoop<F, T, Inputs, Parameters>,
-                         ElementLoop<F, T, Inputs, Parameters>>;
+  constexpr bool kOnVectors =
+      Info::has(ops::kTranscendental) ||
+      (Info::has(ops::kNoSimd) && std::is_floating_point_v<T> && HWY_NATIVE_FMA);
+  using Loop = std::conditional_t<kOnVectors, VectorLoop<F, T, Inputs, Parameters>,
+                                  ElementLoop<F, T, Inputs, Parameters>>;
   return {.run = Loop::run,
           .dtypes = Loop::kDTypes,
           .inputs = Info::tensors,

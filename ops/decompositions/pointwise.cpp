@@ -90,6 +90,8 @@ Term ceil(V x)  { return x.is_float() ? apply(Ceil{}, x) : x; }
 Term sqrt(V x)  { return apply(Sqrt{}, x); }
 Term exp(V x)   { return apply(Exp{}, x); }
 Term log(V x)   { return apply(Log{}, x); }
+Term expm1(V x) { return apply(Expm1{}, x); }
+Term log1p(V x) { return apply(Log1p{}, x); }
 Term sin(V x)   { return apply(Sin{}, x); }
 Term cos(V x)   { return apply(Cos{}, x); }
 Term tanh(V x)  { return apply(Tanh{}, x); }
@@ -325,13 +327,6 @@ Tensor on_host(const Scalar& value, DType dtype) {
   return held;
 }
 
-// `Lerp::choose`, for a weight that is not known.
-Tensor lerp_from_nearer_end(V start, V end, V weight) {
-  const Term early = Lerp::formula(start, end, weight);
-  const Term late = LerpFromEnd::formula(start, end, weight);
-  return where(abs(weight) < 0.5, early, late).tensor;
-}
-
 }  // namespace
 
 void install_pointwise() {
@@ -371,7 +366,7 @@ Tensor decompose_with_numbers(const Call& call, Operands numbers) {
   std::vector<Term> all(operands.begin(), operands.end());
   for (X each : numbers) all.emplace_back(each);
   const Tensor result = call.as<ops::Lerp>() != nullptr
-                            ? lerp_from_nearer_end(all[0], all[1], all[2])
+                            ? LerpEach::formula(all[0], all[1], all[2]).tensor
                             : plan.evaluate(all.data(), plan.dtype());
   return result.to(out.dtype);
 }

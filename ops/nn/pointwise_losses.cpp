@@ -1,6 +1,7 @@
 // The losses that compare elements, or rows, by a formula.
 #include <limpid/core/function_ref.h>
 #include <limpid/ops/functions.h>
+#include <limpid/ops/pointwise.h>
 #include "core/layouts.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
@@ -38,11 +39,6 @@ Tensor weighted(const Tensor& terms, const Tensor& weight) {
   return terms * weight;
 }
 
-Tensor huber(const Tensor& difference, double delta) {
-  const Tensor size = difference.abs();
-  return where(size < delta, difference.square() / 2, (size - delta / 2) * delta);
-}
-
 void require_scores(const Tensor& self) {
   require((self.dim() == 1 || self.dim() == 2) && self.size(-1) > 0,
           "expected scores of sizes [classes] or [batch, classes], got {}", self.sizes());
@@ -72,14 +68,14 @@ Tensor l1_loss(const Tensor& self, const Tensor& target, int64_t reduction) {
 Tensor smooth_l1_loss(const Tensor& self, const Tensor& target, int64_t reduction, double beta) {
   return loss("smooth_l1_loss", self, target, reduction, [&](const Tensor& x, const Tensor& y) {
     require(beta >= 0, "expected a beta that is not negative, got {}", beta);
-    return beta == 0 ? (x - y).abs() : huber(x - y, beta) / beta;
+    return beta == 0 ? (x - y).abs() : call(Huber{beta, 1 / beta}, x, y);
   });
 }
 
 Tensor huber_loss(const Tensor& self, const Tensor& target, int64_t reduction, double delta) {
   return loss("huber_loss", self, target, reduction, [&](const Tensor& x, const Tensor& y) {
     require(delta > 0, "expected a positive delta, got {}", delta);
-    return huber(x - y, delta);
+    return call(Huber{delta, 1}, x, y);
   });
 }
 

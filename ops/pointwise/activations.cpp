@@ -1,7 +1,4 @@
 // The activation functions that are written in terms of others.
-//
-// The branch that `where` does not take gets a gradient of 0, which an infinity in it would turn to
-// NaN. So an exponential is given 0 in place of the elements that it is not meant for.
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include <limpid/ops/pointwise.h>
@@ -62,11 +59,7 @@ const Tensor& hardswish_(const Tensor& self) { return call_in_place(Hardswish{},
 Tensor elu(const Tensor& self, const Scalar& alpha, const Scalar& scale,
            const Scalar& input_scale) {
   return with_op_name("elu", [&] {
-    const auto formula = [&](X x) {
-      const Tensor above = x > 0, curve = times(where(above, 0, x), input_scale).expm1();
-      return times(where(above, x, times(curve, alpha)), scale);
-    };
-    return floats_only(formula, self);
+    return floats_only([&](X x) { return times(call(Elu{alpha, input_scale}, x), scale); }, self);
   });
 }
 const Tensor& elu_(const Tensor& self, const Scalar& alpha, const Scalar& scale,
@@ -95,12 +88,7 @@ const Tensor& celu_(const Tensor& self, const Scalar& alpha) {
 
 Tensor softplus(const Tensor& self, const Scalar& beta, const Scalar& threshold) {
   return with_op_name("softplus", [&] {
-    const auto formula = [&](X x) {
-      const Tensor scaled = times(x, beta), is_linear = scaled > threshold;
-      return where(is_linear, x,
-                   times(where(is_linear, 0, scaled).exp().log1p(), 1 / beta.toDouble()));
-    };
-    return floats_only(formula, self);
+    return floats_only([&](X x) { return call(Softplus{beta, threshold}, x); }, self);
   });
 }
 
@@ -112,15 +100,7 @@ const Tensor& mish_(const Tensor& self) {
   return update("mish_", self, self.requires_grad(), [&](X old) { return limpid::mish(old); });
 }
 
-Tensor log_sigmoid(const Tensor& self) {
-  return with_op_name("log_sigmoid", [&] {
-    const auto formula = [](X x) {
-      const Tensor below = x < 0;
-      return where(below, x, 0) - where(below, x, -x).exp().log1p();
-    };
-    return floats_only(formula, self);
-  });
-}
+Tensor log_sigmoid(const Tensor& self) { return call(LogSigmoid{}, self); }
 
 Tensor hardshrink(const Tensor& self, const Scalar& lambd) {
   return with_op_name("hardshrink", [&] {
@@ -156,7 +136,7 @@ Tensor prelu(const Tensor& self, const Tensor& weight) {
             weight.dtype());
     Dims sizes = Dims::filled(self.dim(), 1);
     if (self.dim() > 1) sizes[1] = weight.numel();
-    return where(self > 0, self, self * weight.reshape(sizes));
+    return call(Prelu{}, self, weight.reshape(sizes));
   });
 }
 
@@ -201,7 +181,6 @@ void declare_activations() {
   declare_composite("softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor",
                     softplus);
   declare_composite("mish(Tensor self) -> Tensor | inplace", mish);
-  declare_composite("log_sigmoid(Tensor self) -> Tensor", log_sigmoid);
   declare_composite("hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor", hardshrink);
   declare_composite("softshrink(Tensor self, Scalar lambd=0.5) -> Tensor", softshrink);
   declare_composite("threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor | inplace",

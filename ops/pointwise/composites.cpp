@@ -1,5 +1,6 @@
 // The pointwise functions that are written in terms of others.
 #include <limpid/ops/functions.h>
+#include <limpid/ops/pointwise.h>
 #include "core/check.h"
 #include "ops/composite.h"
 #include "ops/pointwise/promotion.h"
@@ -246,11 +247,7 @@ Tensor lerp(const Tensor& self, const Tensor& end, const Tensor& weight) {
             end.dtype());
     require(self.dtype() == weight.dtype() || weight.dim() == 0, "expected a weight of {}, got {}",
             self.dtype(), weight.dtype());
-    // From the nearer end, so that weights of 0 and 1 give the ends exactly.
-    const auto formula = [](X from, X to, X share) {
-      const Tensor is_early = share.abs() < 0.5;
-      return where(is_early, from, to).addcmul(where(is_early, share, share - 1), to - from);
-    };
+    const auto formula = [](X from, X to, X share) { return call(LerpEach{}, from, to, share); };
     return floats_only(formula, self, end, weight.to(self.dtype()));
   });
 }

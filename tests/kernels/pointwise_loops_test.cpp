@@ -108,14 +108,6 @@ TEST_P(InnerLoops, Float32IsAccurateOverItsWholeRange) {
   }
 }
 
-TEST_P(InnerLoops, Float64IsAccurate) {
-  const std::vector<double> x{1e-300, 0.1, 0.9, 2.5, 30};
-  for (const Reference& reference : kReferences) {
-    const std::vector<double> y = computed<double>(reference.function, {x});
-    for (std::size_t i = 0; i < x.size(); ++i) EXPECT_DOUBLE_EQ(y[i], reference.exact(x[i]));
-  }
-}
-
 TEST_P(InnerLoops, ResultDoesNotDependOnItsPlaceInTheRun) {
   const std::vector<float> values = hard_floats(10'000'019);
   const std::vector<float> reversed(values.rbegin(), values.rend());

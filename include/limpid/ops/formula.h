@@ -45,7 +45,7 @@ inline constexpr FormulaTraits kLogical = 1 << 4;
 
 /// It calls `exp`, `log`, `sin` or the like.
 inline constexpr FormulaTraits kTranscendental = 1 << 5;
-/// It calls `pow`, `remainder`, `div_trunc` or `div_floor`, which have no SIMD form.
+/// It calls `pow`, `remainder`, `div_trunc` or `div_floor`, which are slow, and on integers scalar.
 inline constexpr FormulaTraits kNoSimd = 1 << 6;
 /// Its last argument, if that is one number, is not rounded to float16 or bfloat16. So a float16
 /// tensor can be multiplied by 1e5, although comparing it with 0.1 rounds the 0.1.

@@ -135,6 +135,31 @@ struct Lerp {
   }
 };
 
+/// What `lerp` comes to when its weight is a tensor.
+struct LerpEach : OnTensors<"_lerp(Tensor self, Tensor end, Tensor weight) -> Tensor", kFloatOnly> {
+  static auto formula(auto start, auto end, auto weight) {
+    const auto early = Lerp::formula(start, end, weight);
+    const auto late = LerpFromEnd::formula(start, end, weight);
+    return where(abs(weight) < 0.5, early, late);
+  }
+};
+
+/// The terms of `huber_loss` and `smooth_l1_loss`.
+struct Huber {
+  static constexpr auto schema =
+      "_huber(Tensor self, Tensor target, Scalar delta, Scalar scale) -> Tensor";
+  static constexpr Traits traits = kPointwise;
+  static constexpr FormulaTraits formula_traits = kFloatOnly;
+  Scalar delta, scale;
+  Spec shape(Operands in) const {
+    return detail::pointwise_result(in, result_type(in), kFloatOnly);
+  }
+  static auto formula(auto x, auto y, auto delta, auto scale) {
+    const auto size = abs(x - y), curved = minimum(size, delta);
+    return scale * ((size - curved * 0.5) * curved);
+  }
+};
+
 // ---- Division with rounding, and powers --------------------------------------------------------
 
 struct DivTrunc : Binary<"div_trunc", kNoBool | kNoSimd | kDivides> {
@@ -284,6 +309,48 @@ struct LeakyRelu {
   static auto formula(auto x, auto slope) { return where(x > 0, x, x * slope); }
 };
 
+/// `prelu`, with slopes that broadcast.
+struct Prelu : OnTensors<"_prelu_kernel(Tensor self, Tensor weight) -> Tensor", kFloatOnly> {
+  static auto formula(auto x, auto slope) { return LeakyRelu::formula(x, slope); }
+};
+
+/// `elu` with a scale of 1.
+struct Elu {
+  static constexpr auto schema = "_elu(Tensor self, Scalar alpha, Scalar input_scale) -> Tensor";
+  static constexpr Traits traits = kPointwise;
+  static constexpr FormulaTraits formula_traits = kFloatOnly | kTranscendental;
+  Scalar alpha, input_scale;
+  Spec shape(Operands in) const {
+    return detail::pointwise_result(in, result_type(in), kFloatOnly);
+  }
+  static auto formula(auto x, auto alpha, auto input_scale) {
+    const auto curve = alpha * expm1(input_scale * x);
+    return where(x > 0, x, curve);
+  }
+};
+
+/// `softplus`, but for float16 and bfloat16 it rounds its numbers.
+struct Softplus {
+  static constexpr auto schema = "_softplus(Tensor self, Scalar beta, Scalar threshold) -> Tensor";
+  static constexpr Traits traits = kPointwise;
+  static constexpr FormulaTraits formula_traits = kFloatOnly | kTranscendental;
+  Scalar beta, threshold;
+  Spec shape(Operands in) const {
+    return detail::pointwise_result(in, result_type(in), kFloatOnly);
+  }
+  static auto formula(auto x, auto beta, auto threshold) {
+    const auto scaled = beta * x, curve = log1p(exp(scaled)) / beta;
+    return where(scaled > threshold, x, curve);
+  }
+};
+
+struct LogSigmoid : OnTensors<"log_sigmoid(Tensor self) -> Tensor", kFloatOnly | kTranscendental> {
+  static auto formula(auto x) {
+    const auto curve = log1p(exp(-abs(x)));
+    return minimum(x, 0) - curve;
+  }
+};
+
 /// x (1 + tanh(u)) / 2 equals x sigmoid(2u), in which nothing cancels. 2u = kLinear x + kCubic x^3.
 struct GeluTanh : Unary<"gelu_tanh", kFloatOnly | kTranscendental> {
   static constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -377,7 +444,8 @@ using PointwiseOperators =
              GeScalar, Add, AddScalar, Sub, SubScalar, Addcmul, Addcdiv, Lerp, DivMode, Remainder,
              RemainderScalar, Pow, PowScalar, IsNan, Maximum, Minimum, Clamp, Where, MaskedFill,
              Sigmoid, Silu, Hardsigmoid, Hardswish, LeakyRelu, Gelu, TanhBackward, SigmoidBackward,
-             SiluBackward, ThresholdBackward, LeakyReluBackward, GeluBackward>;
+             SiluBackward, ThresholdBackward, LeakyReluBackward, GeluBackward, LerpEach, Huber,
+             Prelu, Elu, Softplus, LogSigmoid>;
 
 /// Formulas that an operator's `choose` may pick. They are not operators, and cannot be called.
 using PointwiseVariants = TypeList<LerpFromEnd, DivTrunc, DivFloor, Square, Cube, ClampMin,

@@ -1,6 +1,5 @@
-// Pointwise functions that the CPU takes from the C library, one element at a time, so that they
-// are accurate over their whole range. They have no formula and are not fused. All but `atan`
-// decompose.
+// Pointwise functions that the CPU computes in float64, accurately over their whole range. They
+// have no formula and are not fused. All but `atan` decompose.
 #pragma once
 
 #include <limpid/ops/formula.h>
