@@ -47,15 +47,8 @@ Tensor winner_gradient(const SavedCall& b, const Tensor& beaten) {
 Tensor clamp_gradient(const Backward<Clamp>& b) {
   const Tensor self = b.in(0);
   const auto& [min, max] = b.op;
-  const Tensor inside = min && max ? (self > *min) & (self < *max)
-                        : min      ? self > *min
-                                   : self < *max;
-  return where(inside, b.grad(), 0);
-}
-
-Tensor hardswish_gradient(const Backward<Hardswish>& b) {
-  const Tensor x = b.in(0);
-  return where(x <= -3, 0, where(x < 3, b.grad() * (x / 3 + 0.5), b.grad()));
+  if (min && max) return call(HardtanhBackward{*min, *max}, b.grad(), self);
+  return where(min ? self > *min : self < *max, b.grad(), 0);
 }
 
 // The exponential is kept from the elements that it is not meant for, lest it overflow.
@@ -73,9 +66,15 @@ Tensor softplus_gradient(const Backward<Softplus>& b) {
 
 template <int kSign>
 Tensor huber_gradient(const Backward<Huber>& b) {
+  const HuberBackward slope{b.op.delta, kSign * b.op.scale.toDouble()};
+  return call(slope, b.grad(), b.in(0), b.in(1));
+}
+
+template <int kSign>
+Tensor huber_curvature(const Backward<HuberBackward>& b) {
   const double delta = b.op.delta.toDouble();
-  const Tensor slope = (b.in(0) - b.in(1)).clamp(-delta, delta);
-  return b.grad() * scaled(slope, kSign * b.op.scale.toDouble());
+  const Tensor inside = b.grad() * b.in(0) * (kSign * b.op.scale.toDouble());
+  return call(HardtanhBackward{-delta, delta}, inside, b.in(1) - b.in(2));
 }
 
 Tensor power_gradient(const Backward<PowScalar>& b) {
@@ -126,8 +125,8 @@ void install_unary() {
   derive<Sigmoid>({{out(0), [](auto& b) { return call(SigmoidBackward{}, b.grad(), b.out()); }}});
   derive<Relu>({{out(0), [](auto& b) { return call(ThresholdBackward{0}, b.grad(), b.out()); }}});
   derive<Silu>({{in(0), [](auto& b) { return call(SiluBackward{}, b.grad(), b.in(0)); }}});
-  derive<Hardsigmoid>({{in(0), [](auto& b) { return where(b.in(0).abs() < 3, b.grad() / 6, 0); }}});
-  derive<Hardswish>({{in(0), hardswish_gradient}});
+  derive<Hardsigmoid>({{in(0), [](auto& b) { return call(HardtanhBackward{-3, 3}, b.grad() / 6, b.in(0)); }}});
+  derive<Hardswish>({{in(0), [](auto& b) { return call(HardswishBackward{}, b.grad(), b.in(0)); }}});
   derive<Gelu>({{in(0), [](auto& b) { return call(GeluBackward{b.op.approximate}, b.grad(), b.in(0)); }}});
   derive<LeakyRelu>({{in(0), [](auto& b) { return call(LeakyReluBackward{b.op.negative_slope}, b.grad(), b.in(0)); }}});
   derive<Elu>({{in(0), elu_gradient}});
@@ -192,6 +191,11 @@ void install_second_order() {
   derive_backward<SigmoidBackward>({both, [](auto& b) { return b.grad() * b.in(0) * (1 - b.in(1) * 2); }});
   derive_backward<SiluBackward>({both, [](auto& b) { return b.grad() * b.in(0) * silu_curvature(b.in(1)); }});
   derive_backward<GeluBackward>({both, [](auto& b) { return b.grad() * b.in(0) * gelu_curvature(b.in(1), b.op.approximate); }});
+  derive_backward<HardswishBackward>({both, [](auto& b) { return call(HardtanhBackward{-3, 3}, b.grad() * b.in(0) / 3, b.in(1)); }});
+  derive_backward<HardtanhBackward>({{}, flat<1>});
+  derive<HuberBackward>({{in(1) | in(2), [](auto& b) { return call(b.op, b.grad(), b.in(1), b.in(2)); }},
+                         {both | in(2), huber_curvature<1>},
+                         {both | in(2), huber_curvature<-1>}});
   derive_backward<ThresholdBackward>({{}, flat<1>});
   derive_backward<LeakyReluBackward>({{}, flat<1>});
 }

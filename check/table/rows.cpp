@@ -95,6 +95,9 @@ void Table::pointwise() {
   for (const double weight : {0.25, 0.75}) row("lerp.Scalar", {x, x, weight});
   row("_lerp", {x, x, line});
   row("_huber", {x, line, 0.75, 2});
+  row("_huber_backward", {x, x, line, 0.75, 2});
+  row("hardswish_backward", {x, Recipe{{n, m}, -5, 5}});
+  row("hardtanh_backward", {x, x, -0.25, 0.75});
   row("_prelu_kernel", {x, line});
   each({"_elu", "_softplus"}, {x, 0.5, 0.25});
   row("where.self", {mask({n, m}), x, line});

@@ -75,11 +75,12 @@ HWY_API V power_of_size(V a, V y) {
 /// float64 has the further bits that float32 needs.
 template <Floats V>
 HWY_API V power_of_size(V a, V y) {
-  const hn::ScalableTag<double> wide;
+  constexpr hn::ScalableTag<double> wide;
   const hn::Rebind<float, decltype(wide)> narrow;
   StoredLanes<V> sizes(a), exponents(y);
+  constexpr std::size_t kCount = hn::MaxLanes(hn::DFromV<V>()), kStep = hn::MaxLanes(wide);
 #pragma GCC unroll 2
-  for (std::size_t i = 0; i < hn::MaxLanes(hn::DFromV<V>()); i += hn::MaxLanes(wide)) {
+  for (std::size_t i = 0; i < kCount; i += kStep) {
     const auto logarithm = log(hn::PromoteTo(wide, hn::LoadU(narrow, sizes.at + i)));
     const auto exponent = logarithm * hn::PromoteTo(wide, hn::LoadU(narrow, exponents.at + i));
     hn::StoreU(hn::DemoteTo(narrow, exp(exponent)), narrow, sizes.at + i);

@@ -410,6 +410,46 @@ struct LeakyReluBackward {
   static auto formula(auto grad, auto x, auto slope) { return where(x > 0, grad, grad * slope); }
 };
 
+struct HardswishBackward
+    : OnTensors<"hardswish_backward(Tensor grad_output, Tensor self) -> Tensor", kFloatOnly> {
+  static auto formula(auto grad, auto x) {
+    const auto curved = grad * (x / 3 + 0.5), rising = where(x < 3, curved, grad);
+    return where(x <= -3, 0, rising);
+  }
+};
+
+struct HardtanhBackward {
+  static constexpr auto schema =
+      "hardtanh_backward(Tensor grad_output, Tensor self, Scalar min_val, Scalar max_val) -> "
+      "Tensor";
+  static constexpr Traits traits = kPointwise;
+  static constexpr FormulaTraits formula_traits = kFloatOnly;
+  Scalar min_val, max_val;
+  Spec shape(Operands in) const {
+    return detail::pointwise_result(in, result_type(in), kFloatOnly);
+  }
+  static auto formula(auto grad, auto x, auto min, auto max) {
+    const auto above = where(x > min, grad, 0);
+    return where(x < max, above, 0);
+  }
+};
+
+struct HuberBackward {
+  static constexpr auto schema =
+      "_huber_backward(Tensor grad_output, Tensor self, Tensor target, Scalar delta, Scalar scale) "
+      "-> Tensor";
+  static constexpr Traits traits = kPointwise;
+  static constexpr FormulaTraits formula_traits = kFloatOnly;
+  Scalar delta, scale;
+  Spec shape(Operands in) const {
+    return detail::pointwise_result(in, result_type(in), kFloatOnly);
+  }
+  static auto formula(auto grad, auto x, auto y, auto delta, auto scale) {
+    const auto below = minimum(x - y, delta);
+    return grad * (scale * maximum(below, -delta));
+  }
+};
+
 struct GeluTanhBackward : Binary<"gelu_tanh_backward", kFloatOnly | kTranscendental> {
   static auto formula(auto grad, auto x) {
     const auto gate = GeluTanh::gate(x);
@@ -445,7 +485,7 @@ using PointwiseOperators =
              RemainderScalar, Pow, PowScalar, IsNan, Maximum, Minimum, Clamp, Where, MaskedFill,
              Sigmoid, Silu, Hardsigmoid, Hardswish, LeakyRelu, Gelu, TanhBackward, SigmoidBackward,
              SiluBackward, ThresholdBackward, LeakyReluBackward, GeluBackward, LerpEach, Huber,
-             Prelu, Elu, Softplus, LogSigmoid>;
+             Prelu, Elu, Softplus, LogSigmoid, HardswishBackward, HardtanhBackward, HuberBackward>;
 
 /// Formulas that an operator's `choose` may pick. They are not operators, and cannot be called.
 using PointwiseVariants = TypeList<LerpFromEnd, DivTrunc, DivFloor, Square, Cube, ClampMin,
