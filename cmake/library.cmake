@@ -70,6 +70,7 @@ endif()
 
 # At -O2, GCC vectorises a loop of unknown length or stride only when asked to.
 limpid_gcc_options(SOURCES kernels/loops/indexed_loop.cpp kernels/creation/random.cpp
+  kernels/nn/conv.cpp kernels/nn/conv_thin.cpp
   OPTIONS -fvect-cost-model=dynamic -fversion-loops-for-strides -fno-trapping-math)
 
 # Eigen gets a namespace of its own, so that the linker never mixes it with a program's copy.

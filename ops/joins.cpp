@@ -92,7 +92,10 @@ Tensor repeat_interleave(const Tensor& repeats, std::optional<int64_t> output_si
     const Tensor ends =
         assert_all(repeats.cumsum(0), (repeats >= 0).all() & (total == size),
                    "expected counts that are not negative, and that add up to any output_size");
-    return searchsorted(ends, arange(size, ends.options()), repeats.dtype() == kInt32, true);
+    // Each place belongs to the count after all those that have ended by then.
+    const Tensor endings =
+        ends.new_zeros(checked_sum(size, 1)).index_add_(0, ends, ones_like(ends));
+    return endings.narrow(0, 0, size).cumsum(0).to(repeats.dtype());
   });
 }
 

@@ -1,29 +1,43 @@
-// The derivative of the interpolations.
+// The derivatives of the interpolations.
 #include <limpid/ops/resampling.h>
 
 #include <limpid/autograd/derivative.h>
+#include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include "autograd/widened.h"
+#include "ops/nn/grid_sampling.h"
 
 namespace limpid::autograd {
 namespace {
 
-using ops::Resample;
+using namespace ops;
 
-Tensor to_input(const Backward<Resample>& b) {
-  const Tensor shares = (widened(b.grad()).unsqueeze(2) * b.in(2).unsqueeze(2)).flatten(1, 2);
-  return shares.new_zeros(b.sizes(0)).index_add_(1, b.in(1).flatten(), shares);
-}
-
-Tensor to_weight(const Backward<Resample>& b) {
-  const Tensor taps = b.in(0).index_select(1, b.in(1).flatten()).unflatten(1, b.sizes(1));
-  return (taps * widened(b.grad()).unsqueeze(2)).sum({0, 3});
+Tensor to_weight(const Tensor& slices, const Tensor& index, const Tensor& results) {
+  const Tensor taps = slices.index_select(1, index.flatten()).unflatten(1, index.sizes());
+  return (taps * widened(results).unsqueeze(2)).sum({0, 3});
 }
 
 }  // namespace
 
 void install_upsampling() {
-  derive<Resample>({{in(1) | in(2), to_input}, {}, {in(0) | in(1), to_weight}});
+  derive<Resample>(
+      {{in(1) | in(2),
+        [](auto& b) { return call(ResampleBackward{b.sizes(0)[1]}, b.grad(), b.in(1), b.in(2)); }},
+       {},
+       {in(0) | in(1), [](auto& b) { return to_weight(b.in(0), b.in(1), b.grad()); }}});
+  derive<ResampleBackward>(
+      {{in(1) | in(2), [](auto& b) { return call(Resample{}, b.grad(), b.in(1), b.in(2)); }},
+       {},
+       {in(0) | in(1), [](auto& b) { return to_weight(b.grad(), b.in(1), b.in(0)); }}});
+  derive<GridSample>(
+      [](const GridSample&, Slots wanted) { return in(1) | in(0).when(wanted.has(in(1))); },
+      [](const Backward<GridSample>& b, Gradients& gradients) {
+        const auto [of_input, of_grid] =
+            grid_sample_gradients(b.op, b.grad(), b.sizes(0), b.wants(1) ? b.in(0) : Tensor(),
+                                  b.in(1), {b.wants(0), b.wants(1)});
+        gradients[0] = of_input;
+        gradients[1] = of_grid;
+      });
 }
 
 }  // namespace limpid::autograd

@@ -71,6 +71,7 @@ void Table::pooling() {
 
 void Table::resampling() {
   row("resample", {cube, below(n, {m, 2}), any({m, 2})});
+  row("resample_backward", {any({n, m, 1}), below(n, {m, 2}), any({m, 2}), n});
   row("resample", {any({n, m, 1}), below(m, {n, 4}), any({n, 4})});
   const auto both_overloads = [&](std::initializer_list<const char*> names, const Recipe& input,
                                   bool interpolates) {
@@ -96,6 +97,7 @@ void Table::resampling() {
   both_overloads({"upsample_trilinear3d"}, kVolume, true);
 
   const Recipe points{{2, 2, 3, 2}, -1.4, 1.4};
+  row("_grid_sample", {kImage, points, 0, 2, false});
   row("grid_sampler", {kImage, points, 0, 0, false});
   row("grid_sampler_2d", {kImage, points, 1, 1, true});
   row("grid_sampler_2d", {kImage, points, 2, 2, false});

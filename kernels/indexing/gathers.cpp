@@ -70,7 +70,24 @@ void embedding(const Embedding&, Operands in, Operands out) {
   move_slices(Access::Read, in[0], 0, rows, {data(out[0]), {in[0].size(1), 1}});
 }
 
+// Floats are multiplied in float64, where a partial product seldom overflows.
+void scatter_combine(const ScatterCombine& op, Operands in, Operands out) {
+  const Access access = op.reduce == "prod"   ? Access::Multiply
+                        : op.reduce == "amax" ? Access::Maximize
+                                              : Access::Minimize;
+  const DType dtype =
+      !out[0].is_floating_point()
+          ? kInt64
+          : promote_types(out[0].dtype(), access == Access::Multiply ? kFloat64 : kFloat32);
+  const Tensor totals = duplicate(in[0], dtype);
+  move_elements(access, totals, op.dim, in[1],
+                array_of(in[2].dtype() == dtype ? in[2] : duplicate(in[2], dtype)));
+  kernels::copy(out[0], totals);
+}
+
 }  // namespace
+
+void install_scatter_reduce() { set_kernel<ScatterCombine>(scatter_combine); }
 
 void install_gathers() {
   set_kernel<IndexSelect>([](const IndexSelect& op, Operands in, Operands out) {

@@ -5,7 +5,9 @@
 #include "kernels/runtime/parallel.h"
 
 #include <atomic>
+#include <cmath>
 #include <cstring>
+#include <vector>
 
 namespace limpid::kernels {
 namespace {
@@ -27,8 +29,14 @@ template <class T, Access kAccess>
     plain = indexed;
   } else if constexpr (kAccess == Access::Write) {
     indexed = plain;
-  } else {
+  } else if constexpr (kAccess == Access::Add) {
     indexed = static_cast<T>(indexed + plain);
+  } else if constexpr (kAccess == Access::Multiply) {
+    indexed *= plain;
+  } else {
+    const T better =
+        kAccess == Access::Maximize ? std::max(indexed, plain) : std::min(indexed, plain);
+    indexed = std::is_floating_point_v<T> && std::isnan(plain) ? plain : better;
   }
 }
 
@@ -44,6 +52,63 @@ template <class T, Access kAccess>
   }
 }
 
+template <class T>
+[[gnu::noinline]] void read_reversed(T* __restrict plain, const T* __restrict last, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) plain[i] = last[-i];
+}
+
+// A row of `gather`, or of `scatter`, along its last dimension.
+template <class T, Access kAccess>
+[[gnu::noinline]] void move_listed(T* __restrict plain, T* __restrict indexed,
+                                   const int64_t* __restrict table, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) move<T, kAccess>(plain[i], indexed[table[i]]);
+}
+
+// Columns whose indexes rise by one.
+struct Run {
+  int64_t first, index, count;
+};
+
+// The runs of a table, or none if they are short. Those of a padding, for one, are long.
+std::vector<Run> long_runs(const int64_t* table, int64_t columns) {
+  std::vector<Run> runs;
+  for (int64_t first = 0, end = 1; first < columns; first = end++) {
+    while (end < columns && table[end] == table[end - 1] + 1) ++end;
+    if (std::ssize(runs) * kShortRun >= std::min(columns, end + 16 * kShortRun)) return {};
+    runs.push_back({first, table[first], end - first});
+  }
+  return runs;
+}
+
+// Reads the same columns from each of several rows, whose strides count elements.
+template <class T>
+void read_columns(T* __restrict plain, int64_t plain_down, const T* __restrict indexed,
+                  int64_t indexed_down, int64_t rows, std::span<const int64_t> table,
+                  const std::vector<Run>& runs) {
+  constexpr int64_t kTogether = 4;
+  for (; runs.empty() && rows >= kTogether; rows -= kTogether) {
+    for (std::size_t i = 0; i < table.size(); ++i) {
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < kTogether; ++row)
+        (plain + row * plain_down)[i] = indexed[row * indexed_down + table[i]];
+    }
+    plain += kTogether * plain_down;
+    indexed += kTogether * indexed_down;
+  }
+  for (; rows > 0; --rows, plain += plain_down, indexed += indexed_down) {
+    if (runs.empty())
+      move_listed<T, Access::Read>(plain, const_cast<T*>(indexed), table.data(), std::ssize(table));
+    for (const auto& [first, index, count] : runs) {
+      if (count == 1) {
+        plain[first] = indexed[index];
+      } else {
+        std::memcpy(plain + first, indexed + index, count * sizeof(T));
+      }
+    }
+  }
+}
+
 template <class T, Access kAccess>
 void move_all(const LoopNest& nest, std::byte* const* starts, int64_t step) {
   const int64_t columns = nest.size(0), rows = nest.size(1);
@@ -53,11 +118,22 @@ void move_all(const LoopNest& nest, std::byte* const* starts, int64_t step) {
   const int64_t table_step = nest.stride(0, kTable) / int64_t{sizeof(int64_t)};
   const bool adjacent = table_step == 0 && plain_step == 1 && indexed_step == 1;
   const bool reversed = table_step == 0 && plain_step == 1 && indexed_step == -1;
+  const bool listed = table_step == 1 && plain_step == 1 && indexed_step == 0 && step == 1;
   LoopNest::Cursor planes(nest, 2);
   for (int64_t left = nest.count(); left > 0; left -= rows * columns, planes.advance()) {
     const int64_t* offsets = planes.offsets();
     std::byte* const plane[]{starts[0] + offsets[0], starts[1] + offsets[1],
                              starts[2] + offsets[2]};
+    if constexpr (kAccess == Access::Read) {
+      if (listed && down[kTable] == 0 && rows >= kLongEnough) {
+        constexpr int64_t kSize = sizeof(T);
+        const auto* table = reinterpret_cast<const int64_t*>(plane[kTable]);
+        read_columns(reinterpret_cast<T*>(plane[kPlain]), down[kPlain] / kSize,
+                     reinterpret_cast<const T*>(plane[kIndexed]), down[kIndexed] / kSize, rows,
+                     std::span(table, columns), long_runs(table, columns));
+        continue;
+      }
+    }
     for (int64_t row = 0; row < rows; ++row) {
       auto* plain = reinterpret_cast<T*>(plane[kPlain] + row * down[kPlain]);
       auto* indexed = reinterpret_cast<T*>(plane[kIndexed] + row * down[kIndexed]);
@@ -65,8 +141,9 @@ void move_all(const LoopNest& nest, std::byte* const* starts, int64_t step) {
       if (adjacent && columns >= kShortRun) {
         move_adjacent<T, kAccess>(plain, indexed + *table * step, columns);
       } else if (kAccess == Access::Read && reversed) {
-        indexed += *table * step;
-        std::reverse_copy(indexed + 1 - columns, indexed + 1, plain);
+        read_reversed(plain, indexed + *table * step, columns);
+      } else if (listed && columns >= kShortRun) {
+        move_listed<T, kAccess>(plain, indexed, table, columns);
       } else if (table_step == 0) {
         indexed += *table * step;
         for (int64_t i = 0; i < columns; ++i) {
@@ -91,7 +168,16 @@ Mover mover_of_bytes(int64_t size) {
   return kMovers[std::countr_zero(static_cast<unsigned>(size))];
 }
 
+template <Access kAccess, class Integer = int64_t>
+Mover mover_of_numbers(DType dtype) {
+  if (dtype == kFloat32) return move_all<float, kAccess>;
+  return dtype == kFloat64 ? move_all<double, kAccess> : move_all<Integer, kAccess>;
+}
+
 Mover mover_for(Access access, DType dtype) {
+  if (access == Access::Multiply) return mover_of_numbers<Access::Multiply, std::uint64_t>(dtype);
+  if (access == Access::Maximize) return mover_of_numbers<Access::Maximize>(dtype);
+  if (access == Access::Minimize) return mover_of_numbers<Access::Minimize>(dtype);
   if (access == Access::Read) return mover_of_bytes<Access::Read>(element_size(dtype));
   if (access == Access::Write) return mover_of_bytes<Access::Write>(element_size(dtype));
   return visit_dtype(dtype, []<class T>(T) -> Mover {

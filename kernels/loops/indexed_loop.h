@@ -12,8 +12,8 @@
 
 namespace limpid::kernels {
 
-/// What happens to the indexed array.
-enum class Access : std::uint8_t { Read, Write, Add };
+/// What happens to the indexed array. The last three are for float32, float64 and int64.
+enum class Access : std::uint8_t { Read, Write, Add, Multiply, Maximize, Minimize };
 
 struct IndexedLoop {
   struct Array {

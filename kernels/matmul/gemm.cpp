@@ -3,6 +3,7 @@
 #include "kernels/matmul/gemm.h"
 
 #include "kernels/matmul/gemm_blocks.h"
+#include "kernels/matmul/small_products.h"
 #include "kernels/runtime/parallel.h"
 #include "kernels/runtime/workspace.h"
 
@@ -296,7 +297,7 @@ void pack_operand(const Matrix& b, int64_t depth, int64_t cols, float* target) {
 }
 
 void gemm(const Product<float>& p) {
-  if (p.rows == 0 || p.cols == 0) return;
+  if (p.rows == 0 || p.cols == 0 || gemm_if_narrow(p)) return;
   const FloatBlocks& blocks = table<FloatBlocks>();
   if (p.depth == 0 || p.alpha == 0) {
     start_from_addend(p);
@@ -311,7 +312,9 @@ void gemm(const Product<float>& p) {
   }
 }
 
-void gemm(const Product<double>& p) { by_fixed_blocks(p, accumulate_doubles); }
+void gemm(const Product<double>& p) {
+  if (!gemm_if_narrow(p)) by_fixed_blocks(p, accumulate_doubles);
+}
 void gemm(const Product<int64_t>& p) { by_fixed_blocks(p, accumulate_integers); }
 
 }  // namespace limpid::kernels

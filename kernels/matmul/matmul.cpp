@@ -3,6 +3,7 @@
 #include <limpid/kernels/kernel.h>
 #include "core/layouts.h"
 #include "kernels/matmul/matrices.h"
+#include "kernels/matmul/small_products.h"
 #include "kernels/runtime/parallel.h"
 
 namespace limpid::kernels {
@@ -17,6 +18,27 @@ Dims followed_by(Dims batch, int64_t rows, int64_t cols) {
   batch.push_back(rows);
   batch.push_back(cols);
   return batch;
+}
+
+// `first` is the first product of a batch whose results are contiguous.
+template <class T>
+void multiply_small(const Product<T>& first, const Dims& batch, const Dims& a_strides,
+                    const Dims& b_strides) {
+  const Layout layouts[]{{dtype_of<T>, batch, a_strides}, {dtype_of<T>, batch, b_strides}};
+  const LoopNest nest(batch, layouts, LoopNest::Order::Logical);
+  constexpr int64_t kSize = sizeof(T);
+  const int64_t work = (first.rows + 4) * (2 * first.depth + 4), size = first.rows * first.cols;
+  parallel_for(nest.count(), grain_for(work), [&](int64_t begin, int64_t end) {
+    Product<T> p = first;
+    p.out += begin * size;
+    nest.for_each_run(begin, end, [&](const int64_t* offsets, int64_t count) {
+      p.a.data = static_cast<const std::byte*>(first.a.data) + offsets[0];
+      p.b.data = static_cast<const std::byte*>(first.b.data) + offsets[1];
+      table<SmallProducts<T>>().multiply(
+          p, {count, nest.stride(0, 0) / kSize, nest.stride(0, 1) / kSize, size});
+      p.out += count * size;
+    });
+  });
 }
 
 void matmul(const ops::Matmul&, Operands in, Operands out) {
@@ -50,6 +72,12 @@ void matmul(const ops::Matmul&, Operands in, Operands out) {
       count < get_num_threads() ? count : grain_for(product_work(rows, cols, depth));
   with_sum_type(a.dtype(), [&]<class T>(T) {
     write_as<T>(out[0], [&](T* result) {
+      if constexpr (std::is_floating_point_v<T>) {
+        if (count > 1 && a.dtype() == dtype_of<T> && is_small(rows, cols, depth)) {
+          return multiply_small<T>({rows, cols, depth, left[0], right[0], result, cols}, batch,
+                                   a_strides, broadcast_strides(b.spec(), b_sizes));
+        }
+      }
       parallel_for(count, grain, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
           gemm(Product<T>{rows, cols, depth, left[i], right[i], result + i * rows * cols, cols});

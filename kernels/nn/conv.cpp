@@ -4,6 +4,7 @@
 #include "kernels/nn/conv.h"
 
 #include "kernels/matmul/gemm.h"
+#include "kernels/nn/conv_thin.h"
 #include "kernels/runtime/parallel.h"
 #include "kernels/runtime/workspace.h"
 
@@ -121,6 +122,7 @@ bool is_empty(const Convolution& c) {
 template <class T>
 void convolve(const Convolution& c, const T* input, const T* filters, const T* bias, T* output) {
   if constexpr (std::is_same_v<T, float>) {
+    if (is_thin(c)) return convolve_thin(c, input, filters, bias, output);
     if (!is_empty(c)) return convolve_floats(c, input, filters, bias, output);
   }
   with_columns<T>(c, c.batch * c.groups, 1, [&](int64_t image, T* columns) {
@@ -144,6 +146,7 @@ template <class T>
 void convolve_backward_input(const Convolution& c, const T* output_grad, const T* filters,
                              T* input_grad) {
   if constexpr (std::is_same_v<T, float>) {
+    if (is_thin(c)) return thin_backward_input(c, output_grad, filters, input_grad);
     if (!is_empty(c) && c.window.y.stride == 1 && c.window.x.stride == 1) {
       return convolve_with_turned_filters(c, output_grad, filters, input_grad);
     }
@@ -166,6 +169,9 @@ void convolve_backward_input(const Convolution& c, const T* output_grad, const T
 template <class T>
 void convolve_backward_filters(const Convolution& c, const T* output_grad, const T* input,
                                T* filters_grad) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (is_thin(c)) return thin_backward_filters(c, output_grad, input, filters_grad);
+  }
   const int64_t size = c.depth() * c.out_channels;
   if (is_empty(c)) {
     std::fill_n(filters_grad, c.groups * size, T{0});

@@ -28,11 +28,13 @@ class Targets {
   /// Calls `body(target's index, its score's index, its weight)` for each that is not ignored.
   template <class Body>
   void for_each(const Body& body) const {
-    for (int64_t i = 0; i < count_; ++i) {
-      const int64_t chosen = classes_.data()[i];
-      if (chosen == ignored_) continue;
-      body(i, (i / split_.inner * split_.length + chosen) * split_.inner + i % split_.inner,
-           weights_.data() ? weights_.data()[chosen] : T{1});
+    const int64_t *classes = classes_.data(), inner = split_.inner;
+    const T* weights = weights_.data();
+    for (int64_t i = 0, first = 0; i < count_; first += split_.length * inner) {
+      for (int64_t place = first; place < first + inner; ++place, ++i) {
+        if (classes[i] != ignored_)
+          body(i, place + classes[i] * inner, weights ? weights[classes[i]] : T{1});
+      }
     }
   }
 

@@ -156,9 +156,10 @@ Tensor scatter_reduce(const Tensor& self, int64_t dim, const Tensor& index, cons
       require(dtype != kBool, "expected numbers to average, got bool; convert with to()");
       const DType wide = is_floating(dtype) ? promote_types(dtype, kFloat32) : dtype;
       const Tensor sums = start.to(wide).scatter_add(dim, index, src.to(wide));
-      const Tensor counts = self.new_full(self.sizes(), include_self, kInt64)
-                                .scatter_add(dim, index, ones_like(index, kInt64))
-                                .clamp_min(1);
+      const Tensor counts =
+          self.new_full(self.sizes(), include_self, kInt64)
+              .scatter_add(dim, index, index.new_ones({}, kInt64).expand(index.sizes()))
+              .clamp_min(1);
       return (is_floating(dtype) ? sums / counts : sums.floor_divide(counts)).to(dtype);
     }
     const Tensor places = atleast_1d(index), values = resized(atleast_1d(src), places.sizes());

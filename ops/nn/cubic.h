@@ -1,15 +1,17 @@
-// The filter that upsampling and grid sampling share.
+// The filter that upsampling and grid sampling share. X is a tensor, or a vector in a kernel.
 #pragma once
-
-#include <limpid/ops/functions.h>
 
 namespace limpid::ops {
 
-/// The weight, in Keys's cubic convolution, of an element at a distance that is not negative. `a`
-/// is the filter's slope at a distance of 1.
-inline Tensor cubic_weight(const Tensor& distance, double a = -0.75) {
-  const Tensor d = distance.clamp_max(2);
-  return where(d <= 1, (d * (a + 2) - (a + 3)) * d.square() + 1, (d - 1) * (d - 2).square() * a);
+/// The slope of Keys's cubic convolution at a distance of 1, unless a filter says otherwise.
+inline constexpr double kCubicSlope = -0.75;
+
+/// The weight of an element at a distance that is not negative.
+template <class X>
+X cubic_weight(const X& distance, double a = kCubicSlope) {
+  const X d = clamp_max(distance, 2), rest = d - 2;
+  const X near = (d * (a + 2) - (a + 3)) * d * d + 1, far = (d - 1) * rest * rest * a;
+  return where(d <= 1, near, far);
 }
 
 }  // namespace limpid::ops

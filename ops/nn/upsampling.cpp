@@ -1,6 +1,7 @@
 // Resizing, one dimension at a time. A filter gives each result a few elements and their weights.
 #include <limpid/ops/resampling.h>
 
+#include <limpid/ops/functions.h>
 #include "dispatch/declare.h"
 #include "ops/composite.h"
 #include "ops/nn/cubic.h"
@@ -55,6 +56,16 @@ Tensor interpolate(const Tensor& x, int64_t dim, int64_t size, double step, Filt
   const Dims slices{product(sizes.slice(0, dim)), from, product(sizes.slice(dim + 1))};
   sizes[dim] = size;
   return call(Resample{}, x.reshape(slices), inside.to(kInt64), weight).view(sizes);
+}
+
+void require_tables(Operands in) {
+  const Tensor &self = in[0], &index = in[1], &weight = in[2];
+  require(self.dim() == 3 && self.is_floating_point(),
+          "expected floating point of sizes [outer, size, inner], got {}", self.spec());
+  require(index.dim() == 2 && index.dtype() == kInt64,
+          "expected an int64 index of sizes [results, taps], got {}", index.spec());
+  require(weight.sizes() == index.sizes() && weight.dtype() == self.dtype(),
+          "expected a weight of {}{}, got {}", self.dtype(), index.sizes(), weight.spec());
 }
 
 struct Upsampling {
@@ -160,14 +171,23 @@ constexpr Upsampling kBicubic2dAa{"_upsample_bicubic2d_aa", 2, Filter::SmoothCub
 }  // namespace
 
 Spec Resample::shape(Operands in) const {
-  const Tensor &self = in[0], &index = in[1], &weight = in[2];
-  require(self.dim() == 3 && self.is_floating_point(),
-          "expected floating point of sizes [outer, size, inner], got {}", self.spec());
-  require(index.dim() == 2 && index.dtype() == kInt64,
-          "expected an int64 index of sizes [results, taps], got {}", index.spec());
-  require(weight.sizes() == index.sizes() && weight.dtype() == self.dtype(),
-          "expected a weight of {}{}, got {}", self.dtype(), index.sizes(), weight.spec());
-  return {{self.size(0), index.size(0), self.size(2)}, self.dtype()};
+  require_tables(in);
+  return {{in[0].size(0), in[1].size(0), in[0].size(2)}, in[0].dtype()};
+}
+
+Spec ResampleBackward::shape(Operands in) const {
+  require_tables(in);
+  require(in[0].size(1) == in[1].size(0),
+          "expected a gradient for each of {} results, got sizes {}", in[1].size(0), in[0].sizes());
+  require(size >= 0, "expected a size that is not negative, got {}", size);
+  return {{in[0].size(0), size, in[0].size(2)}, in[0].dtype()};
+}
+
+Tensor ResampleBackward::decompose(Operands in) const {
+  const Tensor shares = (precise(in[0]).unsqueeze(2) * in[2].unsqueeze(2)).flatten(1, 2);
+  return shares.new_zeros({in[0].size(0), size, in[0].size(2)})
+      .index_add(1, in[1].flatten(), shares)
+      .to(in[0].dtype());
 }
 
 Tensor Resample::decompose(Operands in) const {
@@ -271,7 +291,7 @@ Tensor _upsample_bicubic2d_aa(const Tensor& input, const std::optional<Dims>& ou
 }
 
 void declare_upsampling() {
-  declare<Resample>();
+  declare<Resample, ResampleBackward>();
   for (const Upsampling& each :
        {kNearest1d, kNearest2d, kNearest3d, kNearestExact1d, kNearestExact2d, kNearestExact3d,
         kLinear1d, kBilinear2d, kTrilinear3d, kBicubic2d, kBilinear2dAa, kBicubic2dAa}) {
