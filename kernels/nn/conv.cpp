@@ -3,6 +3,7 @@
 
 #include "kernels/nn/conv.h"
 
+#include "kernels/loops/interleave.h"
 #include "kernels/matmul/gemm.h"
 #include "kernels/nn/conv_thin.h"
 #include "kernels/runtime/parallel.h"
@@ -61,6 +62,8 @@ void image_to_columns(const Convolution& c, const Band& band, const T* image, T*
   for_each_stretch(c, band, [=](int64_t column, int64_t pixel, int64_t count) {
     if (step == 1) {
       std::copy_n(image + pixel, count, columns + column);
+    } else if (step == 2) {  // A known step is vectorised.
+      for (int64_t j = 0; j < count; ++j) columns[column + j] = image[pixel + j * 2];
     } else {
       for (int64_t j = 0; j < count; ++j) columns[column + j] = image[pixel + j * step];
     }
@@ -198,16 +201,9 @@ void convolve_backward_filters(const Convolution& c, const T* output_grad, const
     const T* sum = sums.data() + part * c.groups * size;
     for (int64_t i = 0; i < c.groups * size; ++i) sums.data()[i] += sum[i];
   }
-  constexpr int64_t kBlock = 16;
-  for (int64_t group = 0, depth = c.depth(); group < c.groups; ++group) {
-    const T* sum = sums.data() + group * size;
-    for (int64_t block = 0; block < depth; block += kBlock) {
-      for (int64_t out = 0; out < c.out_channels; ++out) {
-        for (int64_t k = block; k < std::min(block + kBlock, depth); ++k) {
-          filters_grad[group * size + out * depth + k] = sum[k * c.out_channels + out];
-        }
-      }
-    }
+  const Interleaving<T> filters{c.out_channels, c.depth(), c.out_channels};
+  for (int64_t group = 0; group < c.groups; ++group) {
+    filters.separate(sums.data() + group * size, filters_grad + group * size);
   }
 }
 

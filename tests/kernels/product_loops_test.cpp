@@ -105,6 +105,16 @@ TEST_P(ProductLoops, BFloat16ProductsMatchPlainLoops) { check_products<BFloat16,
 TEST_P(ProductLoops, DoubleProductsMatchPlainLoops) { check_products<double, double>(); }
 TEST_P(ProductLoops, IntegerProductsMatchPlainLoops) { check_products<int64_t, int64_t>(); }
 
+TEST_P(ProductLoops, NarrowProductsOfEveryWidthMatchPlainLoops) {
+  for (int64_t cols = 1; cols <= 16; ++cols) {
+    for (const Order order : {Order::Rows, Order::Columns}) {
+      check_product<float, float>(cols + 2, cols, 3, order, order);
+      check_product<double, double>(6, cols, 17, order, order);
+    }
+  }
+  check_product<float, float>(1100, 3, 2, Order::Rows, Order::Rows);
+}
+
 TEST_P(ProductLoops, HalfWeightsKeepTheirInfinities) {
   const std::vector<Half> weights(32, Half(kInfinity));
   const float one = 1;
@@ -237,6 +247,9 @@ std::vector<Convolution> convolutions() {
       {19, 1, 2, 2, {axis(3, 3, 1, 0), axis(3, 3, 1, 0)}},    // parts of a batch
       {2, 5, 1, 2, {axis(7, 3, 1, 1), axis(37, 3, 1, 1)}},    // depthwise
       {1, 3, 1, 1, {axis(9, 5, 2, 2), axis(41, 5, 2, 2)}},    // depthwise
+      {3, 7, 1, 1, {axis(8, 3, 2, 1), axis(9, 3, 2, 1)}},     // thin, a vector and a part
+      {1, 8, 3, 1, {axis(5, 2, 1, 3, 2), axis(4, 5, 3, 2)}},  // thin, three channels
+      {9, 1, 2, 2, {axis(1, 1, 1, 0), axis(131, 3, 1, 1)}},   // thin, a row in two pieces
       {2, 2, 5, 7, {axis(6, 1, 1, 0), axis(7, 1, 1, 0)}},     // pointwise
       {1, 1, 5, 7, {axis(6, 1, 2, 0), axis(37, 1, 2, 0)}},    // skips columns
       {1, 1, 19, 17, {axis(7, 3, 1, 1), axis(7, 3, 1, 1)}},   // Winograd, odd edges
@@ -274,6 +287,8 @@ TEST_P(ProductLoops, RoundingOfConvolutionDoesNotDependOnThreads) {
       expect_same_on_any_threads([&] { return data.by_kernels(); });
     }
   }
+  const ConvolutionData<float> thin{{3, 23, 1, 1, {axis(31, 3, 1, 1), axis(31, 3, 1, 1)}}, 7};
+  expect_same_on_any_threads([&] { return thin.by_kernels(); });
 }
 
 // ---- Pooling -----------------------------------------------------------------------------------
