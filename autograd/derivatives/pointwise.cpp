@@ -164,6 +164,8 @@ void install_binary_and_ternary() {
                     {in(2), [](auto& b) { return b.grad() * b.in(2); }},
                     {in(0) | in(1), [](auto& b) { return b.grad() * (b.in(1) - b.in(0)); }}});
   derive<Huber>({{in(0) | in(1), huber_gradient<1>}, {in(0) | in(1), huber_gradient<-1>}});
+  derive<LogisticLoss>({{in(0) | in(1), [](auto& b) { return b.grad() * (b.in(0).sigmoid() - b.in(1)); }},
+                        {in(0), [](auto& b) { return b.grad() * -b.in(0); }}});
   derive<Prelu>({{in(0) | in(1), [](auto& b) { return b.grad() * where(b.in(0) > 0, 1, b.in(1)); }},
                  {in(0), [](auto& b) { return b.grad() * where(b.in(0) > 0, 0, b.in(0)); }}});
   derive<MaskedFill>({{in(1), [](auto& b) { return b.grad().masked_fill(b.in(1), 0); }}});

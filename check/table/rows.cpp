@@ -98,7 +98,7 @@ void Table::pointwise() {
   row("_huber_backward", {x, x, line, 0.75, 2});
   row("hardswish_backward", {x, Recipe{{n, m}, -5, 5}});
   row("hardtanh_backward", {x, x, -0.25, 0.75});
-  row("_prelu_kernel", {x, line});
+  each({"_prelu_kernel", "_logistic_loss"}, {x, line});
   each({"_elu", "_softplus"}, {x, 0.5, 0.25});
   row("where.self", {mask({n, m}), x, line});
   row("masked_fill.Scalar", {x, mask({m}), 3});

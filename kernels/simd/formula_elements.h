@@ -46,7 +46,7 @@ T left_over(T x, T y) {
 // Whether rounding a quotient down is not the same as rounding it towards zero.
 template <class T>
 bool rounds_away(T left, T y) {
-  return left != 0 && is_negative(left) != is_negative(y);
+  return (left != 0) & (is_negative(left) != is_negative(y));
 }
 
 template <class T>

@@ -92,6 +92,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& self, const Tensor& target
                                         int64_t reduction) {
   const auto terms = [&](const Tensor& x, const Tensor& y) {
     require_same_sizes(x, y);
+    if (!pos_weight.defined()) return weighted(call(LogisticLoss{}, x, y), weight);
     return weighted((y - 1) * log_sigmoid(-x) - weighted(y * log_sigmoid(x), pos_weight), weight);
   };
   return loss("binary_cross_entropy_with_logits", self, target, reduction, terms);

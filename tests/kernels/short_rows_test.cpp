@@ -12,6 +12,7 @@
 namespace limpid::test {
 namespace {
 
+using Tensors = std::vector<Tensor>;
 using ShortRows = kernels::EveryLevel;
 INSTANTIATE_TEST_SUITE_P(, ShortRows, kernels::available_levels(), kernels::level_name);
 

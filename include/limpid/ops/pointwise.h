@@ -160,6 +160,15 @@ struct Huber {
   }
 };
 
+/// The terms of `binary_cross_entropy_with_logits`.
+struct LogisticLoss : OnTensors<"_logistic_loss(Tensor self, Tensor target) -> Tensor",
+                                kFloatOnly | kTranscendental> {
+  static auto formula(auto x, auto y) {
+    const auto curve = log1p(exp(-abs(x)));
+    return (where(x < 0, 0, 1) - y) * x + curve;
+  }
+};
+
 // ---- Division with rounding, and powers --------------------------------------------------------
 
 struct DivTrunc : Binary<"div_trunc", kNoBool | kNoSimd | kDivides> {
@@ -485,7 +494,8 @@ using PointwiseOperators =
              RemainderScalar, Pow, PowScalar, IsNan, Maximum, Minimum, Clamp, Where, MaskedFill,
              Sigmoid, Silu, Hardsigmoid, Hardswish, LeakyRelu, Gelu, TanhBackward, SigmoidBackward,
              SiluBackward, ThresholdBackward, LeakyReluBackward, GeluBackward, LerpEach, Huber,
-             Prelu, Elu, Softplus, LogSigmoid, HardswishBackward, HardtanhBackward, HuberBackward>;
+             Prelu, Elu, Softplus, LogSigmoid, HardswishBackward, HardtanhBackward, HuberBackward,
+             LogisticLoss>;
 
 /// Formulas that an operator's `choose` may pick. They are not operators, and cannot be called.
 using PointwiseVariants = TypeList<LerpFromEnd, DivTrunc, DivFloor, Square, Cube, ClampMin,
