@@ -50,6 +50,16 @@ class Scheduler {
         {kind, storage_of(value)->size(), byte_offset(value->spec()), value->constant()});
   }
 
+  // Whether a pointwise node may overwrite a product that nothing else reads, in whichever
+  // position.
+  bool replaces(const Node& node, const Value* operand) const {
+    const Node* product = operand->producer();
+    return options_.reinplace && node.op().has(kPointwise) && !node.writes() &&
+           operand->uses().size() == 1 && product != nullptr &&
+           (is_plain_product(*product) || is_plain_convolution(*product)) &&
+           node.results().size() == 1 && place_of(operand).spec == place_of(node.result()).spec;
+  }
+
   void find_buffers() {
     for (const Value* input : graph_.inputs()) add_buffer(input, Kind::Input);
     for (const Value* constant : graph_.constants()) add_buffer(constant, Kind::Constant);
@@ -59,7 +69,8 @@ class Scheduler {
       }
       for (const Value* result : node->results()) {
         const auto source = std::ranges::find_if(node->operands(), [&](const Value* operand) {
-          return operand != nullptr && storage_of(operand) == storage_of(result);
+          return operand != nullptr &&
+                 (storage_of(operand) == storage_of(result) || replaces(*node, operand));
         });
         if (source == node->operands().end()) {
           add_buffer(result, Kind::Arena);

@@ -92,6 +92,7 @@ void FusedLoop::run_part(Bases bases, const TileProgram& program, int64_t row, i
     return bases[address.buffer] +
            (address.offset + (r * address.row_stride + c) * address.element_size);
   };
+  constexpr int64_t kRowsAhead = 4;
   const bool adjoin = rows >= 8 && std::ranges::all_of(addresses_, [&](const Address& address) {
                         return address.row_stride == cols || address.row_stride == 0;
                       });
@@ -108,6 +109,14 @@ void FusedLoop::run_part(Bases bases, const TileProgram& program, int64_t row, i
   }
   for (int64_t r = row; r < row + rows; r += together) {
     const int64_t count = std::min(together, row + rows - r) * cols;
+    // Pieces of rows are too short for the processor to foresee.
+    for (std::size_t k = 0;
+         !adjoin && cols <= kTile && r + kRowsAhead < row + rows && k < addresses_.size(); ++k) {
+      const Address& address = addresses_[k];
+      const std::byte* later = start(address, r + kRowsAhead, col);
+      for (int64_t i = 0; address.row_stride != 0 && i < cols * address.element_size; i += 64)
+        __builtin_prefetch(later + i, 0, 2);
+    }
     for (int64_t done = 0; done < count; done += kTile) {
       for (std::size_t k = 0; k < addresses_.size(); ++k) {
         if (together == 1 || addresses_[k].row_stride != 0)
