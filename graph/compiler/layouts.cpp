@@ -6,17 +6,14 @@
 #include <limpid/ops/reductions.h>
 #include "core/layouts.h"
 #include "graph/compiler/executor/product_steps.h"
+#include "graph/compiler/readers.h"
 
 namespace limpid::exec {
 namespace {
 
+using ir::is_any;
 using ir::Node;
 using ir::Value;
-
-template <class... Ops>
-bool is_any(const Node& node) {
-  return ((node.as<Ops>() != nullptr) || ...);
-}
 
 // Whether it reads and writes images of any strides.
 bool passes_layout_on(const Node& node) {

@@ -7,6 +7,11 @@
 
 namespace limpid::ir {
 
+template <class... Ops>
+bool is_any(const Node& node) {
+  return ((node.as<Ops>() != nullptr) || ...);
+}
+
 /// Whether it is a scatter that replaces the same elements in every run.
 inline bool has_fixed_region(const Node& node) {
   return node.op().region != nullptr && !node.changing;

@@ -23,6 +23,24 @@ class Scheduler {
     if (options.pack_weights) channels_last_ = choose_channels_last(graph_);
   }
 
+  // A body makes its results where they are to go, if nothing else is there.
+  Schedule run_as_body() {
+    for (const Node* node = graph_.last(); node != nullptr; node = node->previous()) {
+      if (node->as<ops::Copy>() == nullptr || !node->writes() || !node->operand(0)->is_input())
+        break;
+      const Value *to = node->operand(0), *from = node->operand(1);
+      const auto is_on_it = [&](const Value* input) { return storage_of(input) == storage_of(to); };
+      const bool is_empty =
+          std::ranges::count_if(graph_.inputs(), is_on_it) == 1 &&
+          std::ranges::count(to->uses(), nullptr, &ir::Use::node) + 1 == std::ssize(to->uses());
+      if (is_empty && to->spec() == place_of(from).spec &&
+          storage_of(from)->size() == ir::bytes_of(to) && to->spec().is_contiguous()) {
+        homes_.emplace(storage_of(from), to);
+      }
+    }
+    return run();
+  }
+
   Schedule run() {
     find_buffers();
     for (const Node* node : graph_.nodes()) {
@@ -72,10 +90,13 @@ class Scheduler {
           return operand != nullptr &&
                  (storage_of(operand) == storage_of(result) || replaces(*node, operand));
         });
-        if (source == node->operands().end()) {
-          add_buffer(result, Kind::Arena);
-        } else {
+        const auto home = homes_.find(storage_of(result));
+        if (home != homes_.end() && !node->writes() && !is_free(*node)) {
+          buffer_of_[result->id()] = buffer_of_[home->second->id()];
+        } else if (source != node->operands().end()) {
           buffer_of_[result->id()] = buffer_of_[(*source)->id()];
+        } else {
+          add_buffer(result, Kind::Arena);
         }
       }
     }
@@ -116,7 +137,9 @@ class Scheduler {
 
   void add(const Node& node) {
     if (const std::optional<Elementwise> op = as_elementwise(node)) {
-      if (op->result.spec.numel() > 0) add_elementwise(node, *op);
+      const bool is_there = !op->plan && op->result.buffer == op->inputs[0].buffer &&
+                            op->result.spec == op->inputs[0].spec;
+      if (op->result.spec.numel() > 0 && !is_there) add_elementwise(node, *op);
       return;
     }
     close_group();
@@ -236,7 +259,7 @@ class Scheduler {
   void add_control(const Node& node, const ir::Imperative::Bodies& bodies) {
     const std::size_t first = schedule_.bodies.size();
     for (const ir::Imperative& body : bodies.graphs)
-      schedule_.bodies.push_back(make_schedule(body, options_));
+      schedule_.bodies.push_back(Scheduler(body, options_).run_as_body());
     std::vector<Place> places = places_of(node.operands());
     for (const std::size_t i : bodies.results) places.push_back(place_of(node.result(i)));
     push(control_step(node, places, first), &node, places);
@@ -266,6 +289,8 @@ class Scheduler {
   std::vector<std::uint32_t> memory_of_;
   std::unordered_map<ir::StorageId, std::uint32_t> first_on_;
   std::vector<const Node*> last_reader_;
+  /// The inputs that stand in for storages.
+  std::unordered_map<ir::StorageId, const Value*> homes_;
 
   /// Not yet emitted as a step: an optional product or convolution, and the group after it.
   const Node* product_ = nullptr;

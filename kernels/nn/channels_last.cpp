@@ -105,8 +105,16 @@ class Convolver {
   }
 
   Product<float> product(int64_t rows, int64_t channel, int64_t cols, float* out) const {
-    return {rows, cols,  c_.depth(), {}, Matrix(o_.filters + channel * c_.depth(), 1, c_.depth()),
-            out,  outs_, 1,          1,  Matrix(bias_ + channel, 0)};
+    return {rows,
+            cols,
+            c_.depth(),
+            {},
+            Matrix(o_.filters + channel * c_.depth(), 1, c_.depth()),
+            out,
+            outs_,
+            1,
+            o_.bias != nullptr ? 1.0F : 0.0F,
+            Matrix(bias_ + channel, 0)};
   }
 
   void finish(int64_t pixel, int64_t count, int64_t channel, int64_t channels) const {

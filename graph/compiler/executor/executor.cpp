@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "core/layouts.h"
 #include "dispatch/handlers.h"
+#include "graph/compiler/row_blocks.h"
 #include "graph/passes/storages.h"
 #include "kernels/loops/copy.h"
 
@@ -10,6 +11,16 @@ namespace limpid::exec {
 
 using detail::Storage;
 using Kind = Schedule::Buffer::Kind;
+
+namespace {
+
+Graph in_row_blocks(Graph graph, std::span<const ir::Destination> destinations,
+                    const CompileOptions& options) {
+  if (options.fuse) ir::run_in_row_blocks(graph, destinations);
+  return graph;
+}
+
+}  // namespace
 
 class Executor::Lease {
  public:
@@ -40,7 +51,8 @@ class Executor::Lease {
 Executor::Executor(const Graph& pure, std::span<const ir::Destination> destinations,
                    const CompileOptions& options)
     : pure_(pure),
-      imperative_(ir::reinplace(pure, destinations, options.reinplace, explanation_)),
+      imperative_(ir::reinplace(in_row_blocks(pure, destinations, options), destinations,
+                                options.reinplace, explanation_)),
       schedule_(make_schedule(imperative_, options)),
       weights_(options.pack_weights ? std::make_unique<PackedWeights>() : nullptr) {
   constexpr std::size_t kMostIdle = 256;
