@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 TOLERANCE = 1e-3
 MESSAGES = [
@@ -29,7 +29,8 @@ def run_example(command: list[str], messages: list[str]) -> dict[str, torch.Tens
 
 
 def run_reference(folder: str, messages: list[str], most: int) -> tuple[list[int], torch.Tensor]:
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    # In transformers 5, AutoTokenizer may put the pre-tokenizer of a class in place of the file's.
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     talk = []
     for message in messages:

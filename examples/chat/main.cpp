@@ -91,7 +91,6 @@ void run(const Options& options, const examples::RunMode& mode) {
 int main(int argc, char** argv) {
   Options options{{.tokens = 512}};
   examples::CommandLine line("Talks with a Llama-style model.");
-  // CLI11 would take an empty text for no value.
   line.add_option_function<std::string>(
       "prompt", [&](const std::string& text) { options.prompt = text; },
       "One message; without it, each line of the input is one");
