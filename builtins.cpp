@@ -42,7 +42,7 @@ namespace limpid {
   FAMILY(reductions,           true,    true)             \
   FAMILY(reduction_composites, false,   false)            \
   FAMILY(statistics,           false,   false)            \
-  FAMILY(scans,                false,   false)            \
+  FAMILY(scans,                true,    true)             \
   FAMILY(norms,                true,    true)             \
   FAMILY(losses,               true,    true)             \
   FAMILY(convolution,          false,   false)            \
@@ -59,7 +59,7 @@ namespace limpid {
   FAMILY(pointwise_losses,     false,   false)            \
   FAMILY(ctc_loss,             false,   false)            \
   FAMILY(contractions,         false,   false)            \
-  FAMILY(distances,            false,   true)             \
+  FAMILY(distances,            true,    true)             \
   FAMILY(linalg,               true,    true)             \
   FAMILY(graph_calls,          false,   false)            \
   FAMILY(branches_and_loops,   false,   false)            \

@@ -1,5 +1,7 @@
 // Kernels of reductions, scans and softmax.
 #include <limpid/kernels/kernel.h>
+#include <limpid/ops/linalg.h>
+#include <limpid/ops/scans.h>
 #include "kernels/loops/lines.h"
 #include "kernels/loops/reduce.h"
 #include "kernels/matmul/matrices.h"
@@ -42,13 +44,17 @@ Lines reduced_lines(const Tensor& self, const Reduced& dims, DType seen_as) {
 }
 
 // Sets each element of the result to `finish(state, length)`, once `add(state, elements, count,
-// start)` has seen all of its line of T, whole or in pieces.
+// start)` has seen all of its line of T, whole or in pieces. Lines that go across are left to
+// `across`.
 template <class T, class State, class Add, class Finish>
 void reduce_lines(const Tensor& result, const Tensor& self, const Reduced& dims, int64_t work,
-                  const Add& add, const Finish& finish) {
+                  BatchBody across, const Add& add, const Finish& finish) {
   if (result.numel() == 0) return;
   using Result = decltype(finish(State(), 0));
   const Lines lines = reduced_lines(self, dims, dtype_of<T>);
+  if (lines.goes_across()) {
+    return for_each_batch({{result, lines.with_length(1), dtype_of<T>}, lines}, true, work, across);
+  }
   if (lines.length <= kLongestBufferedLine) {
     return for_each_line({{result, lines.with_length(1), dtype_of<Result>}, lines}, work,
                          [&](void* const* line) {
@@ -66,17 +72,12 @@ void reduce_lines(const Tensor& result, const Tensor& self, const Reduced& dims,
   });
 }
 
-// Calls `map(out, line, length)` on the lines of T along one dimension.
-template <class T, class Map>
-void map_lines(const Tensor& result, const Tensor& self, int64_t dim, int64_t work,
-               const Map& map) {
+// Runs a loop on the lines of a split, seen as `dtype`.
+void map_lines(const Tensor& result, const Tensor& self, const Split& split, bool across,
+               DType dtype, BatchLoop loop) {
   if (result.numel() == 0) return;
   with_converted(self, result, [&](const Tensor& source) {
-    const Split split = Split::along(source.sizes(), dim);
-    for_each_line({{result, split, dtype_of<T>}, {source, split, dtype_of<T>}}, work,
-                  [&](void* const* line) {
-                    map(static_cast<T*>(line[0]), static_cast<const T*>(line[1]), split.length);
-                  });
+    for_each_batch({{result, split, dtype}, {source, split, dtype}}, across, 3, loop);
   });
 }
 
@@ -111,10 +112,10 @@ void arg_extreme(const ops::ArgExtreme<kLargest>& op, Operands in, Operands out)
   with_sum_type(in[0].dtype(), [&]<class T>(T) {
     const auto& loops = table<ReduceLoops<T>>();
     reduce_lines<T, Best<T>>(
-        out[0], in[0], {op.dim, in[0].dim()}, 1,
+        out[0], in[0], {op.dim, in[0].dim()}, 1, loops.find_extreme[kLargest],
         [&](Best<T>& best, const T* elements, int64_t count, int64_t start) {
           T value;
-          loops[kLargest ? ReduceOp::Max : ReduceOp::Min].rows(&value, 0, elements, 0, 1, count);
+          loops[kLargest ? ReduceOp::Max : ReduceOp::Min].rows(&value, elements, 0, 1, count);
           if (start > 0 && !beats<kLargest>(value, best.value)) return;
           best = {value, start + loops.find(elements, count, value)};
         },
@@ -128,6 +129,7 @@ void dispersion(const ops::Dispersion<kRoot>& op, Operands in, Operands out) {
     const auto& loops = table<NormLoops<T>>();
     reduce_lines<T, Moments>(
         out[0], in[0], {op.dim, in[0].dim()}, 1,
+        [&](const LineBatch& batch) { loops.dispersion(batch, op.divisor(batch.length), kRoot); },
         [&](Moments& moments, const T* elements, int64_t count, int64_t) {
           loops.add_moments(moments, elements, count);
         },
@@ -145,30 +147,71 @@ double logaddexp(double a, double b) {
 
 void logsumexp(const ops::Logsumexp& op, Operands in, Operands out) {
   with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
-    const auto of_piece = table<SoftmaxLoops<T>>().logsumexp;
+    const BatchLoop loop = table<SoftmaxLoops<T>>().logsumexp;
     reduce_lines<T, double>(
-        out[0], in[0], {op.dim, in[0].dim()}, 2,
+        out[0], in[0], {op.dim, in[0].dim()}, 2, loop,
         [&](double& total, const T* elements, int64_t count, int64_t start) {
-          const double piece = of_piece(elements, count);
+          T piece;
+          auto* line = reinterpret_cast<std::byte*>(const_cast<T*>(elements));
+          loop({{reinterpret_cast<std::byte*>(&piece), line}, {}, 1, count, false});
           total = start == 0 ? piece : logaddexp(total, piece);
         },
         [](double total, int64_t) { return static_cast<T>(total); });
   });
 }
 
-void cumsum(const ops::Cumsum& op, Operands in, Operands out) {
+// Along a line each step waits for the last, which only with integers is quicker than transposing.
+template <class Op>
+void scan(const Op& op, Operands in, Operands out) {
+  const Split split = Split::along(in[0].sizes(), op.dim);
+  const bool across = out[0].numel() / 8 >= split.length && split.length <= Split::kLongestAcross &&
+                      (out[0].is_floating_point() || split.inner >= 16);
   with_sum_type(out[0].dtype(), [&]<class T>(T) {
-    map_lines<T>(out[0], in[0], op.dim, 4, [](T* sums, const T* line, int64_t length) {
-      std::conditional_t<std::is_integral_v<T>, std::uint64_t, double> total = 0;
-      for (int64_t i = 0; i < length; ++i) sums[i] = static_cast<T>(total += line[i]);
-    });
+    const BatchLoop loop = table<ReduceLoops<T>>().scan[std::is_same_v<Op, ops::RunningProduct>];
+    map_lines(out[0], in[0], split, across, dtype_of<T>, loop);
+  });
+}
+
+void product_along(const ops::FloatProduct& op, Operands in, Operands out) {
+  if (in[0].numel() == 0) return fill(out[0], 1);
+  const Tensor wide = detail::allocate({out[0].sizes(), kFloat64});
+  reduce(ReduceOp::Product, wide, in[0], {Dims(op.dim), in[0].dim()});
+  copy(out[0], wide);
+}
+
+void running_arg_extreme(const ops::RunningArgExtreme& op, Operands in, Operands out) {
+  if (out[0].numel() == 0) return;
+  const Split split = Split::along(in[0].sizes(), op.dim);
+  with_sum_type(in[0].dtype(), [&]<class T>(T) {
+    for_each_line({{out[0], split, kInt64}, {in[0], split, dtype_of<T>}}, 8,
+                  [&](void* const* line) {
+                    const T* x = static_cast<const T*>(line[1]);
+                    for (int64_t i = 0, best = 0, length = split.length; i < length; ++i) {
+                      if ((op.largest ? x[i] >= x[best] : x[i] <= x[best]) || std::isnan(x[i]))
+                        best = i;
+                      static_cast<int64_t*>(line[0])[i] = best;
+                    }
+                  });
+  });
+}
+
+// The Euclidean norm needs no tensor of the squares.
+void vector_norm(const ops::VectorNorm& op, Operands in, Operands out) {
+  if (op.ord.to<double>() != 2 || detail::is_half(out[0].dtype())) {
+    return run_decomposition(*detail::declared<ops::VectorNorm>, &op, in, out);
+  }
+  reduce(ReduceOp::SumOfSquares, out[0], in[0], {op.dim, in[0].dim()});
+  with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
+    table<ReduceLoops<T>>().take_roots(detail::data<T>(out[0]), out[0].numel());
   });
 }
 
 template <bool kLog>
 void softmax(const ops::SoftmaxOf<kLog>& op, Operands in, Operands out) {
+  const Split split = Split::along(in[0].sizes(), op.dim);
   with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
-    map_lines<T>(out[0], in[0], op.dim, 2, table<SoftmaxLoops<T>>().forward[kLog]);
+    map_lines(out[0], in[0], split, split.goes_across(), dtype_of<T>,
+              table<SoftmaxLoops<T>>().forward[kLog]);
   });
 }
 
@@ -177,16 +220,21 @@ void softmax_backward(const ops::SoftmaxBackwardOf<kLog>& op, Operands in, Opera
   if (out[0].numel() == 0) return;
   const Split split = Split::along(out[0].sizes(), op.dim);
   with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
-    const auto backward = table<SoftmaxLoops<T>>().backward[kLog];
     const auto lines = [&](const Tensor& tensor) { return Lines(tensor, split, dtype_of<T>); };
-    for_each_line({lines(out[0]), lines(in[0]), lines(in[1])}, 2, [&](void* const* line) {
-      backward(static_cast<T*>(line[0]), static_cast<T*>(line[1]), static_cast<T*>(line[2]),
-               split.length);
-    });
+    for_each_batch({lines(out[0]), lines(in[0]), lines(in[1])}, split.goes_across(), 2,
+                   table<SoftmaxLoops<T>>().backward[kLog]);
   });
 }
 
 }  // namespace
+
+void install_scans() {
+  set_kernel<ops::FloatProduct>(product_along);
+  set_kernel<ops::RunningProduct>(scan<ops::RunningProduct>);
+  set_kernel<ops::RunningArgExtreme>(running_arg_extreme);
+}
+
+void install_distances() { set_kernel<ops::VectorNorm>(vector_norm); }
 
 void install_reductions() {
   set_kernel<ops::Sum>(sum<ops::Sum>);
@@ -198,7 +246,7 @@ void install_reductions() {
   set_kernel<ops::Argmax>(arg_extreme<true>);
   set_kernel<ops::Argmin>(arg_extreme<false>);
   set_kernel<ops::Logsumexp>(logsumexp);
-  set_kernel<ops::Cumsum>(cumsum);
+  set_kernel<ops::Cumsum>(scan<ops::Cumsum>);
   set_kernel<ops::Softmax>(softmax<false>);
   set_kernel<ops::LogSoftmax>(softmax<true>);
   set_kernel<ops::SoftmaxBackward>(softmax_backward<false>);

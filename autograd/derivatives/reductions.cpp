@@ -3,6 +3,7 @@
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include <limpid/ops/reductions.h>
+#include <limpid/ops/scans.h>
 #include "autograd/widened.h"
 
 #include <cmath>
@@ -67,6 +68,33 @@ Tensor cumsum_gradient(const Backward<Cumsum>& b) {
   return b.grad().flip(b.op.dim).cumsum(b.op.dim).flip(b.op.dim);
 }
 
+Tensor products_before(const Tensor& x, int64_t dim) {
+  return cat({ones_like(x.slice(dim, 0, 1)), call(RunningProduct{dim}, x.slice(dim, 0, -1))}, dim);
+}
+
+Tensor product_gradient(const Backward<FloatProduct>& b) {
+  const int64_t dim = b.op.dim;
+  if (b.sizes(0).empty()) return b.grad();
+  const Tensor x = b.in(0).to(kFloat64), grad = b.op.keepdim ? b.grad() : b.grad().unsqueeze(dim);
+  return products_before(x, dim) * products_before(x.flip(dim), dim).flip(dim) * grad;
+}
+
+// The product before an element, times `rest[i] = grad[i] + x[i + 1] * rest[i + 1]`. Nothing is
+// divided, so zeros need no care. Each round doubles the terms that an element of `rest` has.
+Tensor running_product_gradient(const Backward<RunningProduct>& b) {
+  const int64_t dim = b.op.dim;
+  if (b.grad().numel() <= 1) return b.grad();
+  const Tensor x = b.in(0).to(kFloat64);
+  Tensor rest = b.grad().to(kFloat64), factor = x.slice(dim, 1);
+  for (int64_t reach = 1; reach < x.size(dim); reach *= 2) {
+    rest = cat({addcmul(rest.slice(dim, 0, -reach), factor, rest.slice(dim, reach)),
+                rest.slice(dim, -reach)},
+               dim);
+    factor = factor.slice(dim, 0, -reach) * factor.slice(dim, reach);
+  }
+  return products_before(x, dim) * rest;
+}
+
 template <bool kLog>
 Tensor softmax_gradient(const Backward<SoftmaxOf<kLog>>& b) {
   return call(SoftmaxBackwardOf<kLog>{b.op.dim}, b.grad(), b.out());
@@ -78,6 +106,11 @@ Tensor total(const Backward<Op>& b, const Tensor& terms) {
 }
 
 }  // namespace
+
+void install_scans() {
+  derive<FloatProduct>({{in(0), product_gradient}});
+  derive<RunningProduct>({{in(0), running_product_gradient}});
+}
 
 void install_reductions() {
   derive<Sum>({{{}, [](auto& b) { return spread(b, b.grad()); }}});

@@ -115,6 +115,9 @@ void Table::reductions() {
           "logsumexp", "cumsum", "softmax.int", "log_softmax.int"},
          {cube, dim});
     each({"softmax_backward", "log_softmax_backward"}, {cube, cube, dim});
+    row("float_product", {cube, dim, dim == 0});
+    row("running_product", {cube, dim});
+    row("running_arg_extreme", {cube, dim, dim == 0});
   }
   each({"sum.dim_IntList", "mean.dim", "amax", "logsumexp"}, {cube, {0, 2}, true});
   each({"max.dim", "min.dim", "any.dim", "all.dim"}, {x, 0, true});

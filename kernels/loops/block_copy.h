@@ -18,6 +18,11 @@ struct Block {
   std::byte* data;
   DType dtype;
   int64_t row_stride, column_stride;  // In bytes.
+
+  [[gnu::always_inline]] Block from(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, dtype, row_stride, column_stride};
+  }
+  [[gnu::always_inline]] Block flipped() const { return {data, dtype, column_stride, row_stride}; }
 };
 
 struct BlockCopy {

@@ -8,7 +8,7 @@
 namespace limpid::kernels {
 namespace {
 
-constexpr std::size_t kMostOperands = 3;
+constexpr std::size_t kMostOperands = LineBatch::kMostOperands;
 constexpr int64_t kCacheLine = 64;
 // Lines that interleave in memory are buffered this many at a time, to use each cache line whole.
 constexpr int64_t kInterleaved = 64;
@@ -29,7 +29,7 @@ void write_back(Block to, Block from, int64_t lines, int64_t length) {
   }
 }
 
-void run_lines(std::span<const Lines> operands, int64_t begin, int64_t end, LineBody body) {
+void run_along(std::span<const Lines> operands, int64_t begin, int64_t end, BatchBody body) {
   int64_t pitches[kMostOperands]{}, buffered_bytes = 0, together = 1;
   for (std::size_t k = 0; k < operands.size(); ++k) {
     const Block block = operands[k].block(0);
@@ -45,9 +45,9 @@ void run_lines(std::span<const Lines> operands, int64_t begin, int64_t end, Line
   const auto room = [&](int64_t pitch) { return (together * pitch / kCacheLine + 1) * kCacheLine; };
   const Workspace<std::byte> workspace(room(pitches[0]) + room(pitches[1]) + room(pitches[2]));
 
-  const int64_t neighbours = operands[0].neighbours();
   while (begin < end) {
-    const int64_t count = std::min({together, end - begin, neighbours - begin % neighbours});
+    int64_t count = std::min(together, end - begin);
+    for (const Lines& lines : operands) count = std::min(count, lines.neighbours(begin));
     Block blocks[kMostOperands];
     std::byte* next = workspace.data();
     for (std::size_t k = 0; k < operands.size(); ++k) {
@@ -59,15 +59,61 @@ void run_lines(std::span<const Lines> operands, int64_t begin, int64_t end, Line
       blocks[k] = buffer;
       next += room(pitches[k]);
     }
-    for (int64_t i = 0; i < count; ++i) {
-      void* lines[kMostOperands];
-      for (std::size_t k = 0; k < operands.size(); ++k) {
-        lines[k] = blocks[k].data + i * blocks[k].row_stride;
-      }
-      body(lines);
+    LineBatch batch{.lines = count, .length = operands.back().length, .across = false};
+    for (std::size_t k = 0; k < operands.size(); ++k) {
+      batch.data[k] = blocks[k].data;
+      batch.pitch[k] = blocks[k].row_stride;
     }
+    body(batch);
     if (pitches[0] != 0) write_back(operands[0].block(begin), blocks[0], count, operands[0].length);
     begin += count;
+  }
+}
+
+// Calls `copy(memory, buffer, lines)` on each evenly spaced run of `count` lines.
+template <class Copy>
+void for_each_run(const Lines& lines, int64_t first, int64_t count, Block buffer,
+                  const Copy& copy) {
+  for (int64_t taken = 0; count > 0; first += taken, count -= taken) {
+    taken = std::min(count, lines.neighbours(first));
+    copy(lines.block(first), buffer, taken);
+    buffer.data += taken * buffer.row_stride;
+  }
+}
+
+// Always through buffers: interleaved lines often lie a power of two apart, which the cache hates.
+void run_across(std::span<const Lines> operands, int64_t begin, int64_t end, BatchBody body) {
+  const DType dtype = operands[0].seen_as;
+  const int64_t length = operands.back().length, size = element_size(dtype);
+  const int64_t together =
+      std::clamp<int64_t>(4096 / length / 16 * 16, kInterleaved, LineBatch::kMostAcross);
+  const auto whole_vectors = [&](int64_t lines) {
+    return (lines * size + kCacheLine - 1) / kCacheLine;
+  };
+  const int64_t pitch = (whole_vectors(std::min(together, end - begin)) | 1) * kCacheLine;
+  const Workspace<std::byte> workspace((std::ssize(operands) - 1) * length * pitch);
+  std::byte *first = workspace.data(), *last = first + (std::ssize(operands) - 2) * length * pitch;
+  LineBatch batch{{first, first, last}, {pitch, pitch, pitch}, 0, length, true};
+  const auto copy = table<BlockCopy>().copy;
+  for (; begin < end; begin += batch.lines) {
+    batch.lines = std::min(together, end - begin);
+    const int64_t spare = whole_vectors(batch.lines) * kCacheLine - batch.lines * size;
+    for (std::size_t k = 1; k < operands.size(); ++k) {
+      for_each_run(operands[k], begin, batch.lines, {batch.data[k], dtype, size, pitch},
+                   [&](const Block& memory, const Block& buffer, int64_t lines) {
+                     copy(buffer.flipped(), memory.flipped(), length, lines);
+                   });
+      std::byte zero{};
+      copy({batch.data[k] + batch.lines * size, kUInt8, pitch, 1}, {&zero, kUInt8, 0, 0},
+           spare > 0 ? length : 0, spare);
+    }
+    body(batch);
+    for_each_run(operands[0], begin, batch.lines, {first, dtype, size, pitch},
+                 [&](const Block& memory, const Block& buffer, int64_t lines) {
+                   if (operands[0].inner == 1)
+                     return copy(memory, buffer, lines, operands[0].length);
+                   copy(memory.flipped(), buffer.flipped(), operands[0].length, lines);
+                 });
   }
 }
 
@@ -91,34 +137,64 @@ Lines::Lines(const Tensor& tensor, const Split& split, DType seen_as)
       seen_as(seen_as),
       data_(detail::data(tensor)),
       dtype_(tensor.dtype()),
-      outer_stride_(length * inner * element_size(dtype_)),
-      stride_(inner * element_size(dtype_)),
-      inner_stride_(element_size(dtype_)) {
-  if (!tensor.is_contiguous() && tensor.numel() > 0) {
-    if (const auto strides = reshaped_strides(tensor.spec(), {outer, length, inner})) {
-      outer_stride_ = (*strides)[0] * element_size(dtype_);
-      stride_ = (*strides)[1] * element_size(dtype_);
-      inner_stride_ = (*strides)[2] * element_size(dtype_);
-    } else {
-      copy_ = duplicate(tensor, dtype_);
-      data_ = detail::data(copy_);
-    }
+      period_(inner == 1 ? outer : inner),
+      run_stride_(length * inner),
+      line_stride_(inner == 1 ? length : 1),
+      stride_(inner) {
+  if (!tensor.is_contiguous() && tensor.numel() > 0 && !find_strides(tensor.spec())) {
+    copy_ = duplicate(tensor, dtype_);
+    data_ = detail::data(copy_);
   }
-  if (length == 1) stride_ = element_size(dtype_);
+  if (length == 1) stride_ = 1;
+  for (int64_t* stride : {&run_stride_, &line_stride_, &stride_}) *stride *= element_size(dtype_);
+}
+
+// With nothing after the lines, the dimensions before them may form runs, as a batch's samples do.
+bool Lines::find_strides(const Spec& spec) {
+  for (int64_t d = 0, runs = 1; d < spec.rank() && runs <= outer; runs *= spec.sizes[d++]) {
+    const auto strides = reshaped_strides(
+        spec, inner == 1 ? Dims{runs, outer / runs, length} : Dims{outer, length, inner});
+    if (!strides) continue;
+    if (inner == 1) period_ = outer / runs;
+    run_stride_ = (*strides)[0];
+    line_stride_ = (*strides)[inner == 1 ? 1 : 2];
+    stride_ = (*strides)[inner == 1 ? 2 : 1];
+    return true;
+  }
+  return false;
 }
 
 Block Lines::block(int64_t line, int64_t position) const {
-  std::byte* start = data_ + position * stride_;
-  if (inner == 1) return {start + line * outer_stride_, dtype_, outer_stride_, stride_};
-  return {start + line / inner * outer_stride_ + line % inner * inner_stride_, dtype_,
-          inner_stride_, stride_};
+  const int64_t run = line < period_ ? 0 : line / period_;
+  return {data_ + run * run_stride_ + (line - run * period_) * line_stride_ + position * stride_,
+          dtype_, line_stride_, stride_};
+}
+
+void run_batches(std::span<const Lines> operands, bool across, int64_t begin, int64_t end,
+                 BatchBody body) {
+  (across ? run_across : run_along)(operands, begin, end, body);
+}
+
+void for_each_batch(std::initializer_list<Lines> operands, bool across, int64_t work,
+                    BatchBody body) {
+  const Lines &result = *operands.begin(), &last = *std::rbegin(operands);
+  if (result.length == 0) return;
+  const int64_t grain = across ? std::max(grain_for(work * last.length), kInterleaved)
+                               : grain_for(work * (last.length + 16));
+  parallel_for(result.outer * result.inner, grain, [&](int64_t begin, int64_t end) {
+    run_batches(operands, across, begin, end, body);
+  });
 }
 
 void for_each_line(std::initializer_list<Lines> operands, int64_t work, LineBody body) {
-  const Lines &result = *operands.begin(), &last = *std::rbegin(operands);
-  if (result.length == 0) return;
-  parallel_for(result.outer * result.inner, grain_for(work * (last.length + 16)),
-               [&](int64_t begin, int64_t end) { run_lines(operands, begin, end, body); });
+  for_each_batch(operands, false, work, [&](const LineBatch& batch) {
+    for (int64_t i = 0; i < batch.lines; ++i) {
+      void* lines[kMostOperands];
+      for (std::size_t k = 0; k < operands.size(); ++k)
+        lines[k] = batch.data[k] + i * batch.pitch[k];
+      body(lines);
+    }
+  });
 }
 
 void for_each_piece(const Lines& lines, int64_t work,
@@ -128,12 +204,12 @@ void for_each_piece(const Lines& lines, int64_t work,
   const bool direct = lines.is_direct(first);
   const int64_t together = !direct && first.row_stride < first.column_stride ? kInterleaved : 1;
   const int64_t size = element_size(lines.seen_as), pitch = kPiece * size + kCacheLine;
-  const int64_t neighbours = lines.neighbours(), grain = grain_for(work * lines.length);
+  const int64_t grain = grain_for(work * lines.length);
   parallel_for(lines.outer * lines.inner, grain, [&](int64_t line, int64_t end) {
     const Workspace<std::byte> workspace(direct ? 0 : together * pitch);
     const Block buffer{workspace.data(), lines.seen_as, pitch, size};
     for (int64_t rows = 0; line < end; line += rows) {
-      rows = std::min({together, end - line, neighbours - line % neighbours});
+      rows = std::min({together, end - line, lines.neighbours(line)});
       for (int64_t start = 0; start < lines.length; start += kPiece) {
         const int64_t count = std::min(kPiece, lines.length - start);
         const Block block = lines.block(line, start);

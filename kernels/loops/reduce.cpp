@@ -1,6 +1,6 @@
 #include "kernels/loops/reduce.h"
 
-#include "kernels/loops/lines.h"
+#include "kernels/loops/block_copy.h"
 #include "kernels/matmul/matrices.h"
 #include "kernels/runtime/parallel.h"
 #include "kernels/runtime/workspace.h"
@@ -8,91 +8,176 @@
 namespace limpid::kernels {
 namespace {
 
-// The length of a piece, where lines lie along the rows of memory and where they lie across them.
-constexpr int64_t kRowPiece = 4096, kColumnPiece = 128;
-// The elements of a block that passes through a buffer.
-constexpr int64_t kBuffered = 8192;
+// The most lines that are reduced at once, and the elements of a buffer that stays in the cache.
+constexpr int64_t kStrip = 2048, kBuffered = 8192;
 
-int64_t count_pieces(const Split& split) {
-  return split.inner == 1 ? ceil_div(split.length, kRowPiece)
-                          : ceil_div(split.length, kColumnPiece);
+// A line for each index of `sizes`, whose elements lie `step` apart.
+struct Source {
+  std::byte* data;
+  DType dtype;
+  Dims sizes, strides;
+  int64_t length, step;
+};
+
+Dims with(Dims dims, int64_t last) {
+  dims.push_back(last);
+  return dims;
 }
 
-// Fills [outer, pieces, inner] with the reduction of each piece. A task is one piece of several
-// lines.
 template <class T>
-void reduce_pieces(const typename ReduceLoops<T>::Pair& loops, T* out, const Lines& lines) {
-  const bool across = lines.inner > 1;
-  const auto block_at = [&](int64_t line, int64_t position) {
-    Block block = lines.block(line, position);
-    if (across) std::swap(block.row_stride, block.column_stride);
-    return block;
-  };
-  const bool direct = lines.is_direct(block_at(0, 0));
-  const int64_t piece = std::min(lines.length, across ? kColumnPiece : kRowPiece);
-  const int64_t pieces = count_pieces(lines), neighbours = lines.neighbours();
-  const int64_t width =
-      std::min(neighbours, across && direct ? 2048 : std::max<int64_t>(kBuffered / piece, 32));
-  const int64_t strips = ceil_div(neighbours, width), groups = across ? lines.outer : 1;
+class Folder {
+ public:
+  explicit Folder(ReduceOp kind) : kind_(kind) {}
 
-  parallel_for(
-      groups * pieces * strips, grain_for(piece * width / 4), [&](int64_t begin, int64_t end) {
-        const Workspace<T> buffer(direct ? 0 : piece * width);
-        for (int64_t task = begin; task < end; ++task) {
-          const int64_t first = task % strips * width, part = task / strips % pieces;
-          const int64_t group = task / strips / pieces, position = part * piece;
-          int64_t rows = std::min(width, neighbours - first);
-          int64_t columns = std::min(piece, lines.length - position);
-          if (across) std::swap(rows, columns);
-          Block block = block_at(group * neighbours + first, position);
-          if (!direct) {
-            const Block packed{reinterpret_cast<std::byte*>(buffer.data()), dtype_of<T>,
-                               columns * int64_t{sizeof(T)}, sizeof(T)};
-            table<BlockCopy>().copy(packed, block, rows, columns);
-            block = packed;
-          }
-          const T* elements = reinterpret_cast<const T*>(block.data);
-          const int64_t pitch = block.row_stride / int64_t{sizeof(T)};
+  /// For the results of this one.
+  Folder next() const { return Folder(kind_ == ReduceOp::SumOfSquares ? ReduceOp::Sum : kind_); }
+  int64_t piece() const { return 16 * kTogether * loops_.lanes; }
+
+  /// For adjacent lines of at most a piece, which are too few to need planning.
+  void fold_little(T* out, const T* lines, int64_t count, int64_t length) const {
+    steps_.rows(out, lines, length, count, length);
+  }
+
+  void fold(T* out, const Dims& out_strides, const Source& from) const {
+    if (from.length <= piece()) return fold_pieces(out, out_strides, from);
+    const auto& [data, dtype, sizes, strides, length, step] = from;
+    const int64_t lines = product(sizes), whole = length / piece(),
+                  pieces = ceil_div(length, piece());
+    const Dims dense = Spec(sizes, dtype).strides;
+    const Tensor results = detail::allocate({pieces * lines, dtype_of<T>});
+    fold_pieces(detail::data<T>(results), with(dense, lines),
+                {data, dtype, with(sizes, whole), with(strides, piece() * step), piece(), step});
+    if (whole < pieces) {
+      fold_pieces(detail::data<T>(results) + whole * lines, dense,
+                  {data + whole * piece() * step * element_size(dtype), dtype, sizes, strides,
+                   length % piece(), step});
+    }
+    next().fold(out, out_strides,
+                {detail::data(results), dtype_of<T>, sizes, dense, pieces, lines});
+  }
+
+ private:
+  static constexpr int64_t kSize = sizeof(T), kTogether = ReduceLoops<T>::kTogether;
+
+  static Block dense_block(T* data, int64_t columns) {
+    return {reinterpret_cast<std::byte*>(data), dtype_of<T>, columns * kSize, kSize};
+  }
+  static bool is_direct(const Block& block) {
+    return block.dtype == dtype_of<T> && block.column_stride == kSize;
+  }
+  static const T* elements(const Block& block) { return reinterpret_cast<const T*>(block.data); }
+
+  void fold_pieces(T* out, const Dims& out_strides, const Source& from) const {
+    const Layout layouts[]{{from.dtype, from.sizes, from.strides},
+                           {dtype_of<T>, from.sizes, out_strides}};
+    const LoopNest nest(from.sizes, layouts);
+    const int64_t between = nest.stride(0, 0), out_stride = nest.stride(0, 1);
+    const int64_t step = (from.length > 1 ? from.step : nest.count()) * element_size(from.dtype);
+    const bool across = nest.size(0) > 1 && between != 0 && between < step;
+    const int64_t grain = std::max<int64_t>(grain_for(from.length / 4), across ? 128 : 1);
+    parallel_for(nest.count(), grain, [&](int64_t begin, int64_t end) {
+      T apart[kStrip];
+      nest.for_each_run(begin, end, [&](const int64_t* offsets, int64_t count) {
+        for (int64_t first = 0; first < count; first += kStrip) {
+          const int64_t lines = std::min(kStrip, count - first);
+          std::byte* start = from.data + offsets[0] + first * between;
+          T* target = out + (offsets[1] + first * out_stride) / kSize;
+          T* results = out_stride == kSize ? target : apart;
           if (across) {
-            loops.columns(out + (group * pieces + part) * neighbours + first, elements, pitch, rows,
-                          columns);
+            fold_columns(results, {start, from.dtype, step, between}, from.length, lines);
           } else {
-            loops.rows(out + first * pieces + part, pieces, elements, pitch, rows, columns);
+            fold_rows(results, {start, from.dtype, between, step}, lines, from.length);
           }
+          if (results == target) continue;
+          for (int64_t i = 0; i < lines; ++i) target[i * (out_stride / kSize)] = apart[i];
         }
       });
-}
-
-template <class T>
-void reduce_as(ReduceOp kind, T* out, int64_t results, const Tensor& source,
-               const ops::Reduced& dims) {
-  const auto& loops = table<ReduceLoops<T>>()[kind];
-  const Dims& sizes = source.sizes();
-  Tensor partial;
-  Split split{1, 1, 1};
-  for (int64_t d = source.dim();;) {
-    // A dimension of size 1 joins whichever run it stands in.
-    for (; d > 0 && (!dims.has(d - 1) || sizes[d - 1] == 1); --d) split.inner *= sizes[d - 1];
-    for (; d > 0 && (dims.has(d - 1) || sizes[d - 1] == 1); --d) split.length *= sizes[d - 1];
-    split.outer = 1;
-    for (int64_t before = 0; before < d; ++before) split.outer *= sizes[before];
-    do {
-      const Tensor& from = partial.defined() ? partial : source;
-      const int64_t pieces = count_pieces(split), left = split.outer * pieces * split.inner;
-      if (left == results) {
-        // Little enough for one thread, and ready as it lies: nothing needs planning.
-        if (from.numel() <= kRowPiece && split.inner == 1 && from.is_contiguous() &&
-            from.dtype() == dtype_of<T>) {
-          return loops.rows(out, 1, detail::data<T>(from), split.length, left, split.length);
-        }
-        return reduce_pieces(loops, out, Lines(from, split, dtype_of<T>));
-      }
-      Tensor next = detail::allocate({left, dtype_of<T>});
-      reduce_pieces(loops, detail::data<T>(next), Lines(from, split, dtype_of<T>));
-      partial = std::move(next);
-      split.length = pieces;
-    } while (split.length > 1);
+    });
   }
+
+  void fold_rows(T* out, const Block& block, int64_t rows, int64_t length) const {
+    if (is_direct(block))
+      return steps_.rows(out, elements(block), block.row_stride / kSize, rows, length);
+    const Workspace<T> buffer(kBuffered);
+    for (int64_t first = 0, taken = 0; first < rows; first += taken) {
+      taken = std::min(kBuffered / length, rows - first);
+      table<BlockCopy>().copy(dense_block(buffer.data(), length), block.from(first, 0), taken,
+                              length);
+      steps_.rows(out + first, buffer.data(), length, taken, length);
+    }
+  }
+
+  // Narrow rows that adjoin are taken as one, so that three columns too fill the vectors.
+  void fold_columns(T* out, const Block& block, int64_t length, int64_t width) const {
+    const int64_t lanes = loops_.lanes, used = std::min(lanes, length), longer = length % lanes;
+    if (length <= lanes && is_direct(block)) {
+      return steps_.pairs(out, elements(block), block.row_stride / kSize, length, width);
+    }
+    const bool adjoin =
+        block.row_stride == width * block.column_stride && lanes * width <= 2 * kBuffered;
+    const Workspace<T> partial(used * width);
+    for (int64_t lane = 0, joined = 1; lane < used; lane += joined) {
+      if (adjoin) joined = (lane < longer ? longer : lanes) - lane;
+      add_rows(partial.data() + lane * width,
+               {block.data + lane * block.row_stride, block.dtype, lanes * block.row_stride,
+                block.column_stride},
+               length / lanes + (lane < longer ? 1 : 0), joined * width);
+    }
+    next().steps_.pairs(out, partial.data(), width, used, width);
+  }
+
+  void add_rows(T* partial, const Block& block, int64_t rows, int64_t width) const {
+    if (is_direct(block)) {
+      return steps_.columns(partial, elements(block), block.row_stride / kSize, rows, width, true);
+    }
+    const Workspace<T> buffer(kBuffered / 2);
+    for (int64_t row = 0; row < rows; row += kTogether) {
+      for (int64_t column = 0, columns = 0; column < width; column += columns) {
+        const int64_t taken = std::min(kTogether, rows - row);
+        columns = std::min(kBuffered / 2 / kTogether, width - column);
+        table<BlockCopy>().copy(dense_block(buffer.data(), columns), block.from(row, column), taken,
+                                columns);
+        steps_.columns(partial + column, buffer.data(), columns, taken, columns, row == 0);
+      }
+    }
+  }
+
+  ReduceOp kind_;
+  const ReduceLoops<T>& loops_ = table<ReduceLoops<T>>();
+  const typename ReduceLoops<T>::Steps& steps_ = loops_[kind_];
+};
+
+// Reduces the last run of `dims` that is left in `from`, and then the others.
+template <class T>
+void reduce_runs(const Folder<T>& folder, T* out, int64_t results, const Tensor& from,
+                 const ops::Reduced& dims) {
+  const Dims& sizes = from.sizes();
+  int64_t last = from.dim(), length = 1;
+  // A dimension of size 1 joins whichever run it stands in.
+  while (last > 0 && (!dims.has(last - 1) || sizes[last - 1] == 1)) --last;
+  int64_t first = last;
+  for (; first > 0 && (dims.has(first - 1) || sizes[first - 1] == 1); length *= sizes[--first]) {
+    // A transposed matrix or a channels-last image has no one stride for a run past these.
+    if (first <= 2 && length >= 32 && from.numel() > kBuffered) break;
+  }
+  const bool is_last = from.numel() == results * length;
+  if (is_last && from.numel() <= kBuffered && length <= folder.piece() && from.is_contiguous() &&
+      from.dtype() == dtype_of<T> && (length == 1 || from.strides()[last - 1] == 1)) {
+    return folder.fold_little(out, detail::data<T>(from), results, length);
+  }
+  Source lines{detail::data(from), from.dtype(), sizes, from.strides(), length, 1};
+  if (length > 1) {
+    const auto step = reshaped_strides(
+        {sizes.slice(first, last - first), from.strides().slice(first, last - first)}, length);
+    if (!step) return reduce_runs(folder, out, results, duplicate(from, from.dtype()), dims);
+    lines.step = step->front();
+  }
+  std::fill(lines.sizes.begin() + first, lines.sizes.begin() + last, 1);
+  const Spec spec(lines.sizes, dtype_of<T>);
+  if (is_last) return folder.fold(out, spec.strides, lines);
+  const Tensor partial = detail::allocate(spec);
+  folder.fold(detail::data<T>(partial), spec.strides, lines);
+  reduce_runs(folder.next(), out, results, partial, dims);
 }
 
 }  // namespace
@@ -101,17 +186,17 @@ void reduce(ReduceOp kind, const Tensor& result, const Tensor& source, const ops
             int64_t divisor) {
   const int64_t results = result.numel();
   if (results == 0) return;
-  with_sum_type(result.dtype(), [&]<class T>(T) {
+  // A float holds any small integer, and a vector holds more floats.
+  const bool chooses = kind == ReduceOp::Max || kind == ReduceOp::Min;
+  with_sum_type(chooses && result.element_size() <= 2 ? kFloat32 : result.dtype(), [&]<class T>(T) {
     write_as<T>(result, [&](T* out) {
       if (source.numel() == 0) {
         std::fill_n(out, results, T{0});
       } else {
-        reduce_as(kind, out, results, source, dims);
+        reduce_runs(Folder<T>(kind), out, results, source, dims);
       }
-      if constexpr (std::is_floating_point_v<T>) {
-        if (divisor == 1) return;
-        for (int64_t i = 0; i < results; ++i) out[i] /= static_cast<T>(divisor);
-      }
+      if (std::is_floating_point_v<T> && divisor != 1)
+        table<ReduceLoops<T>>().divide(out, results, static_cast<T>(divisor));
     });
   });
 }

@@ -1,9 +1,9 @@
 // Sums, maxima and minima over any set of dimensions.
 //
-// Each run of adjacent dimensions is reduced in turn, from the innermost. A long one is cut into
-// pieces of a fixed length, whose results are reduced in the same way. So the order of the
-// additions follows from the sizes alone, not from the strides or the threads, and the error grows
-// with the logarithm of the count.
+// Each run of adjacent dimensions is reduced in turn, from the last. A long one is cut into pieces
+// of a fixed length, whose results are reduced in the same way. So the order of the additions
+// follows from the sizes alone, not from the strides or the threads, and the error grows with the
+// logarithm of the count. Memory is read in its own order all the same; row_loops.h says how.
 #pragma once
 
 #include <limpid/ops/reductions.h>

@@ -1,32 +1,66 @@
-// The inner loops of reductions, softmax and normalisation, on rows of adjacent elements.
+// The inner loops of reductions, scans, softmax and normalisation.
 //
-// Each touches exactly `count` elements of a row, and the order in which it adds them depends on
-// that count and the level alone. Long sums are taken in blocks, so their error does not grow.
+// Each touches exactly the elements that it is given, and the order in which it adds them depends
+// on their count and the level alone. Long sums are taken in blocks, so their error does not grow.
 #pragma once
 
 #include <limpid/core/dtype.h>
 #include "kernels/runtime/level.h"
 
+#include <cstddef>
+
 namespace limpid::kernels {
 
-/// Max and Min give NaN if they meet one.
-enum class ReduceOp : std::uint8_t { Sum, Max, Min };
+/// Some lines of a result and of up to two operands, as lines.h hands them out.
+///
+/// The elements of a line are adjacent, and lines start `pitch` bytes apart. Or, if `across`, the
+/// lines are adjacent and a line's elements lie `pitch` apart, so that each lane of a vector takes
+/// a line. Then zeros fill up the last vector, and the result takes the first operand's place.
+struct LineBatch {
+  static constexpr int kMostOperands = 3;
+  static constexpr int64_t kMostAcross = 512;
+
+  std::byte* data[kMostOperands];
+  int64_t pitch[kMostOperands];
+  int64_t lines, length;
+  bool across;
+};
+
+using BatchLoop = void (*)(const LineBatch& batch);
+
+/// Max and Min give NaN if they meet one. SumOfSquares is for floating point, and Product for
+/// double.
+enum class ReduceOp : std::uint8_t { Sum, Max, Min, SumOfSquares, Product };
 
 /// For float, double and int64_t. A block's rows start `pitch` elements apart.
+///
+/// A line is reduced in one order, however it lies. Element i goes to partial result i % `lanes`.
+/// Each of those takes its elements `kTogether` at a time, and they are then merged in pairs.
 template <class T>
 struct ReduceLoops {
-  struct Pair {
-    /// Sets `out[r * out_pitch]` to the reduction of row r.
-    void (*rows)(T* out, int64_t out_pitch, const T* block, int64_t pitch, int64_t rows,
-                 int64_t count);
-    /// Sets `out[c]` to the reduction of column c, whatever the other columns and their count.
-    void (*columns)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count);
+  static constexpr int64_t kTogether = 8;
+
+  struct Steps {
+    /// All of that for each row: sets `out[r]` to the reduction of row r.
+    void (*rows)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count);
+    /// Adds column c to the partial result `out[c]`, or `starts` it.
+    void (*columns)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count,
+                    bool starts);
+    /// Merges at most `lanes` rows in pairs.
+    void (*pairs)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count);
   };
-  Pair by_op[3];
+  int64_t lanes;
+  Steps by_op[5];
+  void (*divide)(T* row, int64_t count, T divisor);
+  void (*take_roots)(T* row, int64_t count);
   /// The first index that holds `value`, which may be NaN. There is one.
   int64_t (*find)(const T* row, int64_t count, T value);
+  /// Only across: the first index of the least element, then of the greatest, as a T.
+  BatchLoop find_extreme[2];
+  /// Running sums, then running products, in double or with integers that wrap.
+  BatchLoop scan[2];
 
-  const Pair& operator[](ReduceOp op) const { return by_op[static_cast<int>(op)]; }
+  const Steps& operator[](ReduceOp op) const { return by_op[static_cast<int>(op)]; }
 
   template <Level>
   static const ReduceLoops& at();
@@ -35,9 +69,10 @@ struct ReduceLoops {
 /// For float and double. Each array holds the plain function, then that with the logarithm.
 template <class T>
 struct SoftmaxLoops {
-  void (*forward[2])(T* out, const T* row, int64_t count);
-  void (*backward[2])(T* out, const T* grad, const T* result, int64_t count);
-  T (*logsumexp)(const T* row, int64_t count);
+  BatchLoop forward[2];
+  /// The operands are the gradient and the forward result.
+  BatchLoop backward[2];
+  BatchLoop logsumexp;
 
   template <Level>
   static const SoftmaxLoops& at();
@@ -49,27 +84,47 @@ struct Moments {
   double squares = 0;  ///< The sum of the squared distances from the mean.
 };
 
-/// With h = grad * weight, the sums of h and of h * (x - mean).
+/// The sums of a gradient, and of its products with `x - mean`.
 struct GradientSums {
   double plain = 0, by_deviation = 0;
 };
 
-/// For float and double. A null `weight` or `bias` is left out.
+/// `(x - mean) * slope + shift + grad * scale`: without `grad` a normalised value, and with it the
+/// input's gradient.
+template <class T>
+struct Affine {
+  T mean, slope, shift, scale;
+};
+
+/// A null `weight` or `bias` is left out.
+template <class T>
+struct LayerNormTerms {
+  const T *weight, *bias;
+  double eps;
+  bool center;
+};
+
+/// For float and double. A null `grad` is left out.
 template <class T>
 struct NormLoops {
+  int64_t lanes;
+  void (*layer_norm)(const LineBatch& batch, const LayerNormTerms<T>& terms);
+  /// The operands are the input and the gradient. Adds to the parameters' gradients, which across
+  /// have `lanes` partial sums for each element.
+  void (*layer_norm_backward)(const LineBatch& batch, const LayerNormTerms<T>& terms,
+                              T* weight_grad, T* bias_grad);
+  /// Only across: the squared distances from the mean over `divisor`, or the root of that.
+  void (*dispersion)(const LineBatch& batch, double divisor, bool root);
+
   void (*add_moments)(Moments& moments, const T* x, int64_t count);
-  double (*sum_of_squares)(const T* x, int64_t count);
-  /// out = ((x - mean) * scale + shift) * weight + bias
-  void (*normalize)(T* out, const T* x, const T* weight, const T* bias, int64_t count, T mean,
-                    T scale, T shift);
-  void (*add_gradient_sums)(GradientSums& sums, const T* grad, const T* weight, const T* x,
-                            int64_t count, T mean);
-  /// out = grad * weight * scale + (x - mean) * slope + shift
-  void (*input_gradient)(T* out, const T* grad, const T* weight, const T* x, int64_t count, T mean,
-                         T scale, T slope, T shift);
-  /// weight_grad += grad * (x - mean) * scale, and bias_grad += grad
-  void (*add_parameter_gradients)(T* weight_grad, T* bias_grad, const T* grad, const T* x,
-                                  int64_t count, T mean, T scale);
+  void (*add_gradient_sums)(GradientSums& sums, const T* grad, const T* x, int64_t count, T mean);
+  void (*apply)(T* out, const T* grad, const T* x, int64_t count, Affine<T> map);
+
+  /// The last two for adjacent rows whose columns each have numbers of their own. A null `grad`
+  /// makes the sums those of `x - mean` and of its square.
+  void (*add_column_sums)(double* plain, double* by_deviation, const T* grad, const T* x,
+                          int64_t rows, int64_t count, const T* means);
+  void (*apply_to_columns)(T* out, const T* grad, const T* x, int64_t count, Affine<const T*> map);
 
   template <Level>
   static const NormLoops& at();

@@ -112,7 +112,10 @@ StridedLoop::StridedLoop(std::span<const int64_t> sizes, std::span<const Layout>
     const int64_t size = element_size(tile_dtypes[k]);
     const bool runs = operands[k].dtype == tile_dtypes[k] && nest_.stride(0, k) == size;
     const bool adjoins = nest_.stride(1, k) == width * size;
-    const bool direct = runs && (adjoins || !short_rows);
+    // A row that repeats is buffered only once, and then a call takes several rows.
+    const bool repeats =
+        nest_.stride(1, k) == 0 && width <= kTile / 4 && nest_.size(1) * width >= 4 * kTile;
+    const bool direct = runs && (adjoins || !(short_rows || repeats));
     operands_[k] = {operands[k].dtype, tile_dtypes[k], direct ? -1 : 0};
     buffered |= !direct;
     rows_adjoin_ &= adjoins || !direct;
@@ -236,7 +239,8 @@ void strided_copy(void* to, const Layout& to_layout, const void* from, const Lay
   if (const auto rows = Rows::of(nest, to_layout.dtype, from_layout.dtype))
     return rows->copy(to, from);
   const bool transposed = bring_transposed_loop_inside(nest);
-  if (transposed && nest.stride(1, 0) % kClashingStride == 0 && nest.size(1) >= kShortRow) {
+  if (transposed && nest.stride(1, 0) % kClashingStride == 0 &&
+      nest.stride(0, 1) % kClashingStride == 0 && nest.size(1) >= kShortRow) {
     // Transposing writes a little to each of many rows; by way of a buffer, one row at a time.
     const DType dtypes[]{to_layout.dtype, to_layout.dtype};
     void* const data[]{to, const_cast<void*>(from)};
@@ -244,6 +248,11 @@ void strided_copy(void* to, const Layout& to_layout, const void* from, const Lay
       std::memmove(tiles[0], tiles[1], count * size);
     };
     return StridedLoop(to_layout.sizes, layouts, dtypes, 1).run(data, copy_tile);
+  }
+  // Several passes over the memory cost less than a call for each tiny block.
+  if (nest.depth() > 2 && nest.size(1) <= 8 && nest.size(0) * nest.size(1) <= 64 &&
+      nest.size(2) > 4 * nest.size(1)) {
+    nest.swap_loops(1, 2);
   }
   const Extent block = transposed ? transposed_block(nest) : block_of(nest, kLongBlock);
   const auto copy = table<BlockCopy>().copy;

@@ -1,5 +1,6 @@
 #include "kernels/nn/conv_geometry.h"
 
+#include <limpid/core/dims.h>
 #include <limpid/core/error.h>
 #include "kernels/matmul/gemm_blocks.h"
 
@@ -23,6 +24,14 @@ Axis::Range Axis::outputs_of(int64_t tap) const {
 
 Axis::Range Axis::taps_of(int64_t output) const {
   return landing(input_of(output, 0), dilation, taps, in);
+}
+
+Window window_of(const Dims& in, const Dims& out, const Dims& taps, const Dims& stride,
+                 const Dims& padding, const Dims& dilation) {
+  const Dims& step = stride.empty() ? taps : stride;
+  return {{in.rbegin()[1], out.rbegin()[1], taps.front(), step.front(), padding.front(),
+           dilation.front()},
+          {in.back(), out.back(), taps.back(), step.back(), padding.back(), dilation.back()}};
 }
 
 PaddedPlane::PaddedPlane(const Window& on) : window(on) {

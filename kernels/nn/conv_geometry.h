@@ -4,6 +4,10 @@
 
 #include <cstdint>
 
+namespace limpid {
+class Dims;
+}
+
 namespace limpid::kernels {
 
 using std::int64_t;
@@ -28,6 +32,11 @@ struct Axis {
 struct Window {
   Axis y, x;
 };
+
+/// From an operator's attributes and the sizes of its images. An empty `stride` is the window's
+/// size.
+Window window_of(const Dims& in, const Dims& out, const Dims& taps, const Dims& stride,
+                 const Dims& padding, const Dims& dilation);
 
 /// One channel of an image with its padding written out, and each row dealt into `x.stride` phases
 /// (for a stride of 2, even columns and then odd ones). What one tap reads for a row of outputs is

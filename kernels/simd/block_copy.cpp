@@ -15,22 +15,14 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr Level kLevel = Level::LIMPID_LEVEL;
+constexpr int64_t kVectorBytes = kLevel == Level::Avx512 ? 64 : kLevel == Level::Avx2 ? 32 : 16;
 
 // ---- Moving bits: T is the unsigned integer of the elements' size ------------------------------
-
-Block from_corner(const Block& block, int64_t row, int64_t column) {
-  return {block.data + row * block.row_stride + column * block.column_stride, block.dtype,
-          block.row_stride, block.column_stride};
-}
-
-Block flipped(const Block& block) {
-  return {block.data, block.dtype, block.column_stride, block.row_stride};
-}
 
 template <class T>
 void move_one_by_one(Block to, Block from, int64_t rows, int64_t columns) {
   if (columns < 4 && rows > columns) {
-    return move_one_by_one<T>(flipped(to), flipped(from), columns, rows);
+    return move_one_by_one<T>(to.flipped(), from.flipped(), columns, rows);
   }
   for (; rows > 0; --rows, to.data += to.row_stride, from.data += from.row_stride) {
 #pragma GCC unroll 4
@@ -43,10 +35,10 @@ void move_one_by_one(Block to, Block from, int64_t rows, int64_t columns) {
 #if HWY_TARGET == HWY_SCALAR || HWY_HAVE_SCALABLE
 
 template <class T>
-void transpose(const Block& to, const Block& from, int64_t rows, int64_t columns) {
+void transpose_tiles(const Block& to, const Block& from, int64_t rows, int64_t columns) {
   constexpr int64_t kStrip = 8;  // As many cache lines as one set is sure to hold.
   for (int64_t column = 0; column < columns; column += kStrip) {
-    move_one_by_one<T>(from_corner(to, 0, column), from_corner(from, 0, column), rows,
+    move_one_by_one<T>(to.from(0, column), from.from(0, column), rows,
                        HWY_MIN(kStrip, columns - column));
   }
 }
@@ -69,11 +61,12 @@ HWY_INLINE hn::Vec<D> load_parts(D d, const std::byte* from, int64_t stride) {
 // Shuffles are cheap only within 16 bytes, so each such part transposes a square of its own.
 // Riffling kSide vectors like a deck of cards, log2(kSide) times, does that.
 template <int kSide, class D>
-HWY_INLINE void transpose_squares(D d, const Block& to, const Block& from) {
+HWY_INLINE void transpose_squares(D d, std::byte* to, int64_t to_stride, const std::byte* from,
+                                  int64_t from_stride) {
   hn::Vec<D> deck[kSide], riffled[kSide];
 #pragma GCC unroll 16
   for (int i = 0; i < kSide; ++i) {
-    deck[i] = load_parts(d, from.data + i * from.column_stride, kSide * from.column_stride);
+    deck[i] = load_parts(d, from + i * from_stride, kSide * from_stride);
   }
 #pragma GCC unroll 4
   for (int round = 0; round < __builtin_ctz(kSide); ++round) {
@@ -87,72 +80,166 @@ HWY_INLINE void transpose_squares(D d, const Block& to, const Block& from) {
   }
 #pragma GCC unroll 16
   for (int i = 0; i < kSide; ++i) {
-    hn::StoreU(deck[i], d, reinterpret_cast<hn::TFromD<D>*>(to.data + i * to.row_stride));
+    hn::StoreU(deck[i], d, reinterpret_cast<hn::TFromD<D>*>(to + i * to_stride));
   }
 }
 
-// The elements of a row are adjacent in `to`, and those of a column in `from`.
-template <class T>
-void transpose(const Block to, const Block from, int64_t rows, int64_t columns) {
-  // A wider vector would read more cache lines at once than one set holds.
-  constexpr hn::CappedTag<T, 32 / sizeof(T)> d;
+HWY_INLINE void prefetch(const std::byte* start, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(start + at);
+}
+
+// The processor does not learn where a tile's many short loads and stores lead. Runs that are this
+// close together are fetched as one, some way ahead.
+constexpr int64_t kCloseRuns = 256, kAhead = 2048;
+
+HWY_INLINE void prefetch_columns(const Block& from, int64_t rows, int64_t columns, int64_t first,
+                                 int64_t strip) {
+  if (from.column_stride <= kCloseRuns) {
+    return prefetch(from.data + first * from.column_stride + kAhead, strip * from.column_stride);
+  }
+  if (rows > 64) return;
+  for (int64_t column = first + 2 * strip; column < HWY_MIN(first + 3 * strip, columns); ++column) {
+    for (int64_t at = 0; at < rows * from.row_stride; at += 64)
+      __builtin_prefetch(from.data + column * from.column_stride + at, 0, 2);
+  }
+}
+
+// The last tile of a row or a column steps back to overlap the one before it.
+template <class T, int kBytes = kVectorBytes>
+void transpose_tiles(const Block to, const Block from, int64_t rows, int64_t columns) {
+  constexpr hn::CappedTag<T, kBytes / sizeof(T)> d;
   constexpr int64_t kHeight = 16 / sizeof(T), kWidth = hn::MaxLanes(d);
-  const int64_t whole_rows = rows - rows % kHeight, whole_columns = columns - columns % kWidth;
-  for (int64_t column = 0; column < whole_columns; column += kWidth) {
-    // The runs are too short for the processor to learn where they lead.
-    const int64_t ahead = column + 2 * kWidth;
-    for (int64_t next = ahead; next < HWY_MIN(ahead + kWidth, columns); ++next) {
-      for (int64_t at = 0; at < rows * from.row_stride; at += 64)
-        __builtin_prefetch(from.data + next * from.column_stride + at, 0, 2);
-    }
-    for (int64_t row = 0; row < whole_rows; row += kHeight) {
-      transpose_squares<kHeight>(d, from_corner(to, row, column), from_corner(from, row, column));
+  if (rows < kHeight || columns < kHeight) return move_one_by_one<T>(to, from, rows, columns);
+  if constexpr (kBytes > 16) {
+    if (columns < kWidth) return transpose_tiles<T, kBytes / 2>(to, from, rows, columns);
+  }
+  // Rows that compete for a few sets of the cache get several lines each before their turn ends.
+  const int64_t strip = to.row_stride % 512 == 0 ? 256 / sizeof(T) : kWidth;
+  for (int64_t first = 0; first < columns; first += strip) {
+    const int64_t end = HWY_MIN(first + strip, columns);
+    prefetch_columns(from, rows, columns, first, strip);
+    const int64_t fetched = first == 0 && to.row_stride <= kCloseRuns ? kHeight * to.row_stride : 0;
+    for (int64_t below = 0; below < rows; below += kHeight) {
+      prefetch(to.data + below * to.row_stride + kAhead, fetched);
+      for (int64_t next = first; next < end; next += kWidth) {
+        const int64_t row = HWY_MIN(below, rows - kHeight),
+                      column = HWY_MIN(next, columns - kWidth);
+        transpose_squares<kHeight>(
+            d, to.data + row * to.row_stride + column * sizeof(T), to.row_stride,
+            from.data + row * sizeof(T) + column * from.column_stride, from.column_stride);
+      }
     }
   }
-  move_one_by_one<T>(from_corner(to, whole_rows, 0), from_corner(from, whole_rows, 0),
-                     rows - whole_rows, whole_columns);
-  move_one_by_one<T>(from_corner(to, 0, whole_columns), from_corner(from, 0, whole_columns), rows,
-                     columns - whole_columns);
 }
 
 #endif
 
-template <class T>
-void repeat(std::byte* to, const std::byte* element, int64_t count) {
-  T value;
-  std::memcpy(&value, element, sizeof(T));
+// Between `count` adjacent groups of kGroup elements, such as pixels, and kGroup runs.
+template <class T, int kGroup, bool kToRuns>
+void regroup(std::byte* grouped, std::byte* runs, int64_t run_stride, int64_t count) {
+  T *groups = reinterpret_cast<T*>(grouped), *first = reinterpret_cast<T*>(runs);
+  const int64_t pitch = run_stride / int64_t{sizeof(T)};
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) reinterpret_cast<T*>(to)[i] = value;
+  for (int64_t i = 0; i < count; ++i) {
+#pragma GCC unroll 4
+    for (int k = 0; k < kGroup; ++k) {
+      if constexpr (kToRuns) {
+        first[k * pitch + i] = groups[i * kGroup + k];
+      } else {
+        groups[i * kGroup + k] = first[k * pitch + i];
+      }
+    }
+  }
+}
+
+template <class T>
+void take_every_other(std::byte* to, const std::byte* from, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i)
+    reinterpret_cast<T*>(to)[i] = reinterpret_cast<const T*>(from)[2 * i];
+}
+
+// The elements of a row are adjacent in `to`, and those of a column in `from`.
+template <class T>
+void transpose(const Block& to, const Block& from, int64_t rows, int64_t columns) {
+  const auto is_grouped = [](int64_t group, int64_t stride) {
+    return (group == 2 || group == 3) && stride == group * int64_t{sizeof(T)};
+  };
+  if (is_grouped(rows, from.column_stride)) {
+    (rows == 2 ? regroup<T, 2, true> : regroup<T, 3, true>)(from.data, to.data, to.row_stride,
+                                                            columns);
+  } else if (is_grouped(columns, to.row_stride)) {
+    (columns == 2 ? regroup<T, 2, false> : regroup<T, 3, false>)(to.data, from.data,
+                                                                 from.column_stride, rows);
+  } else {
+    transpose_tiles<T>(to, from, rows, columns);
+  }
+}
+
+using Words = std::uint64_t __attribute__((vector_size(kVectorBytes)));
+
+// Writes rows of `bytes` in the largest chunks that fit, of which the last overlaps the one before.
+// A row of `from` is as many bytes, or if `kRepeats` one T.
+template <class T, bool kRepeats, int64_t kChunk = kVectorBytes>
+void write_runs(Block to, Block from, int64_t rows, int64_t bytes) {
+  if constexpr (kChunk > int64_t{sizeof(T)}) {
+    if (bytes < kChunk) return write_runs<T, kRepeats, kChunk / 2>(to, from, rows, bytes);
+  }
+  for (; rows > 0; --rows, to.data += to.row_stride, from.data += from.row_stride) {
+    Words chunk{};
+    if constexpr (kRepeats) {
+      T value;
+      std::memcpy(&value, from.data, sizeof(T));
+      chunk += value * (UINT64_MAX / std::numeric_limits<T>::max());
+    }
+    const auto write = [&](int64_t at) {
+      if constexpr (!kRepeats) std::memcpy(&chunk, from.data + at, kChunk);
+      std::memcpy(to.data + at, &chunk, kChunk);
+    };
+    if constexpr (kChunk == kVectorBytes) {
+      for (int64_t at = 0; at < bytes - kChunk; at += kChunk) write(at);
+    } else {
+      write(0);
+    }
+    write(bytes - kChunk);
+  }
 }
 
 // glibc moves a long run with `rep movsb`, which is ten times slower on AMD's cores when the run
 // lands a few bytes further into a page than it lies, as in a copy shifted by one element.
-void move_run(std::byte* to, const std::byte* from, int64_t bytes) {
-  const auto ahead = (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % 4096;
-  if (bytes < 2048 || ahead == 0 || ahead >= 64) {
-    std::memmove(to, from, bytes);
-    return;
+void move_runs(const Block& to, const Block& from, int64_t rows, int64_t bytes) {
+  if (bytes < 2048) return write_runs<std::uint8_t, false>(to, from, rows, bytes);
+  for (int64_t row = 0; row < rows; ++row) {
+    const Block target = to.from(row, 0), source = from.from(row, 0);
+    const auto ahead =
+        (reinterpret_cast<uintptr_t>(target.data) - reinterpret_cast<uintptr_t>(source.data)) %
+        4096;
+    if (ahead == 0 || ahead >= 64) {
+      std::memmove(target.data, source.data, bytes);
+    } else {
+      write_runs<std::uint8_t, false>(target, source, 1, bytes);
+    }
   }
-#pragma omp simd
-  for (int64_t i = 0; i < bytes; ++i) to[i] = from[i];
 }
 
 template <class T>
 void move(const Block& to, const Block& from, int64_t rows, int64_t columns) {
   constexpr int64_t kSize = sizeof(T);
-  const bool to_runs = to.column_stride == kSize && columns >= 4;
+  if (columns == 1 && rows > 1) return move<T>(to.flipped(), from.flipped(), 1, rows);
+  const bool to_runs = to.column_stride == kSize && columns > 0;
   if (to_runs && from.column_stride == kSize) {
-    for (int64_t row = 0; row < rows; ++row) {
-      move_run(to.data + row * to.row_stride, from.data + row * from.row_stride, columns * kSize);
-    }
+    move_runs(to, from, rows, columns * kSize);
   } else if (to_runs && from.column_stride == 0) {
-    for (int64_t row = 0; row < rows; ++row) {
-      repeat<T>(to.data + row * to.row_stride, from.data + row * from.row_stride, columns);
-    }
-  } else if (to.column_stride == kSize && from.row_stride == kSize) {
+    write_runs<T, true>(to, from, rows, columns * kSize);
+  } else if (to.column_stride == kSize && from.row_stride == kSize && rows > 1) {
     transpose<T>(to, from, rows, columns);
+  } else if (to_runs && from.column_stride == 2 * kSize) {
+    for (int64_t row = 0; row < rows; ++row)
+      take_every_other<T>(to.from(row, 0).data, from.from(row, 0).data, columns);
   } else if (to.row_stride == kSize && from.column_stride == kSize) {
-    transpose<T>(flipped(to), flipped(from), columns, rows);
+    transpose<T>(to.flipped(), from.flipped(), columns, rows);
+  } else if (to.row_stride == kSize && from.row_stride == kSize && rows > 1) {
+    move_runs(to.flipped(), from.flipped(), columns, rows * kSize);
   } else {
     move_one_by_one<T>(to, from, rows, columns);
   }
@@ -222,6 +309,21 @@ void convert_halves(void* to_bytes, const void* from_bytes, int64_t count) {
   for (; i < count; ++i) step(hn::CappedTag<float, 1>(), to + i, from + i);
 }
 
+// The other pairs that are worth compiling for every level. Returns false for the rest.
+[[maybe_unused]] bool convert_common(void* to, DType to_dtype, const void* from, DType from_dtype,
+                                     int64_t count) {
+  const auto pair = [&]<class From, class To>(From, To) {
+    const bool matches = from_dtype == dtype_of<From> && to_dtype == dtype_of<To>;
+    if (matches) convert_each<To, From>(to, from, count);
+    return matches;
+  };
+  const auto to_sum_type = [&](auto value) {
+    return pair(value, float{}) || pair(value, int64_t{});
+  };
+  return to_sum_type(bool{}) || to_sum_type(std::uint8_t{}) || to_sum_type(std::int32_t{}) ||
+         pair(float{}, double{}) || pair(double{}, float{});
+}
+
 template <Level kAt>
 void convert(void* to, DType to_dtype, const void* from, DType from_dtype, int64_t count) {
   if (to_dtype == from_dtype) {
@@ -238,7 +340,7 @@ void convert(void* to, DType to_dtype, const void* from, DType from_dtype, int64
   } else if (from_dtype == kFloat32 && detail::is_half(to_dtype)) {
     (to_dtype == kFloat16 ? convert_halves<hwy::float16_t, float>
                           : convert_each<BFloat16, float>)(to, from, count);
-  } else {
+  } else if (!convert_common(to, to_dtype, from, from_dtype, count)) {
     BlockCopy::at<Level::Baseline>().convert(to, to_dtype, from, from_dtype, count);
   }
 }
@@ -259,7 +361,7 @@ void convert_block(const Block& to, const Block& from, int64_t rows, int64_t col
       const auto is_dense = [&](const Block& block, int64_t size) {
         return block.column_stride == size && (m == 1 || block.row_stride == n * size);
       };
-      const Block source = from_corner(from, row, column), target = from_corner(to, row, column);
+      const Block source = from.from(row, column), target = to.from(row, column);
       const bool gathers = !is_dense(from, from_size), scatters = !is_dense(to, to_size);
       if (gathers) move({gathered, from.dtype, n * from_size, from_size}, source, m, n);
       convert<kLevel>(scatters ? results : target.data, to.dtype, gathers ? gathered : source.data,

@@ -29,6 +29,22 @@ HWY_INLINE VectorOf<T> every_lane(T value) {
 }
 
 template <class T>
+HWY_INLINE auto nan_lanes(VectorOf<T> values) {
+  return hn::Not(values == values);  // NOLINT(misc-redundant-expression)
+}
+
+/// The larger or the smaller: `next` if it is NaN, and else `best` if that is, or if they are
+/// equal.
+template <class T, bool kLarger>
+HWY_INLINE VectorOf<T> extreme(VectorOf<T> best, VectorOf<T> next) {
+  auto chosen = hn::IfThenElse(kLarger ? next > best : next < best, next, best);
+  // There, one instruction chooses just so.
+  if constexpr (HWY_TARGET <= HWY_AVX2)
+    chosen = kLarger ? hn::Max(next, best) : hn::Min(next, best);
+  return hn::IfThenElse(next == next, chosen, next);  // NOLINT(misc-redundant-expression)
+}
+
+template <class T>
 struct Whole {
   int64_t index;
 

@@ -1,10 +1,14 @@
-// Products and scans, as a logarithmic number of pointwise steps. Autograd follows those steps, so
-// a zero among the factors needs no special case.
+// Products and scans. Those without a kernel, and the decompositions of the rest, take a
+// logarithmic number of pointwise steps.
+#include <limpid/ops/scans.h>
+
 #include <limpid/ops/functions.h>
 #include <limpid/ops/reductions.h>
 #include "core/check.h"
+#include "dispatch/declare.h"
 #include "ops/composite.h"
 #include "ops/pointwise/promotion.h"
+#include "ops/precision.h"
 
 namespace limpid {
 namespace {
@@ -29,14 +33,8 @@ Tensor scanned(X self, int64_t dim, Combine combine) {
   return x;
 }
 
-// Each element is the extreme so far. Of equal ones, and of NaNs, the last counts.
-TensorPair running_extremes(X self, int64_t dim, Combine better) {
-  const int64_t length = length_along(self, dim);
-  Dims sizes = Dims::filled(self.dim(), 1);
-  if (self.dim() > 0) sizes[wrap_dim(dim, self.dim())] = length;
-  const Tensor leads = (self == scanned(self.detach(), dim, better)) | self.isnan();
-  const Tensor indices =
-      scanned(leads * arange(length, self.options().dtype(kInt64)).view(sizes), dim, maximum);
+TensorPair running_extremes(X self, int64_t dim, bool largest) {
+  const Tensor indices = call(ops::RunningArgExtreme{dim, largest}, self);
   return {self.gather(dim, indices), indices};
 }
 
@@ -44,12 +42,52 @@ DType product_type(X self, std::optional<DType> wanted) {
   return wanted.value_or(self.is_floating_point() ? self.dtype() : kInt64);
 }
 
-// Floats are multiplied in float64, where a partial product seldom overflows.
-Tensor factors(X self, DType dtype) {
-  return self.to(dtype).to(is_floating(dtype) ? kFloat64 : dtype);
+// Each round multiplies one half by the other.
+Tensor folded_product(Tensor x, int64_t dim, bool keepdim) {
+  if (length_along(x, dim) == 0) return x.sum(dim, keepdim) + 1;
+  const Dims sizes = ops::Reduced(Dims(dim), x.dim()).result_sizes(x.sizes(), keepdim);
+  for (int64_t length = length_along(x, dim); length > 1; length = x.size(dim)) {
+    const int64_t half = length / 2;
+    const Tensor pairs = x.narrow(dim, 0, half) * x.narrow(dim, half, half);
+    x = length % 2 == 0 ? pairs : cat({pairs, x.narrow(dim, -1, 1)}, dim);
+  }
+  return view_copy(x, sizes);
 }
 
 }  // namespace
+
+Spec ops::FloatProduct::shape(Operands in) const {
+  require(in[0].is_floating_point(), "expected floating point, got {}; use prod", in[0].dtype());
+  return {Reduced(Dims(dim), in[0].dim()).result_sizes(in[0].sizes(), keepdim), in[0].dtype()};
+}
+
+Tensor ops::FloatProduct::decompose(Operands in) const {
+  return folded_product(precise(in[0]), dim, keepdim).to(in[0].dtype());
+}
+
+Spec ops::RunningProduct::shape(Operands in) const {
+  wrap_dim(dim, in[0].dim());
+  return {in[0].sizes(), in[0].dtype()};
+}
+
+Tensor ops::RunningProduct::decompose(Operands in) const {
+  return scanned(precise(in[0]), dim, mul).to(in[0].dtype());
+}
+
+Spec ops::RunningArgExtreme::shape(Operands in) const {
+  wrap_dim(dim, in[0].dim());
+  return {in[0].sizes(), kInt64};
+}
+
+Tensor ops::RunningArgExtreme::decompose(Operands in) const {
+  const Tensor& self = in[0];
+  const int64_t length = length_along(self, dim);
+  Dims sizes = Dims::filled(self.dim(), 1);
+  if (self.dim() > 0) sizes[wrap_dim(dim, self.dim())] = length;
+  const Combine better = largest ? Combine(maximum) : Combine(minimum);
+  const Tensor leads = (self == scanned(self, dim, better)) | self.isnan();
+  return scanned(leads * arange(length, self.options().dtype(kInt64)).view(sizes), dim, maximum);
+}
 
 Tensor prod(const Tensor& self, std::optional<DType> dtype) {
   return with_op_name("prod", [&] { return prod(self.flatten(), 0, false, dtype); });
@@ -58,35 +96,25 @@ Tensor prod(const Tensor& self, std::optional<DType> dtype) {
 Tensor prod(const Tensor& self, int64_t dim, bool keepdim, std::optional<DType> dtype) {
   return with_op_name("prod", [&] {
     const DType result = product_type(self, dtype);
-    Tensor x = factors(self, result);
-    if (length_along(x, dim) == 0) return (x.sum(dim, keepdim) + 1).to(result);
-    for (int64_t length = length_along(x, dim); length > 1; length = x.size(dim)) {
-      const int64_t half = length / 2;
-      const Tensor pairs = x.narrow(dim, 0, half) * x.narrow(dim, half, half);
-      x = length % 2 == 0 ? pairs : cat({pairs, x.narrow(dim, -1, 1)}, dim);
-    }
-    return view_copy(x, ops::Reduced(Dims(dim), self.dim()).result_sizes(self.sizes(), keepdim))
-        .to(result);
+    if (is_floating(result)) return call(ops::FloatProduct{dim, keepdim}, self.to(result));
+    return folded_product(self.to(result), dim, keepdim).to(result);
   });
 }
 
 Tensor cumprod(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
   return with_op_name("cumprod", [&] {
-    const DType result = product_type(self, dtype);
-    return scanned(factors(self, result), dim, mul).to(result);
+    return call(ops::RunningProduct{dim}, self.to(product_type(self, dtype)));
   });
 }
 
 std::tuple<Tensor, Tensor> cummax(const Tensor& self, int64_t dim) {
-  return with_op_name("cummax", [&]() -> std::tuple<Tensor, Tensor> {
-    return running_extremes(self, dim, maximum);
-  });
+  return with_op_name(
+      "cummax", [&]() -> std::tuple<Tensor, Tensor> { return running_extremes(self, dim, true); });
 }
 
 std::tuple<Tensor, Tensor> cummin(const Tensor& self, int64_t dim) {
-  return with_op_name("cummin", [&]() -> std::tuple<Tensor, Tensor> {
-    return running_extremes(self, dim, minimum);
-  });
+  return with_op_name(
+      "cummin", [&]() -> std::tuple<Tensor, Tensor> { return running_extremes(self, dim, false); });
 }
 
 Tensor logcumsumexp(const Tensor& self, int64_t dim) {
@@ -115,6 +143,7 @@ Tensor diff(const Tensor& self, int64_t n, int64_t dim, const Tensor& prepend,
 
 void declare_scans() {
   using namespace signature;
+  declare<ops::FloatProduct, ops::RunningProduct, ops::RunningArgExtreme>();
   declare_composite<Tensor, In, std::optional<DType>>(
       "prod(Tensor self, dtype? dtype=None) -> Tensor", prod);
   declare_composite<Tensor, In, int64_t, bool, std::optional<DType>>(

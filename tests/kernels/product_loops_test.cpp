@@ -1,10 +1,9 @@
-// Products, convolution and pooling on raw memory, against plain loops, at every level.
+// Products and convolution on raw memory, against plain loops, at every level.
 // The data are small integers unless a test says otherwise, so every order of summation is exact.
 
 #include <limpid/kernels/threads.h>
 #include "kernels/matmul/gemm.h"
 #include "kernels/nn/conv.h"
-#include "kernels/nn/pool.h"
 
 #include <gtest/gtest.h>
 #include <kernels/every_level.h>
@@ -289,57 +288,6 @@ TEST_P(ProductLoops, RoundingOfConvolutionDoesNotDependOnThreads) {
   }
   const ConvolutionData<float> thin{{3, 23, 1, 1, {axis(31, 3, 1, 1), axis(31, 3, 1, 1)}}, 7};
   expect_same_on_any_threads([&] { return thin.by_kernels(); });
-}
-
-// ---- Pooling -----------------------------------------------------------------------------------
-
-TEST_P(ProductLoops, MaxPoolFindsTheFirstMaximumOfEachWindow) {
-  for (const Window& w : {Window{axis(9, 3, 2, 1), axis(43, 3, 2, 1)},
-                          Window{axis(7, 2, 1, 1, 2), axis(20, 4, 3, 2, 2)},
-                          Window{axis(5, 5, 1, 0), axis(4, 4, 1, 0)}}) {
-    auto input = numbers<float>(w.y.in * w.x.in, 1);
-    std::fill_n(input.begin(), 2 * w.x.in, -kInfinity);
-    std::vector<float> expected(w.y.out * w.x.out), maxima = expected;
-    std::vector<int64_t> expected_places(expected.size(), -1), places = expected_places;
-    for_each_tap(w, [&](int64_t output, int64_t place, int64_t) {
-      if (expected_places[output] >= 0 && input[place] <= expected[output]) return;
-      expected[output] = input[place];
-      expected_places[output] = place;
-    });
-    max_pool(w, 1, input.data(), maxima.data(), places.data());
-    EXPECT_EQ(maxima, expected);
-    EXPECT_EQ(places, expected_places);
-    std::vector<double> doubles(expected.size());
-    max_pool(w, 1, as<double>(input).data(), doubles.data(), places.data());
-    EXPECT_EQ(as<float>(doubles), expected);
-    EXPECT_EQ(places, expected_places);
-  }
-}
-
-TEST_P(ProductLoops, NanWinsItsWindow) {
-  const std::vector<float> input{std::nanf(""), 5, 1, 2};
-  std::array<float, 2> maxima{};
-  max_pool<float>({axis(1, 1, 1, 0), axis(4, 2, 2, 0)}, 1, input.data(), maxima.data(), nullptr);
-  EXPECT_TRUE(std::isnan(maxima[0]));
-  EXPECT_EQ(maxima[1], 2);
-}
-
-TEST(AveragePool, CountsPaddingOnlyIfAsked) {
-  const std::vector<float> input{6, 12, 18, 24};
-  for (const bool counts : {false, true}) {
-    std::vector<float> out(2);
-    average_pool({1, 4, adaptive_spans(1, 1), sliding_spans(axis(4, 3, 2, 1), counts)}, 1,
-                 input.data(), out.data());
-    EXPECT_EQ(out, (std::vector<float>{counts ? 6.0F : 9.0F, 18}));
-  }
-}
-
-TEST(AveragePool, BackwardAddsTheSharesOfOverlappingWindows) {
-  const std::vector<float> grad{4, 8};
-  std::vector<float> input_grad(6);
-  average_pool_backward({2, 3, adaptive_spans(2, 1), adaptive_spans(3, 2)}, 1, grad.data(),
-                        input_grad.data());
-  EXPECT_EQ(input_grad, (std::vector<float>{1, 3, 2, 1, 3, 2}));
 }
 
 }  // namespace

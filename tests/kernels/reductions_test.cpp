@@ -21,9 +21,10 @@ using Line = std::vector<double>;
 
 // Sizes [outer, length, inner], which the tests reduce along the middle.
 const std::vector<Dims>& shapes() {
-  static const std::vector<Dims> all{{1, 1, 1},    {3, 5, 1},    {2, 16, 1},
-                                     {5, 83, 1},   {2, 9001, 1}, {2, 7, 3},
-                                     {3, 130, 37}, {1, 3, 2100}, {1, 17000, 2}};
+  static const std::vector<Dims> all{{1, 1, 1},     {3, 5, 1},   {2, 16, 1},   {5, 83, 1},
+                                     {2, 9001, 1},  {2, 7, 3},   {3, 130, 37}, {1, 3, 2100},
+                                     {1, 17000, 2}, {600, 3, 1}, {33, 17, 1},  {70, 64, 1},
+                                     {9, 65, 1},    {40, 9, 5},  {2, 300, 70}};
   return all;
 }
 
@@ -146,7 +147,8 @@ Tensor standardized(const Tensor& x, const Dims& dims, bool center) {
 }
 
 TEST_P(Reductions, FusedOperatorsAndTheirGradientsAgreeWithTheirFormulas) {
-  for (const Dims& sizes : {Dims{4, 3, 5}, Dims{70, 6, 1}, Dims{9, 11, 83}, Dims{2, 2, 4500}}) {
+  for (const Dims& sizes : {Dims{4, 3, 5}, Dims{70, 6, 1}, Dims{9, 11, 83}, Dims{2, 2, 4500},
+                            Dims{700, 3, 3}, Dims{3, 40, 20}}) {
     const int64_t channels = sizes[1], width = sizes[2];
     const Tensor x = noise(sizes) + 2, weight = noise(width), gain = noise(channels);
     const auto expect_agreement = [&](const char* name, const std::vector<Tensor>& inputs,
@@ -183,29 +185,100 @@ TEST_P(Reductions, FusedOperatorsAndTheirGradientsAgreeWithTheirFormulas) {
 }
 
 TEST_P(Reductions, BitsDependNeitherOnThreadsNorOnStrides) {
-  const Tensor x = noise({20, 150, 131});
   const auto results = [](const Tensor& in) {
-    std::vector<Tensor> all{in.sum(), in.sum({0, 2}), in.var({0, 2}), layer_norm(in, 131),
-                            batch_norm(in, {}, {}, {}, {}, true, 0.1, 1e-5)};
+    const Tensor leaf = in.detach().requires_grad_(), gain = ones(in.size(2)).requires_grad_();
+    layer_norm(leaf, in.size(2), gain).backward(in);
+    std::vector<Tensor> all{
+        in.sum(),    in.sum({0, 2}), in.sum({1, 2}),
+        in.norm(),   in.var({0, 2}), layer_norm(in, in.size(2)),
+        leaf.grad(), gain.grad(),    batch_norm(in, {}, {}, {}, {}, true, 0.1, 1e-5)};
     for (int64_t dim = 0; dim < 3; ++dim) {
       all.insert(all.end(), {in.sum(dim), in.softmax(dim), in.logsumexp(dim), in.cumsum(dim)});
     }
     return all;
   };
   const int threads = get_num_threads();
-  set_num_threads(1);
-  const std::vector<Tensor> wanted = results(x);
-  set_num_threads(3);
-  for (const Tensor& in : {x, x.permute({2, 0, 1}).contiguous().permute({1, 2, 0}),
-                           x.transpose(1, 2).contiguous().transpose(1, 2),
-                           empty({20, 150, 262}).slice(2, 0, 262, 2).copy_(x),
-                           empty({20, 150, 140}).slice(2, 3, 134).copy_(x)}) {
-    const std::vector<Tensor> got = results(in);
-    for (std::size_t i = 0; i < got.size(); ++i) {
-      EXPECT_TRUE(equal(got[i], wanted[i])) << "result " << i << " with strides " << in.strides();
+  for (const Dims& sizes : {Dims{20, 150, 131}, Dims{3, 2500, 19}}) {
+    const Tensor x = noise(sizes), wide = empty({sizes[0], sizes[1], 2 * sizes[2]});
+    set_num_threads(1);
+    const std::vector<Tensor> wanted = results(x);
+    set_num_threads(3);
+    for (const Tensor& in : {x, x.permute({2, 0, 1}).contiguous().permute({1, 2, 0}),
+                             x.transpose(1, 2).contiguous().transpose(1, 2),
+                             wide.slice(2, 0, wide.size(2), 2).copy_(x),
+                             empty_like(wide).narrow(2, 3, sizes[2]).copy_(x)}) {
+      const std::vector<Tensor> got = results(in);
+      for (std::size_t i = 0; i < got.size(); ++i) {
+        EXPECT_TRUE(equal(got[i], wanted[i])) << "result " << i << " with strides " << in.strides();
+      }
     }
   }
   set_num_threads(threads);
+}
+
+TEST_P(Reductions, AnyDimensionsOfAChannelsLastImageFoldToTheSameBits) {
+  for (const Dims& sizes : {Dims{2, 3, 50, 47}, Dims{3, 70, 7, 7}, Dims{5, 17, 3, 2}}) {
+    const Tensor x = noise(sizes), last = x.movedim(1, -1).contiguous().movedim(-1, 1);
+    for (int chosen = 1; chosen < 16; ++chosen) {
+      Dims dims;
+      Tensor wanted = x.to(kFloat64);
+      for (int64_t d = 0; d < 4; ++d) {
+        if ((chosen >> d & 1) == 0) continue;
+        dims.push_back(d);
+        wanted = wanted.cumsum(d).narrow(d, -1, 1);
+      }
+      SCOPED_TRACE(testing::Message() << sizes << dims);
+      EXPECT_LE(error(x.sum(dims, true), wanted), 2e-5);
+      EXPECT_TRUE(equal(last.sum(dims), x.sum(dims)));
+      EXPECT_TRUE(equal(last.to(kBFloat16).sum(dims), x.to(kBFloat16).sum(dims)));
+      EXPECT_TRUE(equal(last.amin(dims), x.amin(dims)));
+      EXPECT_TRUE(equal(last.norm(2, dims), x.square().sum(dims).sqrt()));
+    }
+  }
+}
+
+TEST_P(Reductions, RunningProductsAndExtremesAgreeWithPlainLoops) {
+  for (const Dims& sizes : {Dims{2, 83, 1}, Dims{33, 17, 1}, Dims{2, 70, 37}}) {
+    const Tensor x = noise(sizes).round(), factors = x / 64 + 1;
+    const Tensor products = by_lines(factors, [](Line line) {
+      std::partial_sum(line.begin(), line.end(), line.begin(), std::multiplies<>());
+      return line;
+    });
+    const Tensor leaders = by_lines(x, [](const Line& line) {
+      Line indexes{0};
+      for (std::size_t i = 1; i < line.size(); ++i) {
+        indexes.push_back(line[i] >= line[static_cast<std::size_t>(indexes.back())]
+                              ? static_cast<double>(i)
+                              : indexes.back());
+      }
+      return indexes;
+    });
+    EXPECT_LE(error(factors.cumprod(1), products), tolerance(kFloat32));
+    EXPECT_LE(error(factors.prod(1), products.select(1, -1)), tolerance(kFloat32));
+    EXPECT_EQ(error(std::get<1>(x.cummax(1)), leaders), 0);
+    EXPECT_EQ(error(std::get<1>((-x).to(kInt32).cummin(1)), leaders), 0);
+  }
+}
+
+TEST_P(Reductions, ShortLinesSurviveExtremeValuesAsLongOnesDo) {
+  for (const double scale : {1e-30, 1.0, 1e30}) {
+    const Tensor x = (floats({1002, 1000, 1002, 1000}) * scale).expand({20, 4});
+    EXPECT_LE(error(x.std(1, 0) / scale, ones({20})), 1e-4) << scale;
+    EXPECT_LE(error(layer_norm(x, 4, {}, {}, 0)[19], floats({1, -1, 1, -1})), 1e-4) << scale;
+    EXPECT_LE(error(batch_norm(x.t(), {}, {}, {}, {}, true, 0, 0).t()[19], floats({1, -1, 1, -1})),
+              1e-4)
+        << scale;
+  }
+  const Tensor special = floats({-kInf, -kInf, 0, -kInf, kInf, 0, 0, kNan}).view({4, 2});
+  const Tensor many = special.repeat({5, 1});
+  EXPECT_THAT(many.logsumexp(1).slice(0, 16), HasValues({-kInf, 0, kInf, kNan}));
+  EXPECT_THAT(many.softmax(1).slice(0, 16), HasValues({kNan, kNan, 1, 0, kNan, kNan, kNan, kNan}));
+  EXPECT_THAT(many.argmax(1).slice(0, 16), HasValues({0, 0, 0, 1}));
+  EXPECT_THAT(many.var(1).slice(0, 16), HasValues({kNan, kNan, kNan, kNan}));
+  // The lanes that have no line add nothing to a parameter's gradient, even with no epsilon.
+  const Tensor gain = ones({2}).requires_grad_();
+  layer_norm(floats({1, 3}).expand({9, 2}), 2, gain, {}, 0).sum().backward();
+  EXPECT_THAT(gain.grad(), HasValues({-9, 9}));
 }
 
 TEST_P(Reductions, SumOfAHundredMillionEqualFloatsKeepsItsDigits) {

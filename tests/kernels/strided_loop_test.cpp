@@ -108,6 +108,29 @@ TEST_P(Engine, CopyMovesBitsAndLeavesTheGapsAlone) {
   }
 }
 
+TEST_P(Engine, CopyTransposesRepeatsAndMovesRowsAroundTheWidthsOfVectors) {
+  std::mt19937 random(3);
+  for (const DType dtype : {kUInt8, kFloat16, kFloat32, kInt64}) {
+    for (const int64_t rows : {2, 3, 5, 17}) {
+      for (const int64_t columns : {2, 3, 4, 7, 9, 17, 33, 70, 128}) {
+        Array to(dtype, {rows, columns}, random, false),
+            from(dtype, {rows + 1, columns + 1}, random, false);
+        to.strides = {columns, 1};
+        from.sizes = to.sizes;
+        for (const Ints& strides :
+             {Ints{1, rows}, Ints{1, rows + 1}, Ints{1, 0}, Ints{columns + 1, 1}}) {
+          from.strides = strides;
+          Array expected = to;
+          for (int64_t i = 0; i < rows * columns; ++i)
+            std::memcpy(expected.at(i), from.at(i), element_size(dtype));
+          strided_copy(to.bytes.data(), to.layout(), from.bytes.data(), from.layout());
+          ASSERT_TRUE(to.bytes == expected.bytes) << dtype << ' ' << rows << " by " << columns;
+        }
+      }
+    }
+  }
+}
+
 TEST_P(Engine, CopyConvertsBetweenAnyLayouts) {
   std::mt19937 random(2);
   for (const Ints& shape : kShapes) {

@@ -25,6 +25,7 @@
 #include <limpid/ops/recurrent.h>
 #include <limpid/ops/reductions.h>
 #include <limpid/ops/resampling.h>
+#include <limpid/ops/scans.h>
 #include <limpid/ops/scatters.h>
 #include <limpid/ops/special.h>
 #include <limpid/ops/views.h>
