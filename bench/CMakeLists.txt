@@ -23,6 +23,7 @@ target_compile_definitions(peers PRIVATE WITH_LIMPID)
 target_compile_options(limits PRIVATE -march=native -ffp-contract=fast -fopenmp-simd -fno-math-errno)
 
 if(LIMPID_BUILD_EXAMPLES)
+  limpid_benchmark(llama_probe llama_probe.cpp example_parts)
   limpid_benchmark(sizes sizes.cpp example_parts)
 endif()
 if(TARGET limpid::distributed AND LIMPID_BUILD_EXAMPLES)
