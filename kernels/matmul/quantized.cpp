@@ -123,8 +123,8 @@ void linear(const ops::QuantizedLinear& op, Operands in, Operands out) {
   write_as<float>(out[0], [&](float* result) {
     // A piece of work is one panel for one batch of rows.
     const int64_t pieces = (rows + batch - 1) / batch * panels;
-    const int64_t work = blocks * kLine * (bits + std::min(rows, batch)) / 8;
-    parallel_for(pieces, grain_for(work), [&](int64_t begin, int64_t end) {
+    const int64_t work = blocks * kLine * (bits + std::min(rows, batch)) / 2;
+    parallel_for_balanced(pieces, grain_for(work), [&](int64_t begin, int64_t end) {
       for (int64_t start = begin - begin % panels; start < end; start += panels) {
         const int64_t top = start / panels * batch;
         multiply({std::min(batch, rows - top), columns, blocks, bits, rounded.data() + top * blocks,

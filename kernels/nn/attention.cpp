@@ -57,7 +57,8 @@ void attention(const ops::Attention& op, Operands in, Operands out) {
   with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
     const Heads heads(in, op.is_causal, op.scale, dtype_of<T>);
     const int64_t queries = heads.shape.queries, strips = ceil_div(queries, kQueriesInStrip);
-    const int64_t grain = grain_for(heads.work(std::min(queries, kQueriesInStrip)));
+    // A few queries wait for the keys and values, which take as long to come as 12 queries' sums.
+    const int64_t grain = grain_for(heads.work(std::clamp<int64_t>(queries, 12, kQueriesInStrip)));
     write_as<T>(out[0], [&](T* result) {
       parallel_for(heads.count * strips, grain, [&](int64_t begin, int64_t end) {
         for (int64_t n = begin; n < end; ++n) {

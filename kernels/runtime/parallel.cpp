@@ -6,6 +6,7 @@
 #include <limpid/dispatch/keys.h>
 #include "core/mutex.h"
 #include "core/per_thread.h"
+#include "kernels/runtime/scratch.h"
 
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
@@ -114,6 +115,30 @@ void kernels::parallel_for(std::int64_t count, std::int64_t grain, RangeBody bod
   } else {  // While this thread waits for its last part, it must not take up a task of the host's.
     tbb::this_task_arena::isolate(run_all);
   }
+}
+
+void kernels::parallel_for_balanced(std::int64_t count, std::int64_t grain, RangeBody body) {
+  const auto parts =
+      count < 2 * grain ? 1 : std::min<std::int64_t>(get_num_threads(), count / grain);
+  if (parts == 1) return parallel_for(count, count, body);
+  struct alignas(64) Stretch {
+    std::atomic<std::int64_t> next;
+    std::int64_t end;
+  };
+  Scratch<Stretch, 16> stretches(parts);
+  for (std::int64_t i = 0; i < parts; ++i) {
+    stretches[i].next.store(count * i / parts, std::memory_order_relaxed);
+    stretches[i].end = count * (i + 1) / parts;
+  }
+  parallel_for(parts, 1, [&](std::int64_t own, std::int64_t) {
+    for (std::int64_t i = 0; i < parts; ++i) {
+      auto& [next, end] = stretches[(own + i) % parts];
+      while (next.load(std::memory_order_relaxed) < end) {
+        const std::int64_t begin = next.fetch_add(grain, std::memory_order_relaxed);
+        if (begin < end) body(begin, std::min(begin + grain, end));
+      }
+    }
+  });
 }
 
 }  // namespace limpid

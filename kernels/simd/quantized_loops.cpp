@@ -1,6 +1,8 @@
 // A lane holds one row of the weight, so no sum runs across lanes. Highway 1.0 has no products of
-// bytes, so these loops are on the compiler's own vectors, which every processor has.
+// bytes, so most of these loops are on the compiler's own vectors, which every processor has.
 #include "kernels/matmul/quantized_loops.h"
+
+#include <hwy/highway.h>
 
 #include <cstring>
 
@@ -13,6 +15,7 @@
 namespace limpid::kernels {
 namespace {
 
+namespace hn = hwy::HWY_NAMESPACE;
 using namespace quantized;
 using std::int64_t;
 
@@ -109,22 +112,28 @@ void quantize_tile(const float* columns, int64_t bits, std::uint8_t* codes, std:
 }
 
 LIMPID_INLINE void round_block(const float* x, int zero, RoundedBlock& block) {
-  std::int32_t greatest = 0, sum = 0;
-#pragma omp simd reduction(max : greatest)
-  for (int c = 0; c < kBlock; ++c) {
-    const std::int32_t magnitude = as<std::int32_t>(x[c]) & kMagnitude;
-    greatest = magnitude > greatest ? magnitude : greatest;
+  const hn::CappedTag<float, kLanes> floats;
+  const hn::RebindToSigned<decltype(floats)> ints;
+  const hn::Rebind<std::int8_t, decltype(floats)> bytes;
+  constexpr int kStep = hn::MaxLanes(floats);
+  auto magnitudes = hn::Zero(ints), sums = hn::Zero(ints);
+#pragma GCC unroll 4
+  for (int c = 0; c < kBlock; c += kStep) {
+    magnitudes = hn::Max(magnitudes, hn::BitCast(ints, hn::Abs(hn::LoadU(floats, x + c))));
   }
-  const float largest = as<float>(greatest), divisor = greatest == 0 ? 1 : largest;
-  std::int8_t codes[kBlock];
-#pragma omp simd reduction(+ : sum)
-  for (int c = 0; c < kBlock; ++c) {
-    codes[c] = static_cast<std::int8_t>(as<std::int32_t>(x[c] / divisor * kInputLimit + kRounder));
-    sum += codes[c];
+  const std::int32_t greatest = hn::GetLane(hn::MaxOfLanes(ints, magnitudes));
+  const auto largest = as<float>(greatest);
+  const auto divisor = hn::Set(floats, greatest == 0 ? 1 : largest);
+#pragma GCC unroll 4
+  for (int c = 0; c < kBlock; c += kStep) {
+    const auto steps = hn::LoadU(floats, x + c) / divisor * hn::Set(floats, kInputLimit);
+    const auto rounded = hn::BitCast(ints, steps + hn::Set(floats, kRounder));
+    const auto codes = hn::ShiftRight<24>(hn::ShiftLeft<24>(rounded));  // Small for a NaN too.
+    hn::StoreU(hn::DemoteTo(bytes, codes), bytes, block.codes + c);
+    sums += codes;
   }
-  std::memcpy(block.codes, codes, kBlock);
   block.scale = greatest < kInfinity ? largest / kInputLimit : as<float>(kNan);
-  block.correction = -zero * sum;
+  block.correction = -zero * hn::GetLane(hn::SumOfLanes(ints, sums));
 }
 
 void round_row(const float* row, int64_t count, int64_t bits, RoundedBlock* blocks) {
@@ -219,9 +228,26 @@ using VnniDots = Dots<kBits>;
 
 // ---- Products ----------------------------------------------------------------------------------
 
-// How far ahead the weight is asked for, in tiles.
+// Asks for the weight a page ahead. A line from further on has its address translated in time,
+// which is worth a tenth where pages are small.
 template <int kBits>
-constexpr int64_t kAhead = 4096 / (kBits * kLine);
+LIMPID_INLINE void prefetch(const std::uint8_t* codes, const std::uint16_t* scales) {
+  constexpr int64_t kPage = 4096, kTile = kBits * kLine;
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < kTile; i += kLine) __builtin_prefetch(codes + kPage + i);
+  __builtin_prefetch(scales + 2 * kPage / kTile * kPanel);
+  if (as<std::uintptr_t>(codes) % kPage < kTile) __builtin_prefetch(codes + 4 * kPage, 0, 2);
+}
+
+LIMPID_INLINE Floats load_scales(const std::uint16_t* scales) {
+#ifdef __AVX512BW__  // GCC would convert the halves one by one.
+  return as<Floats>(as<Words>(_mm512_maskz_cvtepu16_epi32(0xFFFF, load<__m256i>(scales))) << 16);
+#elif defined(__AVX2__)
+  return as<Floats>(as<Words>(_mm256_cvtepu16_epi32(load<__m128i>(scales))) << 16);
+#else
+  return as<Floats>(__builtin_convertvector(load<BFloats>(scales), Words) << 16);
+#endif
+}
 
 template <template <int> class Dot, int kBits, int kRows>
 LIMPID_INLINE void add_tile(const std::uint8_t* codes, const std::uint16_t* scales,
@@ -248,8 +274,7 @@ LIMPID_INLINE void add_tile(const std::uint8_t* codes, const std::uint16_t* scal
   for (int i = 0; i < kRows * kVectors; ++i) {
     const int r = i / kVectors, v = i % kVectors;
     const RoundedBlock& block = input[r * stride];
-    const auto scale =
-        as<Floats>(__builtin_convertvector(load<BFloats>(scales + v * kLanes), Words) << 16);
+    const Floats scale = load_scales(scales + v * kLanes);
     totals[r][v] += __builtin_convertvector(Dot<kBits>::finish(sums[r][v], block), Floats) *
                     (scale * block.scale);
   }
@@ -266,12 +291,7 @@ void multiply_panel(const QuantizedProduct& p, int64_t panel, int64_t row) {
     const RoundedBlock* input = p.input + row * blocks;
     Floats totals[kRows][kVectors]{};
     for (int64_t b = 0; b < blocks; ++b, codes += kBits * kLine, scales += kPanel) {
-      if (row == 0) {
-#pragma GCC unroll 8
-        for (int i = 0; i < kBits; ++i)
-          __builtin_prefetch(codes + (kAhead<kBits> * kBits + i) * kLine);
-        __builtin_prefetch(scales + 2 * kAhead<kBits> * kPanel);
-      }
+      if (row == 0) prefetch<kBits>(codes, scales);
       add_tile<Dot, kBits>(codes, scales, input + b, blocks, totals);
     }
     Floats bias[kVectors]{};

@@ -42,6 +42,16 @@ TEST(Scheduling, AnOperatorDoesNotWaitForAnotherThreadsOperator) {
   for (auto& other : others) EXPECT_TRUE(other.get());
 }
 
+TEST(Scheduling, BalancedRangesCoverEachItemOnce) {
+  for (const int64_t grain : {1, 7, 600}) {
+    std::vector<std::atomic<int>> visits(1000);
+    kernels::parallel_for_balanced(1000, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) ++visits[i];
+    });
+    EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), 1000);
+  }
+}
+
 TEST(Scheduling, WorkStaysInTheHostsArena) {
   std::mutex mutex;
   std::set<int> arena_sizes;
