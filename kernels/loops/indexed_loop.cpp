@@ -52,6 +52,16 @@ template <class T, Access kAccess>
   }
 }
 
+// Fewer than kShortRun, with no loop to set up.
+template <class T, Access kAccess>
+[[gnu::always_inline]] inline void move_few(T* plain, T* indexed, int64_t count) {
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < kShortRun; ++i) {
+    if (i == count) break;
+    move<T, kAccess>(plain[i], indexed[i]);
+  }
+}
+
 template <class T>
 [[gnu::noinline]] void read_reversed(T* __restrict plain, const T* __restrict last, int64_t count) {
   for (int64_t i = 0; i < count; ++i) plain[i] = last[-i];
@@ -59,8 +69,8 @@ template <class T>
 
 // A row of `gather`, or of `scatter`, along its last dimension.
 template <class T, Access kAccess>
-[[gnu::noinline]] void move_listed(T* __restrict plain, T* __restrict indexed,
-                                   const int64_t* __restrict table, int64_t count) {
+[[gnu::always_inline]] inline void move_listed(T* __restrict plain, T* __restrict indexed,
+                                               const int64_t* __restrict table, int64_t count) {
 #pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) move<T, kAccess>(plain[i], indexed[table[i]]);
 }
@@ -134,27 +144,43 @@ void move_all(const LoopNest& nest, std::byte* const* starts, int64_t step) {
         continue;
       }
     }
-    for (int64_t row = 0; row < rows; ++row) {
-      auto* plain = reinterpret_cast<T*>(plane[kPlain] + row * down[kPlain]);
-      auto* indexed = reinterpret_cast<T*>(plane[kIndexed] + row * down[kIndexed]);
-      const auto* table = reinterpret_cast<const int64_t*>(plane[kTable] + row * down[kTable]);
-      if (adjacent && columns >= kShortRun) {
+    // The way is chosen once for all the rows, which may be short.
+    const auto for_each_row = [&](const auto& body) {
+      for (int64_t row = 0; row < rows; ++row) {
+        body(reinterpret_cast<T*>(plane[kPlain] + row * down[kPlain]),
+             reinterpret_cast<T*>(plane[kIndexed] + row * down[kIndexed]),
+             reinterpret_cast<const int64_t*>(plane[kTable] + row * down[kTable]));
+      }
+    };
+    if (adjacent && columns >= kShortRun) {
+      for_each_row([&](T* plain, T* indexed, const int64_t* table) {
         move_adjacent<T, kAccess>(plain, indexed + *table * step, columns);
-      } else if (kAccess == Access::Read && reversed) {
+      });
+    } else if (kAccess == Access::Read && reversed) {
+      for_each_row([&](T* plain, T* indexed, const int64_t* table) {
         read_reversed(plain, indexed + *table * step, columns);
-      } else if (listed && columns >= kShortRun) {
+      });
+    } else if (listed) {
+      for_each_row([&](T* plain, T* indexed, const int64_t* table) {
         move_listed<T, kAccess>(plain, indexed, table, columns);
-      } else if (table_step == 0) {
+      });
+    } else if (adjacent) {
+      for_each_row([&](T* plain, T* indexed, const int64_t* table) {
+        move_few<T, kAccess>(plain, indexed + *table * step, columns);
+      });
+    } else if (table_step == 0) {
+      for_each_row([&](T* plain, T* indexed, const int64_t* table) {
         indexed += *table * step;
-        for (int64_t i = 0; i < columns; ++i) {
+        for (int64_t i = 0; i < columns; ++i)
           move<T, kAccess>(plain[i * plain_step], indexed[i * indexed_step]);
-        }
-      } else {
+      });
+    } else {
+      for_each_row([&](T* plain, T* indexed, const int64_t* table) {
         for (int64_t i = 0; i < columns; ++i) {
           move<T, kAccess>(plain[i * plain_step],
                            indexed[i * indexed_step + table[i * table_step] * step]);
         }
-      }
+      });
     }
   }
 }

@@ -37,10 +37,13 @@ void set_function(Operator* op, T (*function)(T, Other...)) {
   }});
 }
 
-void set_loop(Operator* op, FunctionLoops::OnDoubles FunctionLoops::*loop) {
-  op->set_entry(CpuKernel{[loop](const void*, Operands in, Operands out) {
-    for_each_tile(in, out[0], kFloat64, 12, [loop](void* const* tiles, int64_t count) {
-      (table<FunctionLoops>().*loop)(tiles[0], tiles + 1, count, nullptr);
+void set_loop(Operator* op, FunctionLoops::OnReals FunctionLoops::*function) {
+  op->set_entry(CpuKernel{[function](const void*, Operands in, Operands out) {
+    const DType dtype = promote_types(out[0].dtype(), kFloat32);
+    const FunctionLoops::OnReals& loops = table<FunctionLoops>().*function;
+    const auto loop = dtype == kFloat32 ? loops.float32 : loops.float64;
+    for_each_tile(in, out[0], dtype, 8, [loop](void* const* tiles, int64_t count) {
+      loop(tiles[0], tiles + 1, count, nullptr);
     });
   }});
 }

@@ -6,9 +6,11 @@
 namespace limpid::kernels {
 
 struct FunctionLoops {
-  /// On float64, as an InnerLoop without parameters. Within 4 ULP, and `erfc` within 8.
-  using OnDoubles = decltype(InnerLoop::run);
-  OnDoubles tan, asin, acos, atan, atan2, sinh, cosh, asinh, acosh, atanh, exp2, log2, log10, erfc,
+  /// As those of an InnerLoop without parameters. Within 4 ULP, and `erfc` within 8.
+  struct OnReals {
+    decltype(InnerLoop::run) float32, float64;
+  };
+  OnReals tan, asin, acos, atan, atan2, sinh, cosh, asinh, acosh, atanh, exp2, log2, log10, erfc,
       hypot;
 
   /// On `count` bytes, which are either truth values or parts of integers.

@@ -82,84 +82,100 @@ HWY_FLATTEN void scatter(const Filter<T>& filter, int64_t width, const T* result
 
 constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::ScalableTag<std::int32_t> kInts;
-constexpr int kLanes = hn::MaxLanes(kFloats), kMostTaps = 16;
+constexpr int kLanes = hn::MaxLanes(kFloats), kPoints = 128, kMostTaps = 16;
 
-// The elements that a vector of points reads. One that lies outside has a negative offset.
+// The elements that a block of points reads. One that lies outside has a negative offset.
 struct Taps {
-  HWY_ALIGN std::int32_t offsets[kMostTaps][kLanes];
-  HWY_ALIGN float weights[kMostTaps][kLanes];
-  int count = 0;
-
-  HWY_INLINE void add(hn::Vec<decltype(kInts)> offset, hn::Vec<decltype(kFloats)> weight) {
-    hn::StoreU(offset, kInts, offsets[count]);
-    hn::StoreU(weight, kFloats, weights[count++]);
-  }
+  HWY_ALIGN std::int32_t offsets[kMostTaps][kPoints];
+  HWY_ALIGN float weights[kMostTaps][kPoints];
+  int count;
+  bool are_inside;
 };
 
 // Combines each of the `inner` taps with each along one more dimension, whose stride is given.
-HWY_FLATTEN void extend(const Taps& inner, const ops::GridAxis& axis, int64_t stride,
-                        lanes::Floats coordinates, Taps& all) {
-  all.count = 0;
-  axis.for_each_tap(coordinates, [&](lanes::Floats place, lanes::Floats weight) {
-    const auto is_inside = (place >= 0) & (place < axis.size);
-    const auto own = hn::ConvertTo(kInts, where(is_inside, place, 0).value) *
-                     hn::Set(kInts, static_cast<std::int32_t>(stride));
-    const auto outside = hn::VecFromMask(kInts, hn::RebindMask(kInts, (~is_inside).value));
-    for (int k = 0; k < inner.count; ++k) {
-      const auto before = hn::LoadU(kInts, inner.offsets[k]);
-      all.add((before + own) | hn::BroadcastSignBit(before) | outside,
-              weight.value * hn::LoadU(kFloats, inner.weights[k]));
-    }
-  });
+HWY_FLATTEN void extend(const Taps& inner, ops::GridAxis axis, int64_t stride,
+                        const float* coordinates, int64_t points, Taps& all) {
+  auto any_outside = hn::Zero(kInts);
+  const int count = inner.count;
+  int next = 0;
+  for (int64_t i = 0; i < points; i += kLanes) {
+    next = 0;
+    const lanes::Floats given = hn::LoadU(kFloats, coordinates + i);
+    axis.for_each_tap(given, [&](lanes::Floats place, lanes::Floats weight) {
+      const auto is_inside = (place >= 0) & (place < axis.size);
+      const auto own = hn::ConvertTo(kInts, where(is_inside, place, 0).value) *
+                       hn::Set(kInts, static_cast<std::int32_t>(stride));
+      const auto outside = hn::VecFromMask(kInts, hn::RebindMask(kInts, (~is_inside).value));
+      any_outside = any_outside | outside;
+      for (int k = 0; k < count; ++k, ++next) {
+        const auto before = hn::LoadU(kInts, inner.offsets[k] + i);
+        hn::StoreU((before + own) | hn::BroadcastSignBit(before) | outside, kInts,
+                   all.offsets[next] + i);
+        hn::StoreU(weight.value * hn::LoadU(kFloats, inner.weights[k] + i), kFloats,
+                   all.weights[next] + i);
+      }
+    });
+  }
+  all.count = next;
+  all.are_inside = inner.are_inside && hn::AllTrue(kInts, any_outside == hn::Zero(kInts));
 }
 
-// Takes as many more channels as it can, Count at a time, so that they share the work on a tap.
-template <int Count>
-HWY_INLINE void sum_taps(const Taps& taps, int64_t points, const Sampled& image, int64_t size,
-                         int64_t& channel, float* results, int64_t stride) {
+// Count channels, which lie `size` apart, share the work on a tap.
+template <int Count, bool kAreInside>
+HWY_NOINLINE void sum_taps(const Taps& taps, int64_t points, const float* first, int64_t size,
+                           float* results, int64_t stride) {
   const hn::CappedTag<float, 1> d;
   static constexpr float kOutside = 0;
-  for (; channel + Count <= image.channels; channel += Count) {
-    const float* first = image.elements + channel * size;
-    for (int64_t point = 0; point < points; ++point) {
-      hn::Vec<decltype(d)> sums[Count];
-      for (auto& sum : sums) sum = hn::Zero(d);
-      for (int k = 0; k < taps.count; ++k) {
-        const int64_t offset = taps.offsets[k][point], step = offset < 0 ? 0 : size;
-        const float* element = offset < 0 ? &kOutside : first + offset;
-        const auto weight = hn::Set(d, taps.weights[k][point]);
+  const int count = taps.count;
+  for (int64_t point = 0; point < points; ++point) {
+    hn::Vec<decltype(d)> sums[Count];
 #pragma GCC unroll 4
-        for (int c = 0; c < Count; ++c)
-          sums[c] = hn::MulAdd(weight, hn::Set(d, element[c * step]), sums[c]);
-      }
+    for (int c = 0; c < Count; ++c) sums[c] = hn::Zero(d);
+    for (int k = 0; k < count; ++k) {
+      const int64_t offset = taps.offsets[k][point],
+                    step = kAreInside ? size : size & ~(offset >> 63);
+      const float* element = kAreInside || offset >= 0 ? first + offset : &kOutside;
+      const auto weight = hn::LoadU(d, &taps.weights[k][point]);
 #pragma GCC unroll 4
       for (int c = 0; c < Count; ++c)
-        results[(channel + c) * stride + point] = hn::GetLane(sums[c]);
+        sums[c] = hn::MulAdd(weight, hn::LoadU(d, element + c * step), sums[c]);
     }
+#pragma GCC unroll 4
+    for (int c = 0; c < Count; ++c) hn::StoreU(sums[c], d, results + c * stride + point);
   }
 }
 
 void sample(const Sampled& image, const float* grid, int64_t count, float* results,
             int64_t stride) {
-  for (int64_t done = 0; done < count; done += kLanes) {
-    const int64_t points = HWY_MIN(count - done, kLanes);
-    float coordinates[3][kLanes] = {};
-    for (int64_t d = 0; d < image.rank; ++d) {
-      for (int64_t point = 0; point < points; ++point)
-        coordinates[d][point] = grid[(done + point) * image.rank + d];
-    }
-    Taps by_turns[2];
-    by_turns[0].add(hn::Zero(kInts), hn::Set(kFloats, 1));
+  Taps origin, by_turns[2];
+  for (int point = 0; point < kPoints; ++point) {
+    origin.offsets[0][point] = 0;
+    origin.weights[0][point] = 1;
+  }
+  origin.count = 1;
+  origin.are_inside = true;
+  float coordinates[kPoints] = {};
+  for (int64_t done = 0; done < count; done += kPoints) {
+    const int64_t points = HWY_MIN(count - done, kPoints), rank = image.rank;
+    const Taps* taps = &origin;
     int64_t size = 1;
-    for (int64_t d = 0; d < image.rank; ++d) {
-      const ops::GridAxis& axis = image.axes[image.rank - 1 - d];
-      extend(by_turns[d % 2], axis, size, hn::LoadU(kFloats, coordinates[d]), by_turns[1 - d % 2]);
+    for (int64_t d = 0; d < rank; ++d) {
+#pragma GCC unroll 4
+      for (int64_t point = 0; point < points; ++point)
+        coordinates[point] = grid[(done + point) * rank + d];
+      const ops::GridAxis& axis = image.axes[rank - 1 - d];
+      extend(*taps, axis, size, coordinates, points, by_turns[d % 2]);
+      taps = &by_turns[d % 2];
       size *= axis.size;
     }
-    int64_t channel = 0;
-    sum_taps<4>(by_turns[image.rank % 2], points, image, size, channel, results + done, stride);
-    sum_taps<3>(by_turns[image.rank % 2], points, image, size, channel, results + done, stride);
-    sum_taps<1>(by_turns[image.rank % 2], points, image, size, channel, results + done, stride);
+    static constexpr decltype(&sum_taps<1, true>) kSums[2][4]{
+        {sum_taps<1, false>, sum_taps<2, false>, sum_taps<3, false>, sum_taps<4, false>},
+        {sum_taps<1, true>, sum_taps<2, true>, sum_taps<3, true>, sum_taps<4, true>}};
+    for (int64_t channel = 0; channel < image.channels; channel += 4) {
+      kSums[taps->are_inside][HWY_MIN(image.channels - channel, 4) - 1](
+          *taps, points, image.elements + channel * size, size, results + channel * stride + done,
+          stride);
+    }
   }
 }
 

@@ -321,23 +321,28 @@ HWY_API V with_log_edges(V x, V result) {
   return hn::IfThenElse(x > zero, hn::IfThenElse(x < splat<V>(HUGE_VAL), result, x), edge);
 }
 
-/// log(x) + small, where `small` is below the last place of 1.
+/// log(1 + f) - f + small, for f as above.
 template <Reals V>
-HWY_API V log_plus(V x, V small) {
-  V n;
-  const V f = split_exponent(x, n);
-  V rest = hn::MulAdd(n, splat<V>(Format<V>::kLn2Low), small);
+HWY_API V log_beyond_linear(V f, V small) {
   if constexpr (Floats<V>) {
     const V curve = polynomial(f, -0.49999988F, 0.33333325F, -0.25001603F, 0.20002007F,
                                -0.16608667F, 0.14180936F, -0.13245289F, 0.12910962F, -0.07624563F);
-    rest = hn::MulAdd(f * f, curve, rest);
+    return hn::MulAdd(f * f, curve, small);
   } else {  // log(1 + f) = 2 atanh(s), and 2 s = f - s f.
     const V s = f / (f + splat<V>(2)), z = s * s;
     const V curve = polynomial(z, 0.6666666666666737, 0.3999999999939863, 0.28571428745551214,
                                0.22222198273544116, 0.1818357906686337, 0.15313687520924074,
                                0.1479948733844746);
-    rest = hn::NegMulAdd(s, hn::NegMulAdd(z, curve, f), rest);
+    return hn::NegMulAdd(s, hn::NegMulAdd(z, curve, f), small);
   }
+}
+
+/// log(x) + small, where `small` is below the last place of 1.
+template <Reals V>
+HWY_API V log_plus(V x, V small) {
+  V n;
+  const V f = split_exponent(x, n);
+  const V rest = log_beyond_linear(f, hn::MulAdd(n, splat<V>(Format<V>::kLn2Low), small));
   return with_log_edges(x, hn::MulAdd(n, splat<V>(Format<V>::kLn2High), f + rest));
 }
 

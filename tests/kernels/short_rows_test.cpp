@@ -64,7 +64,7 @@ TEST_P(ShortRows, GridSamplingIsItsDecompositionInEveryMode) {
     const int64_t rank = std::ssize(sizes) - 2;
     const Tensor x = randn(sizes),
                  grid =
-                     randn(rank == 2 ? Dims{sizes[0], 5, 7, 2} : Dims{sizes[0], 1, 5, 7, 3}) * 1.5;
+                     randn(rank == 2 ? Dims{sizes[0], 5, 29, 2} : Dims{sizes[0], 1, 5, 7, 3}) * 1.5;
     x.flatten()[0].fill_(HUGE_VAL);  // What lies outside must not be taken from here.
     grid.flatten().slice(0, 0, 6).copy_(
         tensor(std::vector<double>{NAN, 0, -1, 1, HUGE_VAL, -1e30}));

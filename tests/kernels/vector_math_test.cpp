@@ -1,4 +1,4 @@
-// The float64 functions, powers and remainders against the C library's long double ones.
+// The transcendental functions, powers and remainders against the C library's long double ones.
 #include <limpid/limpid.h>
 
 #include <gmock/gmock.h>
@@ -32,19 +32,13 @@ Numbers with_neighbours(const Numbers& edges) {
 
 // The edges of every function's ranges, everyday values, and a sweep over all bit patterns.
 Numbers hard_numbers() {
-  Numbers all = with_neighbours({0,        0x1p-1022,
-                                 0x1p-450, 0x1p-55,
-                                 0.5,      0.625,
-                                 1,        M_PI_2,
-                                 M_PI,     6,
-                                 20,       27.2,
-                                 38.4,     40,
-                                 708,      709.782712893384,
-                                 710.4,    745.1332191019411,
-                                 746,      1021,
-                                 1024,     1074,
-                                 0x1p36,   0x1p500,
-                                 0x1p1022, HUGE_VAL});
+  // clang-format off
+  Numbers all = with_neighbours({
+      0, 0x1p-1022, 0x1p-450, 0x1p-55, 0.5, 0.625, 1, M_PI_2, M_PI, 6, 20, 27.2, 38.4, 40, 87,
+      89, 125, 149, 708, 709.782712893384, 710.4, 745.1332191019411, 746, 1021, 1024, 1074,
+      0x1p36, 0x1p500, 0x1p1022, HUGE_VAL});
+  // clang-format on
+  for (int exponent = -149; exponent < 128; exponent += 3) all.push_back(std::ldexp(1.3, exponent));
   std::mt19937_64 random(1);
   for (int i = 0; i < 400; ++i) {
     for (const double most : {1.0, 4.0, 40.0, 750.0, 1e10}) {
@@ -102,7 +96,7 @@ const Reference kReferences[]{{"exp", std::exp, 1.5},
                               {"acosh", std::acosh, 3},
                               {"atanh", std::atanh, 3},
                               {"exp2", std::exp2, 1.5},
-                              {"log2", std::log2, 1},
+                              {"log2", std::log2, 2},
                               {"log10", std::log10, 2},
                               {"erfc", std::erfc, 8},
                               {"sqrt", std::sqrt, 0.501},
@@ -112,15 +106,20 @@ const Reference kReferences[]{{"exp", std::exp, 1.5},
                               {"reciprocal", [](Exact x) { return 1 / x; }, 0.501},
                               {"rsqrt", [](Exact x) { return 1 / std::sqrt(x); }, 1.5}};
 
-TEST_P(VectorMath, Float64IsAccurateOverItsWholeRange) {
-  const Numbers x = hard_numbers();
+template <class T>
+void expect_accurate() {
+  const Tensor given = as_tensor(hard_numbers(), dtype_of<T>);
+  const Numbers x = numbers_of(given);
   for (const auto& [name, exact, ulps] : kReferences) {
-    const Numbers y = numbers_of(call_by_name(name, {as_tensor(x)})[0]);
+    const Numbers y = numbers_of(call_by_name(name, {given})[0]);
     for (std::size_t i = 0; i < x.size(); ++i) {
-      ASSERT_LE(error_of<double>(y[i], exact(x[i])), ulps) << name << " at " << x[i];
+      ASSERT_LE(error_of<T>(y[i], exact(x[i])), ulps) << name << " at " << x[i];
     }
   }
 }
+
+TEST_P(VectorMath, Float32IsAccurateOverItsWholeRange) { expect_accurate<float>(); }
+TEST_P(VectorMath, Float64IsAccurateOverItsWholeRange) { expect_accurate<double>(); }
 
 TEST_P(VectorMath, ActivationsKeepTheirDigitsInTheTail) {
   // Few bits, so that long double loses nothing in dividing by sqrt(2).

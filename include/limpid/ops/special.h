@@ -1,5 +1,5 @@
-// Pointwise functions that the CPU computes in float64, accurately over their whole range. They
-// have no formula and are not fused. All but `atan` decompose.
+// Pointwise functions that the CPU computes accurately over their whole range. They have no formula
+// and are not fused. All but `atan` decompose.
 #pragma once
 
 #include <limpid/ops/formula.h>
