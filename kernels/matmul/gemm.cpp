@@ -305,7 +305,7 @@ void gemm(const Product<float>& p) {
   } else if (p.cols == 1 && p.rows > 1 && p.out_stride == 1 && p.addend.row_stride <= 1) {
     gemm(as_row(p));
     finish(p, {0, p.rows}, {0, 1});
-  } else if (has_few_rows(p.rows, p.depth)) {
+  } else if (p.packed_b == nullptr && has_few_rows(p.rows, p.depth)) {
     multiply_few_rows(p, blocks);
   } else {
     multiply_in_blocks(p, blocks);

@@ -45,7 +45,7 @@ struct Product {
   T beta = 0;     ///< If it is zero, the addend is not read.
   Matrix addend;  ///< Of type T, with a column stride of 0 or 1. May be `out` itself.
   const Epilogue* epilogue = nullptr;
-  /// What `pack_operand` made of b, if anything. It changes no bit of the result.
+  /// What `pack_operand` made, if anything. With `kMaxLanes` columns or more, b is then not read.
   const float* packed_b = nullptr;
 };
 
@@ -53,7 +53,7 @@ void gemm(const Product<float>& product);
 void gemm(const Product<double>& product);
 void gemm(const Product<int64_t>& product);
 
-/// Whether `gemm` reads a packed b for a product of these sizes. If so, it does not read b itself.
+/// Whether `gemm` reads panels of b at these sizes, so that `packed_b` changes no bit.
 bool reads_packed(int64_t rows, int64_t cols, int64_t depth);
 /// Copies b to `packed_size` floats, in the order in which `gemm` reads it at the current level.
 void pack_operand(const Matrix& b, int64_t depth, int64_t cols, float* target);

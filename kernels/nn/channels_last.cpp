@@ -52,7 +52,7 @@ class Convolver {
         Product<float> p = product(rows, 0, outs_, o_.output + first * outs_);
         p.a = gathers ? Matrix(windows.data(), stride) : Matrix(o_.input + first * ins_, ins_);
         p.epilogue = &epilogue;
-        p.packed_b = o_.packed_filters;
+        p.packed_b = o_.packed_filters;  // Its terms are in the windows' order, unlike b's.
         gemm(p);
       }
     });

@@ -155,6 +155,12 @@ TEST_P(PackedKernels, ConvolutionsOfEveryShapeAgreeWithEagerMode) {
   }
 }
 
+TEST_P(PackedKernels, AConvolutionsLastBlockMayHaveOnePixel) {
+  const Tensor x = integers({1, 64, 17, 113}), weight = integers({16, 64, 1, 9});
+  const auto layers = [&] { return conv2d(x, weight, {}, 1, {0, 4}).sum(1); };
+  EXPECT_TRUE(equal(compile(layers)(), layers()));
+}
+
 TEST_P(PackedKernels, InfinityAndNanReachOnlyTheirWindows) {
   const Tensor x = integers({1, 16, 9, 9}), weight = ones({16, 16, 3, 3});
   x[0][2][4][4].fill_(std::numeric_limits<double>::infinity());
