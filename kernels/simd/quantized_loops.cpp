@@ -65,19 +65,19 @@ LIMPID_INLINE Floats to_bfloat16(Floats x) {
   return as<Floats>((as<Words>(x) + 0x8000) & 0xFFFF0000);
 }
 
-// A scale puts the element of greatest magnitude near the lowest code, which has no opposite. In 4
-// bits it pays to try several, and to keep the one that loses least.
+// A scale puts the element of greatest magnitude near the lowest code, which has no opposite. Of
+// several such scales this keeps the one that loses least, where large elements count for more.
 Floats best_scale(const float* columns, Floats extreme, int64_t bits) {
-  if (bits == 8) return to_bfloat16(extreme / -127.5F);
-  constexpr float kZero = zero_code(4);
+  const auto zero = static_cast<float>(zero_code(bits));
+  const float farthest = bits == 4 ? 9 : 128, spacing = bits == 4 ? 0.125F : 0.5F;
   Floats shares[kBlock], best{}, least = Floats{} + 1e30F;
   for (int64_t c = 0; c < kBlock; ++c) shares[c] = load<Floats>(columns + c * kPanel) / extreme;
-  for (int i = -8; i <= 8; ++i) {
-    const Floats scale = to_bfloat16(extreme / -(kZero + static_cast<float>(i) / 8));
+  for (int i = 0; i <= 16; ++i) {
+    const Floats scale = to_bfloat16(extreme / (static_cast<float>(i) * spacing - farthest));
     const Floats step = scale / extreme, inverse = extreme / scale;
     Floats loss{};
     for (const Floats share : shares) {
-      const Floats error = nearest_code(share * inverse, kZero) * step - share;
+      const Floats error = nearest_code(share * inverse, zero) * step - share;
       loss += error * error * as<Floats>(as<Ints>(share) & kMagnitude);
     }
     best = loss < least ? scale : best;

@@ -1,5 +1,6 @@
 #include <limpid/graph/compile.h>
 #include <limpid/graph/export.h>
+#include <limpid/interop/archive.h>
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
 #include <limpid/nn/nn.h>
@@ -77,6 +78,10 @@ TEST(Quantize, SurvivesFilesClonesAndConversions) {
   save_safetensors(folder.path() / "model.safetensors", model->state_dict());
   other->load_state_dict(load_safetensors(folder.path()).tensors);
   EXPECT_TRUE(other(tokens()).equal(expected));
+  const Tied archived = quantized_model();
+  save(model, (folder.path() / "model.pt").string());
+  load(archived, (folder.path() / "model.pt").string());
+  EXPECT_TRUE(archived(tokens()).equal(expected));
 
   other->to(reference::device());
   const Tensor there = other(tokens().to(reference::device())).to(kCPU);

@@ -67,12 +67,13 @@ TEST_F(Onnx, EveryOperatorIsTranslatedOrRefusedByName) {
     ASSERT_NE(rule, nullptr) << op->schema.name;
     if (rule->refusal != nullptr) refused.insert(op->schema.name);
   }
-  EXPECT_THAT(refused,
-              ElementsAre("as_strided", "bernoulli.generator", "eigh_lower", "linalg_cholesky_ex",
-                          "linalg_det", "linalg_matrix_exp", "linalg_slogdet", "lu_factors",
-                          "multinomial.generator", "nonzero", "qr_factors", "rand.generator",
-                          "randint.generator", "randn.generator", "randperm.generator", "resize_",
-                          "set_.source_Tensor", "solve", "solve_triangular", "svd_factors"));
+  EXPECT_THAT(
+      refused,
+      ElementsAre("as_strided", "bernoulli.generator", "eigh_lower", "linalg_cholesky_ex",
+                  "linalg_det", "linalg_matrix_exp", "linalg_slogdet", "lu_factors",
+                  "multinomial.generator", "nonzero", "qr_factors", "quantize", "rand.generator",
+                  "randint.generator", "randn.generator", "randperm.generator", "resize_",
+                  "set_.source_Tensor", "solve", "solve_triangular", "svd_factors"));
 }
 
 TEST_F(Onnx, CheckerAcceptsEveryRowOfTheTable) {
@@ -83,7 +84,7 @@ TEST_F(Onnx, CheckerAcceptsEveryRowOfTheTable) {
         EXPECT_EQ(saved(trial.exported()).opset_import(0).version(), 17);
       } catch (const Error& error) {
         EXPECT_THAT(error.what(), AnyOf(HasSubstr("cannot draw"), HasSubstr("cannot read the bits"),
-                                        HasSubstr("cannot factorise")));
+                                        HasSubstr("cannot factorise"), HasSubstr("cannot search")));
       } catch (const std::exception& fault) {
         ADD_FAILURE() << fault.what();
       }

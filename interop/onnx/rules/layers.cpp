@@ -80,6 +80,7 @@ constexpr Rule kRules[]{
     {"solve solve_triangular linalg_cholesky_ex linalg_det linalg_slogdet lu_factors qr_factors "
      "eigh_lower svd_factors linalg_matrix_exp",
      "ONNX cannot factorise a matrix; compute this outside and pass it as an input"},
+    {"quantize", "ONNX cannot search for scales; call quantize before the export"},
     {"attention", [](S s) { return Attention(s).result(); }},
 };
 
