@@ -145,7 +145,7 @@ def main() -> None:
     parser.add_argument(
         "--windows",
         type=int,
-        default=16,
+        default=8,
         help=f"the most windows of {WINDOW} tokens; 0 leaves out the perplexity",
     )
     given = parser.parse_args()

@@ -3,7 +3,6 @@
 //
 //   decode THREADS TOKENS              seconds a token, from an empty context
 //   prompt THREADS TOKENS              seconds for all
-//   stream THREADS BYTES               seconds to add up that much memory
 //   perplexity THREADS WINDOWS FILE    over the second half of each window of 512 tokens
 #include <chat/model.h>
 #include <common/tokenizer.h>
@@ -63,10 +62,6 @@ double answer(const Model& model, const std::filesystem::path& folder, const std
     std::getline(std::cin >> std::ws, file);
     const std::string text = (std::ostringstream() << std::ifstream(file).rdbuf()).str();
     return perplexity(model, tensor(examples::Tokenizer(folder).encode_text(text)), count);
-  }
-  if (job == "stream") {
-    const Tensor memory = ones({count / 4});
-    return bench::best_seconds([&] { memory.sum(); });
   }
   const Tensor tokens = randint(0, 40000, {count});
   if (job == "prompt") return bench::seconds([&] { model.extend(tokens, 0); });
