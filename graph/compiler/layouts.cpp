@@ -18,7 +18,7 @@ using ir::Value;
 // Whether it reads and writes images of any strides.
 bool passes_layout_on(const Node& node) {
   return (node.op().has(kPointwise) && !node.op().has(kRandom) && !node.op().writes_operands) ||
-         is_any<ops::Clone, ops::Cat>(node);
+         is_any<ops::Clone, ops::Cat, ops::MaxPool2d, ops::AvgPool2d, ops::AdaptiveAvgPool2d>(node);
 }
 
 bool is_whole_batch(const Value* value) {
@@ -35,9 +35,7 @@ ir::StorageSet pinned_storages(const Graph& graph) {
   for (const Node* node : graph.nodes()) {
     if (passes_layout_on(*node)) continue;
     const bool convolves = is_plain_convolution(*node);
-    const bool reads_any =
-        convolves ||
-        is_any<ops::Sum, ops::Mean, ops::MaxPool2d, ops::AvgPool2d, ops::AdaptiveAvgPool2d>(*node);
+    const bool reads_any = convolves || is_any<ops::Sum, ops::Mean>(*node);
     pinned.merge(ir::storages_of(node->operands().subspan(reads_any ? 1 : 0)));
     if (!convolves) pinned.merge(ir::storages_of(node->results()));
   }

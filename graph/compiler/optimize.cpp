@@ -47,6 +47,37 @@ void open_linear(Graph& graph) {
   }
 }
 
+// A product that is larger than its operands waits for the pointwise operators that use it, and is
+// then fused with them. So a small batch's gradient of a weight meets the optimiser in the cache.
+void delay_products(Graph& graph) {
+  for (ir::Node* node : graph.nodes()) {
+    if (node->as<ops::Matmul>() == nullptr) continue;
+    const ir::Value* result = node->result();
+    ir::Node* user = nullptr;
+    for (const ir::Use& use : result->uses()) {
+      if (use.node != nullptr && (user == nullptr || use.node->precedes(*user))) user = use.node;
+    }
+    if (user == nullptr || !user->op().has(kPointwise) ||
+        ir::bytes_of(node->operand(0)) + ir::bytes_of(node->operand(1)) >
+            ir::bytes_of(result) / 2) {
+      continue;
+    }
+    // In m * 0.9 + gradient, it must not come between the two.
+    const auto is_later = [&](const ir::Use& use) {
+      return use.node != nullptr && !use.node->precedes(*user);
+    };
+    for (ir::Node* before = user->previous(); before->op().has(kPointwise);
+         before = before->previous()) {
+      if (before->result()->meta().numel() == 1) continue;
+      if (before->result()->spec().sizes != result->spec().sizes ||
+          std::ranges::none_of(before->result()->uses(), is_later))
+        break;
+      user = before;
+    }
+    graph.move(node, user);
+  }
+}
+
 // A write-back copies anyway.
 void drop_copies_before(Graph& graph, std::span<const ir::Destination> destinations) {
   for (const ir::Destination& each : destinations) {
@@ -89,6 +120,7 @@ void optimize(Graph& graph, std::span<const ir::Destination> destinations,
     run_pass("drop_copies", drop_copies, graph);
   }
   simplify(graph, options);
+  if (options.fuse) run_pass("delay_products", delay_products, graph);
 }
 
 std::function<void(Operands, Results&)> hand_to_backend(Graph& graph,

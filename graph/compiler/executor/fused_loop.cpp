@@ -4,8 +4,6 @@
 #include "kernels/runtime/parallel.h"
 #include "kernels/runtime/workspace.h"
 
-#include <cstring>
-
 namespace limpid::exec {
 
 using kernels::kTile;
@@ -72,55 +70,61 @@ bool FusedLoop::prepare_parts(const Place& product, bool is_images) {
   for (std::size_t k = 0; k < places_.size(); ++k) {
     const Spec& spec = places_[k].spec;
     const std::optional<Dims> strides = as_matrix(spec, sizes_);
-    if (!strides || (*strides)[1] != 1 || spec.dtype != tile_dtypes_[k]) return false;
+    addresses_[k].is_scalar = spec.numel() == 1 && k >= written_;
+    if (!addresses_[k].is_scalar &&
+        (!strides || (*strides)[1] != 1 || spec.dtype != tile_dtypes_[k]))
+      return false;
     // Only this part of the product has been computed so far.
     if (places_[k].buffer == product.buffer &&
         !(is_dense(strides) && spec.offset == product.spec.offset &&
           spec.dtype == product.spec.dtype)) {
       return false;
     }
-    addresses_[k].row_stride = (*strides)[0];
+    addresses_[k].row_stride = addresses_[k].is_scalar ? 0 : (*strides)[0];
   }
   return true;
 }
 
 // Short rows that adjoin are run several at a time. An operand that is the same for every row, such
-// as a batch norm's scale, is then repeated in a tile.
+// as a batch norm's scale, is then repeated in a tile. A single number always is.
 void FusedLoop::run_part(Bases bases, const TileProgram& program, int64_t row, int64_t col,
                          int64_t rows, int64_t cols) const {
   const auto start = [&](const Address& address, int64_t r, int64_t c) {
     return bases[address.buffer] +
            (address.offset + (r * address.row_stride + c) * address.element_size);
   };
-  constexpr int64_t kRowsAhead = 4;
+  constexpr int64_t kRowsAhead = 4, kLine = 64;
   const bool adjoin = rows >= 8 && std::ranges::all_of(addresses_, [&](const Address& address) {
                         return address.row_stride == cols || address.row_stride == 0;
                       });
   const int64_t together = adjoin ? std::clamp<int64_t>(kTile / cols, 1, rows / 4) : 1;
+  const auto is_repeated = [&](const Address& address) {
+    return address.is_scalar || (together > 1 && address.row_stride == 0);
+  };
   Scratch<void*, 32> memory(addresses_.size());
-  const kernels::Workspace<double> repeated(together > 1 ? kTile * std::ssize(addresses_) : 0);
-  for (std::size_t k = 0; together > 1 && k < addresses_.size(); ++k) {
-    const int64_t bytes = cols * addresses_[k].element_size;
-    auto* tile = reinterpret_cast<std::byte*>(repeated.data() + k * kTile);
-    for (int64_t r = 0; addresses_[k].row_stride == 0 && r < together; ++r) {
-      std::memcpy(tile + r * bytes, start(addresses_[k], 0, col), bytes);
-    }
-    memory[k] = tile;
+  const kernels::Workspace<double> tiles(kTile * std::ranges::count_if(addresses_, is_repeated));
+  for (std::size_t k = 0, used = 0; k < addresses_.size(); ++k) {
+    const Address& address = addresses_[k];
+    if (!is_repeated(address)) continue;
+    memory[k] = tiles.data() + used++ * kTile;
+    const int64_t sizes[]{together, std::min(cols, kTile)}, dense[]{sizes[1], 1},
+        again[]{0, address.is_scalar ? 0 : 1};
+    kernels::strided_copy(memory[k], {tile_dtypes_[k], sizes, dense},
+                          start(address, 0, col * again[1]), {places_[k].spec.dtype, sizes, again});
   }
   for (int64_t r = row; r < row + rows; r += together) {
     const int64_t count = std::min(together, row + rows - r) * cols;
-    // Pieces of rows are too short for the processor to foresee.
-    for (std::size_t k = 0;
-         !adjoin && cols <= kTile && r + kRowsAhead < row + rows && k < addresses_.size(); ++k) {
-      const Address& address = addresses_[k];
-      const std::byte* later = start(address, r + kRowsAhead, col);
-      for (int64_t i = 0; address.row_stride != 0 && i < cols * address.element_size; i += 64)
-        __builtin_prefetch(later + i, 0, 2);
-    }
+    // Short pieces of rows are too far apart for the processor to foresee.
+    const bool fetches = !adjoin && cols <= kTile / 2 && r + kRowsAhead < row + rows;
     for (int64_t done = 0; done < count; done += kTile) {
       for (std::size_t k = 0; k < addresses_.size(); ++k) {
-        if (together == 1 || addresses_[k].row_stride != 0)
-          memory[k] = start(addresses_[k], r, col + done);
+        const Address& address = addresses_[k];
+        if (is_repeated(address)) continue;
+        memory[k] = start(address, r, col + done);
+        for (int64_t i = 0; fetches && address.row_stride != 0 && i < cols * address.element_size;
+             i += kLine) {
+          __builtin_prefetch(start(address, r + kRowsAhead, col) + i, 0, 2);
+        }
       }
       program.run(memory.data(), std::min(kTile, count - done));
     }

@@ -32,6 +32,7 @@ class FusedLoop {
   struct Address {
     std::uint32_t buffer;
     int64_t offset, element_size, row_stride;
+    bool is_scalar;
   };
 
   Dims sizes_;
