@@ -3,6 +3,7 @@
 #include <limpid/ops/conv_pool.h>
 #include <limpid/ops/copies.h>
 #include <limpid/ops/manipulation.h>
+#include <limpid/ops/norms.h>
 #include <limpid/ops/reductions.h>
 #include "core/layouts.h"
 #include "graph/compiler/executor/product_steps.h"
@@ -18,7 +19,8 @@ using ir::Value;
 // Whether it reads and writes images of any strides.
 bool passes_layout_on(const Node& node) {
   return (node.op().has(kPointwise) && !node.op().has(kRandom) && !node.op().writes_operands) ||
-         is_any<ops::Clone, ops::Cat, ops::MaxPool2d, ops::AvgPool2d, ops::AdaptiveAvgPool2d>(node);
+         is_any<ops::Clone, ops::Cat, ops::MaxPool2d, ops::AvgPool2d, ops::AdaptiveAvgPool2d,
+                ops::BatchNormTraining>(node);
 }
 
 bool is_whole_batch(const Value* value) {
@@ -66,7 +68,8 @@ ir::StorageSet choose_channels_last(const Graph& graph) {
     if (pinned.empty()) pinned = pinned_storages(graph);
     // A node that writes in place has the layout that its storage was made with.
     const Value* result = node->result();
-    if (!node->writes() && is_whole_batch(result) && !pinned.contains(storage_of(result))) {
+    if (!ir::any_lies_in(node->operands(), {storage_of(result)}) && is_whole_batch(result) &&
+        !pinned.contains(storage_of(result))) {
       chosen.insert(storage_of(result));
     }
   }

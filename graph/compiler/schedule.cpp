@@ -230,6 +230,13 @@ class Scheduler {
   void add_loop(FusedLoop loop, const Elementwise* only) {
     if (only != nullptr && !only->plan) return add_copy(only->result, only->inputs[0]);
     const std::vector<Place> places = loop.places();
+    // The end of what the last loop read and wrote is still in the cache.
+    const auto is_warm = [&](const Place& place) {
+      return std::ranges::count(schedule_.steps.back()->buffers, place.buffer) > 0;
+    };
+    loop.goes_backwards =
+        last_forward_loop_ == schedule_.steps.size() && std::ranges::all_of(places, is_warm);
+    if (!loop.goes_backwards) last_forward_loop_ = schedule_.steps.size() + 1;
     push(fused_step(std::move(loop)), nullptr, places);
   }
 
@@ -297,6 +304,8 @@ class Scheduler {
   Group group_{memory_of_};
   const Node* last_member_ = nullptr;
   std::optional<Elementwise> only_member_;
+  /// How many steps there were after it.
+  std::optional<std::size_t> last_forward_loop_;
 };
 
 }  // namespace

@@ -208,11 +208,14 @@ class StridedLoop::Worker {
   Scratch<CacheLine, 256> buffers_;
 };
 
-void StridedLoop::run(void* const* data, TileBody body, int64_t work) const {
+void StridedLoop::run(void* const* data, TileBody body, int64_t work, bool backwards) const {
   if (nest_.count() == 0) return;
   const Extent block{rows_, columns_};
   share_blocks(nest_, block, work, [&](int64_t begin, int64_t end) {
-    for_each_block(nest_, block, begin, end, Worker(*this, data, body));
+    Worker worker(*this, data, body);
+    const int64_t stretch = backwards ? pieces(kGrain, rows_ * columns_) : end - begin;
+    for (; end > begin; end -= stretch)
+      for_each_block(nest_, block, std::max(begin, end - stretch), end, worker);
   });
 }
 

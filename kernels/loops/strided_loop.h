@@ -29,8 +29,8 @@ class StridedLoop {
               std::span<const DType> tile_dtypes, int outputs);
 
   /// `data` holds the address of each operand's first element. `work` is what the body spends on an
-  /// element, counted in additions.
-  void run(void* const* data, TileBody body, int64_t work = 1) const;
+  /// element, counted in additions. Going `backwards` starts with what the last loop left in cache.
+  void run(void* const* data, TileBody body, int64_t work = 1, bool backwards = false) const;
 
  private:
   struct Operand {

@@ -45,11 +45,9 @@ struct ImageBlocks {
   void (*filter)(const PaddedPlane& layout, const float* padded, const int64_t* taps,
                  const float* weights, float bias, float* target);
 
-  /// The maxima of one plane padded with minus infinity, and if `winners` is not null the number of
-  /// the tap that gave each, or -1 where none exceeds the padding. Both targets need room for a
-  /// vector more.
+  /// The maxima of one plane padded with minus infinity. The target needs room for a vector more.
   void (*max_pool)(const PaddedPlane& layout, const float* padded, const int64_t* taps,
-                   float* maxima, std::int32_t* winners);
+                   float* maxima);
 
   template <Level>
   static const ImageBlocks& at();

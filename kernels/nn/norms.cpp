@@ -228,7 +228,10 @@ void update_running_average(const Tensor& running, int64_t channel, double value
 template <class T>
 void batch_norm_as(const ops::BatchNormTraining& op, Operands in, Operands out, T* result,
                    const T* x) {
-  const Split split = Split::along(in[0].sizes(), 1);
+  // `compile` may ask for a channels-last result.
+  const int64_t channels = in[0].size(1);
+  const Split split = out[0].is_contiguous() ? Split::along(in[0].sizes(), 1)
+                                             : Split{in[0].numel() / channels, channels, 1};
   const ReadAs<T> weight(in[1]), bias(in[2]);
   const auto finish = [&](int64_t c, const Moments& moments) -> Affine<T> {
     const auto [mean, rstd] = Statistics<T>(moments, op.eps);
@@ -338,11 +341,13 @@ void group_norm_backward_as(const ops::GroupNormBackward& op, Operands in, Opera
 template <class Op, class T>
 using Normalizer = void (*)(const Op& op, Operands in, Operands out, T* result, const T* input);
 
-// Gives the normalizer its first result and its first operand as contiguous T's. An operand that
-// has to be copied is copied to where the result will be.
+// Gives the normalizer its first result and its first operand as T's, laid out alike. An operand
+// that has to be copied is copied to where the result will be.
 template <class Op, class T>
 void run_as(Normalizer<Op, T> normalizer, const Op& op, Operands in, Operands out) {
-  const bool is_ready = in[0].is_contiguous() && in[0].dtype() == dtype_of<T>;
+  const bool is_ready =
+      in[0].dtype() == dtype_of<T> &&
+      (out[0].is_contiguous() ? in[0].is_contiguous() : in[0].strides() == out[0].strides());
   write_as<T>(out[0], [&](T* result) {
     if (!is_ready) {
       strided_copy(result, {dtype_of<T>, out[0].sizes(), out[0].strides()}, data(in[0]),

@@ -219,7 +219,7 @@ void maxima_along_rows(const Window& w, const Tensor& result, const Tensor& imag
     layout.locate_taps(1, taps.data());
     for (int64_t plane = begin; plane < end; ++plane) {
       blocks.pad(layout, input.data() + plane * inputs, 1, -INFINITY, padded.data());
-      blocks.max_pool(layout, padded.data(), taps.data(), best.data(), nullptr);
+      blocks.max_pool(layout, padded.data(), taps.data(), best.data());
       std::copy_n(best.data(), outputs, detail::data<float>(result) + plane * outputs);
     }
   });

@@ -186,25 +186,17 @@ void filter(const PaddedPlane& layout, const float* padded, const int64_t* taps,
   }
 }
 
-void max_pool(const PaddedPlane& layout, const float* padded, const int64_t* taps, float* maxima,
-              std::int32_t* winners) {
-  const hn::RebindToSigned<Floats> ints;
+void max_pool(const PaddedPlane& layout, const float* padded, const int64_t* taps, float* maxima) {
   const Axis y = layout.window.y, x = layout.window.x;
   const int64_t tap_count = y.taps * x.taps;
   for (int64_t i = 0; i < y.out; ++i, padded += layout.output_row_stride) {
     for (int64_t j = 0; j < x.out; j += kLanes) {
       Vector best = splat(-__builtin_inff());
-      auto winner = hn::Set(ints, -1);
       for (int64_t k = 0; k < tap_count; ++k) {
         const Vector value = load(padded + taps[k] + j);
-        const auto wins = hn::Or(value > best, hn::IsNaN(value));
-        best = hn::IfThenElse(wins, value, best);
-        if (winners == nullptr) continue;
-        const auto tap = hn::Set(ints, static_cast<std::int32_t>(k));
-        winner = hn::IfThenElse(hn::RebindMask(ints, wins), tap, winner);
+        best = hn::IfThenElse(hn::Or(value > best, hn::IsNaN(value)), value, best);
       }
       store(best, maxima + i * x.out + j);
-      if (winners != nullptr) hn::StoreU(winner, ints, winners + i * x.out + j);
     }
   }
 }

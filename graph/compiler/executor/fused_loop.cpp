@@ -42,7 +42,7 @@ void FusedLoop::run(Bases bases, const TileProgram& program) const {
     point(0);
     return loop_->run(
         memory.data(), [&](void* const* tiles, int64_t count) { program.run(tiles, count); },
-        program_.work());
+        program_.work(), goes_backwards);
   }
   for (int64_t done = 0; done < count_; done += kTile) {
     point(done);

@@ -25,6 +25,9 @@ class FusedLoop {
   void run_part(Bases bases, const TileProgram& program, int64_t row, int64_t col, int64_t rows,
                 int64_t cols) const;
 
+  /// Whether it visits large tensors from their ends.
+  bool goes_backwards = false;
+
   const std::vector<Place>& places() const { return places_; }
   std::size_t written() const { return written_; }
 
