@@ -36,6 +36,7 @@ Product<T> part(const Product<T>& whole, Range rows, Range cols) {
   p.a = whole.a.from(rows.begin, 0);
   p.b = whole.b.from(0, cols.begin);
   p.out += rows.begin * whole.out_stride + cols.begin;
+  if (whole.companion != nullptr) p.companion += p.out - whole.out;
   if (whole.beta != 0) p.addend = whole.addend.from(rows.begin, cols.begin);
   return p;
 }
@@ -225,6 +226,11 @@ void multiply_share(const Product<float>& whole, Range rows, Range share,
         panels.data = packed_block(whole, piece(k, depth, whole.depth), cols).first;
         next = is_last ? packed_block(whole, {0, depth}, piece(cols.end, width, share.end))
                        : packed_block(whole, piece(k + depth, depth, whole.depth), cols);
+      }
+      // After the last block, a caller that works in blocks of rows will want the next rows.
+      if (is_packed && next.count == 0 && !packs_a && whole.a.row_stride == whole.depth) {
+        next = {static_cast<const float*>(whole.a.from(rows.end, 0).data),
+                rows.size() * whole.depth};
       }
       for (int64_t i = rows.begin; i < rows.end; i += height) {
         const Range strip = piece(i, height, rows.end);

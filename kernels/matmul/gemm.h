@@ -47,6 +47,8 @@ struct Product {
   const Epilogue* epilogue = nullptr;
   /// What `pack_operand` made, if anything. With `kMaxLanes` columns or more, b is then not read.
   const float* packed_b = nullptr;
+  /// A matrix that lies like `out` and that the epilogue will read, to be fetched meanwhile.
+  const float* companion = nullptr;
 };
 
 void gemm(const Product<float>& product);

@@ -53,6 +53,7 @@ class Convolver {
         p.a = gathers ? Matrix(windows.data(), stride) : Matrix(o_.input + first * ins_, ins_);
         p.epilogue = &epilogue;
         p.packed_b = o_.packed_filters;  // Its terms are in the windows' order, unlike b's.
+        if (o_.companion != nullptr) p.companion = o_.companion + first * outs_;
         gemm(p);
       }
     });

@@ -20,6 +20,7 @@ struct ChannelsLastOperands {
   const float* bias;  ///< May be null.
   float* output;
   const Epilogue* epilogue;  ///< May be null.
+  const float* companion;    ///< As for a product.
 };
 
 void convolve_channels_last(const Convolution& shape, const ChannelsLastOperands& operands);

@@ -94,6 +94,7 @@ struct Tile {
   const float* upcoming;  // Rows of `a` to fetch meanwhile, for the tiles below this one.
   const float* later;     // And floats for the next block, `later_step` for each term.
   int64_t later_step;
+  const float* companion;
 };
 
 template <int Rows, int Vectors>
@@ -106,6 +107,12 @@ void multiply_tile(const Product<float>& p, const Tile& tile) {
     for (int v = 0; v < Vectors; ++v) {
       sums[i][v] = hn::Zero(kFloats);
       __builtin_prefetch(tile.out + i * tile.out_stride + v * kLanes + v % 2 * (kLanes - 1), 1);
+    }
+  }
+  if (const float* row = tile.companion) {
+    for (int i = 0; i < Rows; ++i, row += tile.out_stride) {
+#pragma GCC unroll 4
+      for (int j = 0; j < Vectors * kLanes; j += kMaxLanes) __builtin_prefetch(row + j, 0, 2);
     }
   }
   const float *a = tile.a, *b = tile.b;
@@ -206,6 +213,7 @@ void multiply(const Product<float>& p, int64_t panel_stride, Upcoming next) {
       const bool fetches = p.a.col_stride == 1 && upcoming < std::min(p.rows, i + 2 * kTileRows);
       tile.upcoming = fetches ? a + upcoming * p.a.row_stride : tile.a;
       tile.out = p.out + i * p.out_stride + j;
+      if (p.companion != nullptr) tile.companion = p.companion + i * p.out_stride + j;
       if (p.beta != 0) tile.addend = static_cast<const float*>(p.addend.from(i, j).data);
       const int64_t cols = std::min(p.cols - j, +kPanelWidth);
       if (cols % kLanes == 0) {

@@ -124,6 +124,23 @@ TEST_P(PackedKernels, ProductsHaveEagerModesBits) {
   }
 }
 
+TEST_P(PackedKernels, AWeightsGradientMayBeFusedWithItsUpdate) {
+  const Tensor x = randn({4, 70}), start = randn({90, 70}), rate = full({}, 0.25, kFloat64);
+  const auto step = [&](const Tensor& weight, const Tensor& velocity) {
+    const Tensor leaf = weight.detach().requires_grad_();
+    linear(x, leaf).square().mean().backward();
+    weight.addcmul_(velocity.mul_(0.9).add_(leaf.grad()), rate, -1);
+    return leaf.grad();
+  };
+  const Tensor eager = start.clone(), fused = start.clone();
+  const Tensor eager_velocity = ones_like(start), fused_velocity = ones_like(start);
+  const auto compiled = compile(step);
+  for (int call = 0; call < 3; ++call) {
+    EXPECT_TRUE(equal(compiled(fused, fused_velocity), step(eager, eager_velocity)));
+    EXPECT_TRUE(equal(fused, eager) && equal(fused_velocity, eager_velocity));
+  }
+}
+
 TEST_P(PackedKernels, ConvolutionsOfEveryShapeAgreeWithEagerMode) {
   struct Shape {
     int64_t in, out;
@@ -176,11 +193,14 @@ TEST(ChannelsLast, ANetworkGivesEagerModesValuesAndStrides) {
   const auto normalize = [&](const Tensor& y) {
     return batch_norm(y, scale, mean, mean, variance, false, 0.1, 1e-5, false);
   };
+  const auto train = [&](const Tensor& y) {
+    return batch_norm(y, scale, mean, {}, {}, true, 0.1, 1e-5, false);
+  };
   const auto network = [&](const Tensor& images) {
     const Tensor a = max_pool2d(normalize(conv2d(images, stem, {}, 1, 1)).relu_(), 3, 2, 1);
     const Tensor b = normalize(conv2d(a, inner, {}, 1, 1)).add_(a).relu_();
     const Tensor gated = b * b.mean({2, 3}, true).sigmoid();
-    const Tensor c = conv2d(cat({gated, avg_pool2d(silu(a), 3, 1, 1)}, 1), wide);
+    const Tensor c = conv2d(cat({gated, avg_pool2d(silu(train(a)), 3, 1, 1)}, 1), wide);
     return std::vector{c, adaptive_avg_pool2d(b, {2, 2}), conv2d(b, inner).flatten(1), a > 0};
   };
   for (const bool frozen : {false, true}) {

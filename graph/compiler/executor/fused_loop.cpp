@@ -80,6 +80,8 @@ bool FusedLoop::prepare_parts(const Place& product, bool is_images) {
           spec.dtype == product.spec.dtype)) {
       return false;
     }
+    if (places_[k].buffer != product.buffer && spec.dtype == kFloat32 && is_dense(strides))
+      companion_ = k;
     addresses_[k].row_stride = addresses_[k].is_scalar ? 0 : (*strides)[0];
   }
   return true;
@@ -93,7 +95,6 @@ void FusedLoop::run_part(Bases bases, const TileProgram& program, int64_t row, i
     return bases[address.buffer] +
            (address.offset + (r * address.row_stride + c) * address.element_size);
   };
-  constexpr int64_t kRowsAhead = 4, kLine = 64;
   const bool adjoin = rows >= 8 && std::ranges::all_of(addresses_, [&](const Address& address) {
                         return address.row_stride == cols || address.row_stride == 0;
                       });
@@ -114,17 +115,9 @@ void FusedLoop::run_part(Bases bases, const TileProgram& program, int64_t row, i
   }
   for (int64_t r = row; r < row + rows; r += together) {
     const int64_t count = std::min(together, row + rows - r) * cols;
-    // Short pieces of rows are too far apart for the processor to foresee.
-    const bool fetches = !adjoin && cols <= kTile / 2 && r + kRowsAhead < row + rows;
     for (int64_t done = 0; done < count; done += kTile) {
       for (std::size_t k = 0; k < addresses_.size(); ++k) {
-        const Address& address = addresses_[k];
-        if (is_repeated(address)) continue;
-        memory[k] = start(address, r, col + done);
-        for (int64_t i = 0; fetches && address.row_stride != 0 && i < cols * address.element_size;
-             i += kLine) {
-          __builtin_prefetch(start(address, r + kRowsAhead, col) + i, 0, 2);
-        }
+        if (!is_repeated(addresses_[k])) memory[k] = start(addresses_[k], r, col + done);
       }
       program.run(memory.data(), std::min(kTile, count - done));
     }

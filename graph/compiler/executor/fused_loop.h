@@ -25,6 +25,9 @@ class FusedLoop {
   void run_part(Bases bases, const TileProgram& program, int64_t row, int64_t col, int64_t rows,
                 int64_t cols) const;
 
+  /// A float32 place that lies like the product's result but elsewhere, if there is one.
+  const Place* companion() const { return companion_ ? &places_[*companion_] : nullptr; }
+
   /// Whether it visits large tensors from their ends.
   bool goes_backwards = false;
 
@@ -45,6 +48,7 @@ class FusedLoop {
   TileProgram program_;
   int64_t count_;
   std::vector<Address> addresses_;
+  std::optional<std::size_t> companion_;
   /// Null if every place is one short run.
   std::unique_ptr<kernels::StridedLoop> loop_;
 };

@@ -22,17 +22,18 @@ float* floats_in(const Ref<Storage>& storage) {
   return storage ? reinterpret_cast<float*>(storage->data()) : nullptr;
 }
 
-// Calls `body(epilogue)`, with null if there is no follower.
+// Calls `body(epilogue, companion)`, with nulls if there is no follower.
 template <class Body>
 void with_epilogue(const Run& run, const std::optional<FusedLoop>& follower, const Body& body) {
-  if (!follower) return body(nullptr);
+  if (!follower) return body(nullptr, nullptr);
   std::optional<TileProgram> changed;
   const TileProgram& program = follower->program().with(run.attributes, changed);
   const auto follow = [&](int64_t row, int64_t col, int64_t rows, int64_t cols) {
     follower->run_part(run.bases(), program, row, col, rows, cols);
   };
   const Epilogue epilogue(follow);
-  body(&epilogue);
+  body(&epilogue,
+       follower->companion() != nullptr ? floats_at(run, *follower->companion()) : nullptr);
 }
 
 // The strides of a batch of matrices as one tall matrix.
@@ -115,11 +116,12 @@ std::unique_ptr<Step> product_step(const ir::Node& node, std::vector<Place> plac
         packs ? run.packed(
                     b, {run.address(b), b.spec, 0, kernels::packed_size(depth, cols), true, pack})
               : nullptr;
-    with_epilogue(run, follower, [&](const Epilogue* epilogue) {
-      kernels::gemm(kernels::Product<float>{
-          rows, cols, depth, Matrix(floats_at(run, a), left[0], left[1]), right,
-          floats_at(run, places.back()), cols, alpha, beta,
-          Matrix(floats_at(run, places[0]), addend[0], addend[1]), epilogue, floats_in(packed)});
+    with_epilogue(run, follower, [&](const Epilogue* epilogue, const float* companion) {
+      kernels::gemm(kernels::Product<float>{rows, cols, depth,
+                                            Matrix(floats_at(run, a), left[0], left[1]), right,
+                                            floats_at(run, places.back()), cols, alpha, beta,
+                                            Matrix(floats_at(run, places[0]), addend[0], addend[1]),
+                                            epilogue, floats_in(packed), companion});
     });
   });
 }
@@ -148,9 +150,9 @@ std::unique_ptr<Step> convolution_step(const ir::Node& node, std::vector<Place> 
     const Images input(run, places[0]), output(run, places.back());
     const float* bias = places.size() == 4 ? floats_at(run, places[2]) : nullptr;
     input.load();
-    with_epilogue(run, follower, [&](const Epilogue* epilogue) {
-      kernels::convolve_channels_last(
-          shape, {input.data(), filters, floats_in(packed), bias, output.data(), epilogue});
+    with_epilogue(run, follower, [&](const Epilogue* epilogue, const float* companion) {
+      kernels::convolve_channels_last(shape, {input.data(), filters, floats_in(packed), bias,
+                                              output.data(), epilogue, companion});
     });
     output.store();
   });
