@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "kernels/loops/copy.h"
+#include "kernels/loops/index_loops.h"
 #include "kernels/runtime/parallel.h"
 
 #include <atomic>
@@ -60,11 +61,6 @@ template <class T, Access kAccess>
     if (i == count) break;
     move<T, kAccess>(plain[i], indexed[i]);
   }
-}
-
-template <class T>
-[[gnu::noinline]] void read_reversed(T* __restrict plain, const T* __restrict last, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) plain[i] = last[-i];
 }
 
 // A row of `gather`, or of `scatter`, along its last dimension.
@@ -156,9 +152,10 @@ void move_all(const LoopNest& nest, std::byte* const* starts, int64_t step) {
       for_each_row([&](T* plain, T* indexed, const int64_t* table) {
         move_adjacent<T, kAccess>(plain, indexed + *table * step, columns);
       });
-    } else if (kAccess == Access::Read && reversed) {
+    } else if (kAccess == Access::Read && reversed && columns >= kShortRun) {
+      const auto reverse = table<IndexLoops>().reverse[std::countr_zero(sizeof(T))];
       for_each_row([&](T* plain, T* indexed, const int64_t* table) {
-        read_reversed(plain, indexed + *table * step, columns);
+        reverse(plain, indexed + *table * step, columns);
       });
     } else if (listed) {
       for_each_row([&](T* plain, T* indexed, const int64_t* table) {
@@ -228,13 +225,9 @@ int64_t shared_dimension(const IndexedLoop& loop, Access access) {
 
 // Has its sign set if any of the indexes is outside [0, size).
 std::uint64_t outside(const std::uint64_t* index, int64_t count, int64_t stride, int64_t size) {
+  if (stride == 1 && count >= kLongEnough) return table<IndexLoops>().outside(index, count, size);
   std::uint64_t signs = 0;
-  const auto look = [&](std::uint64_t entry) { signs |= entry | (size - 1 - entry); };
-  if (stride == 1) {
-    std::for_each(index, index + count, look);
-  } else {
-    for (int64_t i = 0; i < count; ++i) look(index[i * stride]);
-  }
+  for (int64_t i = 0; i < count; ++i) signs |= index[i * stride] | (size - 1 - index[i * stride]);
   return signs;
 }
 

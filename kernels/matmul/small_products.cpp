@@ -8,7 +8,7 @@ namespace limpid::kernels {
 
 // Long sums pay for a larger tile, and few of them are better taken a vector of terms at a time.
 bool is_narrow(int64_t rows, int64_t cols, int64_t depth) {
-  return cols < 16 && depth > 0 && (depth < 16 || (depth <= 64 && rows > 4 && cols > 1));
+  return cols < 16 && depth > 0 && depth <= (rows <= 4 ? 15 : cols == 1 ? 24 : 64);
 }
 
 bool is_small(int64_t rows, int64_t cols, int64_t depth) {

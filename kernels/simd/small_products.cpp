@@ -11,62 +11,71 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr int kRows = 4;
 template <class T>
 constexpr int kWidest = hn::MaxLanes(hn::ScalableTag<T>());
 
-// Computes `count` columns from column `first` on. Each element takes its terms in order.
-template <class T, int kWidth, int kVectors>
-void multiply_columns(const Product<T>& product, const Batch& batch, int64_t first, int64_t count) {
+// Rows from `top` on, whose second vector starts at column `second`. Each element takes its terms
+// in order. Unless the tile `kIsWhole`, the last row stands in for those that are missing.
+template <class T, int kWidth, int kVectors, int kRows, bool kIsWhole>
+HWY_INLINE void multiply_tile(const Product<T>& p, int64_t top, int64_t second) {
   const hn::CappedTag<T, kWidth> d;
   using V = hn::Vec<decltype(d)>;
-  const Product<T> p = product;
-  const int64_t second = count - kWidth;
-  const bool packs = count > 1 && p.b.col_stride != 1;
-  const Workspace<T> packed(packs ? p.depth * count : 0);
-  const int64_t b_down = packs ? count : p.b.row_stride;
-  for (int64_t n = 0; n < batch.count; ++n) {
-    const T* a = static_cast<const T*>(p.a.data) + n * batch.a_stride;
-    const T* b = static_cast<const T*>(p.b.data) + n * batch.b_stride + first * p.b.col_stride;
-    T* out = p.out + n * batch.out_stride + first;
-    if (packs) {
-      for (int64_t j = 0; j < count; ++j) {
-        for (int64_t k = 0; k < p.depth; ++k) {
-          packed.data()[k * count + j] = b[k * p.b.row_stride + j * p.b.col_stride];
-        }
-      }
-      b = packed.data();
-    }
-    for (int64_t top = 0; top < p.rows; top += kRows) {
-      // The last row stands in for those that are missing.
-      const auto each = [&](const auto& body) __attribute__((always_inline)) {
+  const auto *a = static_cast<const T*>(p.a.data), *b = static_cast<const T*>(p.b.data);
+  const auto each = [&](const auto& body) __attribute__((always_inline)) {
 #pragma GCC unroll 8
-        for (int i = 0; i < kRows * kVectors; ++i) {
-          body(i, HWY_MIN(top + i / kVectors, p.rows - 1), i % kVectors * second);
-        }
-      };
-      V sums[kRows * kVectors];
-      each([&](int i, int64_t, int64_t) { sums[i] = hn::Zero(d); });
-      for (int64_t k = 0; k < p.depth; ++k) {
-        each([&](int i, int64_t row, int64_t col) {
-          const V factor = hn::Set(d, a[row * p.a.row_stride + k * p.a.col_stride]);
-          sums[i] = hn::MulAdd(factor, hn::LoadU(d, b + k * b_down + col), sums[i]);
-        });
-      }
-      each([&](int i, int64_t, int64_t) { sums[i] = sums[i] * hn::Set(d, p.alpha); });
-      // All of the addend is read before any is overwritten.
-      if (p.beta != 0) {
-        each([&](int i, int64_t row, int64_t col) {
-          const T* line = static_cast<const T*>(p.addend.data) + row * p.addend.row_stride;
-          const V addend =
-              p.addend.col_stride == 0 ? hn::Set(d, *line) : hn::LoadU(d, line + first + col);
-          sums[i] = hn::MulAdd(hn::Set(d, p.beta), addend, sums[i]);
-        });
-      }
-      each([&](int i, int64_t row, int64_t col) {
-        hn::StoreU(sums[i], d, out + row * p.out_stride + col);
-      });
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      const int64_t row = top + i / kVectors;
+      body(i, kIsWhole ? row : HWY_MIN(row, p.rows - 1), i % kVectors * second);
     }
+  };
+  V sums[kRows * kVectors];
+  each([&](int i, int64_t, int64_t) { sums[i] = hn::Zero(d); });
+  for (int64_t k = 0; k < p.depth; ++k) {
+    each([&](int i, int64_t row, int64_t col) {
+      const V factor = hn::Set(d, a[row * p.a.row_stride + k * p.a.col_stride]);
+      sums[i] = hn::MulAdd(factor, hn::LoadU(d, b + k * p.b.row_stride + col), sums[i]);
+    });
+  }
+  each([&](int i, int64_t, int64_t) { sums[i] = sums[i] * hn::Set(d, p.alpha); });
+  // All of the addend is read before any is overwritten.
+  if (p.beta != 0) {
+    each([&](int i, int64_t row, int64_t col) {
+      const T* line = static_cast<const T*>(p.addend.data) + row * p.addend.row_stride;
+      const V addend = p.addend.col_stride == 0 ? hn::Set(d, *line) : hn::LoadU(d, line + col);
+      sums[i] = hn::MulAdd(hn::Set(d, p.beta), addend, sums[i]);
+    });
+  }
+  each([&](int i, int64_t row, int64_t col) {
+    hn::StoreU(sums[i], d, p.out + row * p.out_stride + col);
+  });
+}
+
+// Computes `count` columns from column `first` on.
+template <class T, int kWidth, int kVectors>
+void multiply_columns(const Product<T>& whole, const Batch& batch, int64_t first, int64_t count) {
+  const bool packs = count > 1 && whole.b.col_stride != 1;
+  const Workspace<T> packed(packs ? whole.depth * count : 0);
+  Product<T> p = whole;
+  if (packs) p.b.row_stride = count;
+  if (p.beta != 0)
+    p.addend.data = static_cast<const T*>(p.addend.data) + first * p.addend.col_stride;
+  for (int64_t n = 0; n < batch.count; ++n) {
+    const T* b =
+        static_cast<const T*>(whole.b.data) + n * batch.b_stride + first * whole.b.col_stride;
+    for (int64_t j = 0; packs && j < count; ++j) {
+      for (int64_t k = 0; k < p.depth; ++k) {
+        packed.data()[k * count + j] = b[k * whole.b.row_stride + j * whole.b.col_stride];
+      }
+    }
+    p.a.data = static_cast<const T*>(whole.a.data) + n * batch.a_stride;
+    p.b.data = packs ? packed.data() : b;
+    p.out = whole.out + n * batch.out_stride + first;
+    int64_t top = 0;
+    if constexpr (kVectors == 1) {  // Eight sums hide each other's latency.
+      for (; top + 8 <= p.rows; top += 8) multiply_tile<T, kWidth, 1, 8, true>(p, top, 0);
+    }
+    for (; top < p.rows; top += 4)
+      multiply_tile<T, kWidth, kVectors, 4, false>(p, top, count - kWidth);
   }
 }
 
@@ -119,7 +128,7 @@ void take_dots(const Product<T>& p, const Batch& batch) {
 
 template <class T>
 void multiply(const Product<T>& p, const Batch& batch) {
-  if (p.cols == 1 && p.depth >= 16 && p.beta == 0) return take_dots(p, batch);
+  if (p.cols == 1 && p.rows <= 4 && p.depth >= 16 && p.beta == 0) return take_dots(p, batch);
   for (int64_t first = 0; first < p.cols; first += 2 * kWidest<T>) {
     multiply_any_columns(p, batch, first, HWY_MIN(p.cols - first, 2 * kWidest<T>));
   }

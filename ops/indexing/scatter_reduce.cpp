@@ -156,10 +156,11 @@ Tensor scatter_reduce(const Tensor& self, int64_t dim, const Tensor& index, cons
       require(dtype != kBool, "expected numbers to average, got bool; convert with to()");
       const DType wide = is_floating(dtype) ? promote_types(dtype, kFloat32) : dtype;
       const Tensor sums = start.to(wide).scatter_add(dim, index, src.to(wide));
-      const Tensor counts =
-          self.new_full(self.sizes(), include_self, kInt64)
-              .scatter_add(dim, index, index.new_ones({}, kInt64).expand(index.sizes()))
-              .clamp_min(1);
+      const Dims row = index.sizes().slice(std::max<int64_t>(index.dim() - 1, 0));
+      const Tensor ones = index.new_ones(row, is_floating(dtype) ? wide : kInt64);
+      const Tensor counts = ones.new_full(self.sizes(), include_self)
+                                .scatter_add(dim, index, ones.expand(index.sizes()))
+                                .clamp_min(1);
       return (is_floating(dtype) ? sums / counts : sums.floor_divide(counts)).to(dtype);
     }
     const Tensor places = atleast_1d(index), values = resized(atleast_1d(src), places.sizes());

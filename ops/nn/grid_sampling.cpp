@@ -63,7 +63,10 @@ class Points {
   // The planes are [batch, channels, elements], and the samples [batch, channels, points].
   Tensor sample(const Tensor& planes) const {
     Tensor sum;
-    for (const Tap& tap : taps_) add_product(sum, values_at(tap, planes), tap.weight);
+    for (const Tap& tap : taps_) {
+      const Tensor values = planes.gather(2, tap.index.expand(sizes_));
+      add_product(sum, values.masked_fill(tap.is_outside, 0), tap.weight);
+    }
     return sum;
   }
 
@@ -80,7 +83,10 @@ class Points {
   // dimension's taps: with their slopes for its own coordinate, and with their weights for others.
   Tensor to_grid(const Tensor& grad, const Tensor& planes) const {
     std::vector<Tensor> shares, gradients;
-    for (const Tap& tap : taps_) shares.push_back((values_at(tap, planes) * grad).sum(1, true));
+    for (const Tap& tap : taps_) {
+      const Tensor values = planes.gather(2, tap.index.expand(sizes_));
+      shares.push_back((values * grad).sum(1, true).masked_fill(tap.is_outside, 0));
+    }
     for (std::size_t d = sides_.size(); d-- > 0;) {
       std::vector<Tensor> sums = summed(shares, sides_[d].slopes());
       for (std::size_t other = d; other-- > 0;) sums = summed(sums, sides_[other].weights());
@@ -140,10 +146,6 @@ class Points {
     for (std::size_t i = 0; i < terms.size(); ++i)
       add_product(sums[i / factors.size()], terms[i], factors[i % factors.size()]);
     return sums;
-  }
-
-  Tensor values_at(const Tap& tap, const Tensor& planes) const {
-    return planes.gather(2, tap.index.expand(sizes_)).masked_fill(tap.is_outside, 0);
   }
 
   Dims sizes_;
