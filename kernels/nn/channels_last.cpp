@@ -40,7 +40,7 @@ class Convolver {
     // With few blocks, it is each product that the threads share.
     const int64_t grain = count < 2 * get_num_threads() ? count : 1;
     const bool gathers = !is_pointwise(y_) || !is_pointwise(x_);
-    parallel_for(count, grain, [&](int64_t block, int64_t end) {
+    parallel_for_balanced(count, grain, [&](int64_t block, int64_t end) {
       const Workspace<float> windows(gathers ? height * stride : 0);
       for (; block < end; ++block) {
         const int64_t first = block * height, rows = std::min(height, pixels_ - first);
@@ -78,7 +78,11 @@ class Convolver {
   void run_winograd() const {
     const int64_t tiles = c_.batch * tile_y_.out * tile_x_.out, units = ceil_div(outs_, kUnit);
     const int64_t height = even_piece(tiles, 56, kTileRows);
-    parallel_for(ceil_div(tiles, height) * units, 1, [&](int64_t begin, int64_t end) {
+    // Threads that share a block each transform it, so they do so only if blocks are few.
+    const int64_t blocks = ceil_div(tiles, height), threads = get_num_threads();
+    const int64_t grain =
+        blocks >= 2 * threads ? units : std::max<int64_t>(blocks * units / threads, 1);
+    parallel_for_balanced(blocks * units, grain, [&](int64_t begin, int64_t end) {
       for_each_row(begin, end, units, [&](int64_t block, int64_t unit, int64_t count) {
         multiply_tiles(block * height, std::min((block + 1) * height, tiles), unit * kUnit,
                        std::min((unit + count) * kUnit, outs_));
