@@ -79,7 +79,9 @@ Dims outermost_first(const Geometry& geometry) {
 
 Tensor view_gradient(const BoundOp& view, const Dims& sizes, const Tensor& gradient) {
   if (const auto* window = view.as<ops::Window>()) return add_up(*window, sizes[0], gradient);
-  if (const auto* unfold = view.as<ops::Unfold>(); unfold && seen(view, sizes).overlaps_itself()) {
+  // Whether windows do overlap depends on their count too, which may be a dynamic size.
+  if (const auto* unfold = view.as<ops::Unfold>();
+      unfold != nullptr && !sizes.empty() && (unfold->size > unfold->step || unfold->step == 1)) {
     return add_up(*unfold, sizes, gradient);
   }
   const BoundOp back = inverse(view, sizes);

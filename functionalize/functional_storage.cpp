@@ -148,7 +148,7 @@ void FunctionalStorage::write(ViewNode& node, Tensor value) {
   trace("queue a write to {}, generation {}", node.spec, generation_ + 1);
   // Memory that is exposed through a raw pointer is written immediately.
   const bool is_exposed = is_adopted() && storage_.exposure() != Access::None;
-  if (is_adopted() && !is_exposed && !node.claimed) {
+  if (is_adopted() && !is_exposed && !node.claimed && node.spec.numel() > 0) {
     adoption_->claim.extend(Bytes::of(node.spec));
     node.claimed = true;
   }

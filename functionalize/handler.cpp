@@ -8,6 +8,7 @@
 #include "dispatch/handlers.h"
 #include "dispatch/placement.h"
 #include "functionalize/dynamic_sizes.h"
+#include "functionalize/empty_views.h"
 #include "functionalize/scope.h"
 #include "kernels/loops/copy.h"
 
@@ -110,7 +111,7 @@ Results run_write(Scope& scope, const Call& call, Specs& specs) {
         scope.prepare_write(target);
       }
     }
-    if (target.numel() > 0) storage.write(Scope::node_of(target, storage), std::move(value));
+    if (has_node(target, storage)) storage.write(Scope::node_of(target, storage), std::move(value));
   }
   values.resize(own);
   wrap_all(scope, specs, values);
@@ -121,9 +122,10 @@ Results run_write(Scope& scope, const Call& call, Specs& specs) {
 Ref<ViewNode> step_from(const Tensor& source, FunctionalStorage& storage, const Call& call,
                         const TensorImpl& view) {
   const Wrapper* wrapper = wrapper_of(source);
-  if (source.numel() == 0 || (wrapper != nullptr && !wrapper->node)) return nullptr;
+  if (!has_node(source, storage) || (wrapper != nullptr && !wrapper->node)) return nullptr;
   const bool is_same = view.numel() == source.numel() && same_elements(view.spec(), source.spec());
-  if (!is_same && (call.op->has(kAddressesStorage) || view.numel() == 0)) return nullptr;
+  const bool needs_none = view.numel() == 0 && (!traces_dynamic_sizes || call.op->has(kRepeats));
+  if (!is_same && (call.op->has(kAddressesStorage) || needs_none)) return nullptr;
   ViewNode& parent = Scope::node_of(source, storage);
   const bool is_kept =
       traces_dynamic_sizes &&

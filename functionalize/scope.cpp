@@ -2,6 +2,7 @@
 
 #include <limpid/ops/functions.h>
 #include "dispatch/handlers.h"
+#include "functionalize/empty_views.h"
 #include "functionalize/log.h"
 
 namespace limpid::detail::functional {
@@ -142,7 +143,7 @@ ViewNode& Scope::node_of(const Tensor& tensor, FunctionalStorage& storage) {
 Tensor Scope::value_of(const Tensor& tensor) {
   if (tensor.impl()->storage().device().is_external()) return tensor;
   FunctionalStorage& storage = storage_of(tensor);
-  if (tensor.numel() == 0) return empty(tensor.sizes(), tensor.options());
+  if (!has_node(tensor, storage)) return empty(tensor.sizes(), tensor.options());
   await_recorded(storage.storage(), Access::Read);
   storage.require_fresh(tensor.spec());
   storage.follow_memory();
@@ -151,7 +152,7 @@ Tensor Scope::value_of(const Tensor& tensor) {
 
 FunctionalStorage& Scope::prepare_write(const Tensor& tensor) {
   FunctionalStorage& storage = storage_of(tensor);
-  if (tensor.numel() == 0) return storage;
+  if (!has_node(tensor, storage)) return storage;
   await_recorded(storage.storage(), Access::Write);
   storage.require_fresh(tensor.spec());
   storage.follow_memory();

@@ -45,11 +45,13 @@ void run(const detail::RunnableProgram& runnable, Operands tensors, const Dims& 
          Results& results) {
   const Program& program = runnable.program();
   if (program.family) {
-    const auto sized = with_op_name("ExportedProgram", [&] {
-      return runnable.specializations().get(
-          runnable, program.family->point_of(program.plan, tensors, integers));
+    const Dims point = with_op_name("ExportedProgram", [&] {
+      return program.family->point_of(program.plan, tensors, integers);
     });
-    return run(*sized, tensors, {}, results);
+    if (const auto sized =
+            runnable.specializations().call_or_get(runnable, point, tensors, results))
+      run(*sized, tensors, {}, results);
+    return;
   }
   if (!integers.empty()) refuse_call(text("expected no integers, got {}", integers));
   detail::Frame frame;

@@ -7,7 +7,7 @@
 #include "graph/compiler/executor/direct_call.h"
 #include "graph/compiler/optimize.h"
 #include "graph/passes/storages.h"
-#include "graph/program/program.h"
+#include "graph/sizes/family.h"
 
 namespace limpid::detail {
 namespace {
@@ -106,6 +106,10 @@ class CompiledRunnable final : public RunnableProgram {
     const exec::Executor* executor = compiler_.compiled->forward;
     if (executor != nullptr && exec::can_call_directly(program().plan, *executor))
       direct_ = executor;
+    if (!program().family) return;
+    using enum Specializations::Interpreting;
+    const CompileOptions& options = compiler_.options;
+    specializations().interpret(options.backend ? Never : options.reinplace ? InPlace : Purely);
   }
 
   void call(Frame& frame, Results& returned) const override {

@@ -1,4 +1,6 @@
 // Runs a graph through the dispatcher, so that every key sees its calls.
+#include "graph/ir/interpreter.h"
+
 #include "core/check.h"
 #include "dispatch/handlers.h"
 #include "dispatch/placement.h"
@@ -14,7 +16,8 @@ using ir::Node;
 using ir::Value;
 
 // A plain call of a subgraph is made here, so that the keys see the operators in it.
-void evaluate(const Node& node, Results& operands, bool reuse, Results& results) {
+void evaluate(const Node& node, Results& operands, bool reuse, const ir::Variation* variation,
+              Results& results) {
   const auto* plain = node.as<ops::CallGraph>();
   const auto* region = node.as<ops::WithGradMode>();
   if (plain != nullptr || region != nullptr) {
@@ -27,6 +30,7 @@ void evaluate(const Node& node, Results& operands, bool reuse, Results& results)
   Call call = node.call(operands);
   call.reuse = reuse && !operands.empty() && operands[0].defined() &&
                operands[0].impl()->keys() == 0 && detail::is_sole_handle(operands[0]);
+  if (variation != nullptr) variation->adjust(node, call);
   results = redispatch(call);
   for (const Tensor* written : call.written()) results.push_back(*written);
 }
@@ -34,8 +38,13 @@ void evaluate(const Node& node, Results& operands, bool reuse, Results& results)
 }  // namespace
 
 std::vector<Tensor> Graph::run(std::vector<Tensor> inputs) const {
-  std::vector<Tensor> tensors(id_limit());
-  std::vector<std::uint32_t> uses_left(id_limit());
+  return ir::run(*this, std::move(inputs), nullptr);
+}
+
+std::vector<Tensor> ir::run(const Graph& graph, std::vector<Tensor> inputs,
+                            const Variation* variation) {
+  std::vector<Tensor> tensors(graph.id_limit());
+  std::vector<std::uint32_t> uses_left(graph.id_limit());
   const auto define = [&](const Value& value, Tensor tensor) {
     uses_left[value.id()] = value.uses().size();
     if (!value.uses().empty()) tensors[value.id()] = std::move(tensor);
@@ -47,14 +56,15 @@ std::vector<Tensor> Graph::run(std::vector<Tensor> inputs) const {
 
   bool writes = false;
   Device device;
-  for (const Node* node : nodes()) writes |= node->writes();
+  for (const Node* node : graph.nodes()) writes |= node->writes();
   with_op_name("run", [&] {
-    require(inputs.size() == inputs_.size(), "expected {} inputs, got {}", inputs_.size(),
-            inputs.size());
-    for (const Value* input : inputs_) {
+    require(inputs.size() == graph.inputs().size(), "expected {} inputs, got {}",
+            graph.inputs().size(), inputs.size());
+    for (const Value* input : graph.inputs()) {
       Tensor& given = inputs[input->index()];
       if (input->uses().empty()) continue;
-      require(given.dtype() == input->spec().dtype && given.sizes() == input->spec().sizes,
+      require(given.dtype() == input->spec().dtype &&
+                  (variation != nullptr || given.sizes() == input->spec().sizes),
               "expected input {} to be a {}, got a {}", input->index(), input->spec(),
               given.spec());
       if (!device.is_meta())
@@ -62,18 +72,19 @@ std::vector<Tensor> Graph::run(std::vector<Tensor> inputs) const {
       define(*input, std::move(given));
     }
   });
-  for (const Value* constant : constants_) define(*constant, constant->constant());
+  for (std::size_t i = 0; const Value* constant : graph.constants())
+    define(*constant, variation != nullptr ? variation->constants[i++] : constant->constant());
 
   std::optional<detail::OnDevice> there;
   if (!device.is_cpu()) there.emplace(device);
   // Reuse changes layouts, which writes depend on, and overwrites what autograd might save.
   const bool reuse =
       !writes && (!GradMode::is_enabled() || detail::thread_state.excluded.has(Key::Autograd));
-  for (const Node* node : nodes()) {
+  for (const Node* node : graph.nodes()) {
     Results operands, results;
     for (const Value* operand : node->operands()) operands.push_back(take(operand));
     try {
-      evaluate(*node, operands, reuse, results);
+      evaluate(*node, operands, reuse, variation, results);
       require(results.size() == node->results().size(), "expected {} results, got {}",
               node->results().size(), results.size());
     } catch (Error& error) {
@@ -84,8 +95,8 @@ std::vector<Tensor> Graph::run(std::vector<Tensor> inputs) const {
       define(*result, std::move(results[result->index()]));
   }
   std::vector<Tensor> outputs;
-  outputs.reserve(outputs_.size());
-  for (const Value* output : outputs_) outputs.push_back(take(output));
+  outputs.reserve(graph.outputs().size());
+  for (const Value* output : graph.outputs()) outputs.push_back(take(output));
   return outputs;
 }
 

@@ -5,6 +5,7 @@
 #include <limpid/dispatch/device.h>
 #include <limpid/dispatch/mode.h>
 #include <limpid/graph/passes.h>
+#include <limpid/ops/decompositions.h>
 #include <limpid/ops/views.h>
 #include "core/check.h"
 #include "dispatch/handlers.h"
@@ -192,7 +193,7 @@ void decompose(Graph& graph, const Supported& supported) {
   graph.update_meta();
 }
 
-Graph ir::decomposition_of(const Node& node) {
+Graph ir::decomposition_of(const Node& node, bool for_any_numbers) {
   const detail::Setting<detail::ThreadState> isolated(detail::thread_state, {.included = KeySet()});
   const Supported all = [](const Call&) { return true; };
   Graph graph;
@@ -201,7 +202,11 @@ Graph ir::decomposition_of(const Node& node) {
   for (const Value* operand : node.operands()) {
     operands.push_back(operand ? recorder.admit(graph.add_input(operand->spec())) : Tensor());
   }
-  for (const Tensor& result : node.op().decompose(node.bound().attributes(), operands)) {
+  Call call = node.call(operands);
+  call.form = Form::Fresh;
+  const Results numbers = for_any_numbers ? numbers_of(call) : Results();
+  for (const Tensor& result : numbers.empty() ? node.op().decompose(call.attributes, operands)
+                                              : Results{decompose_with_numbers(call, numbers)}) {
     graph.add_output(recorder.value_of(result));
   }
   return graph;

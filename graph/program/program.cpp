@@ -30,7 +30,7 @@ RunnableProgram::RunnableProgram(Program program, const RunnerFactory& factory)
       spare_outputs_(detail::spare_outputs(program_.plan)) {
   if (!program_.plan.tangents.empty())
     backward_ = std::make_shared<BackwardPass>(program_, factory);
-  if (program_.family) specializations_ = std::make_shared<Specializations>();
+  if (program_.family) specializations_ = std::make_shared<Specializations>(program_);
 }
 
 Explanation RunnableProgram::explain() const {

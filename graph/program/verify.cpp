@@ -322,7 +322,7 @@ void verify(const Program& program) {
   program.graph.verify();
   program.backward.verify();
   verify_plan(program);
-  if (program.family) program.family->verify(program.plan);
+  if (program.family) verify_family(program);
 }
 
 }  // namespace limpid::detail

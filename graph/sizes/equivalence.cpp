@@ -2,6 +2,7 @@
 
 #include <limpid/ops/copies.h>
 #include <limpid/ops/matmul.h>
+#include <limpid/ops/pointwise.h>
 #include <limpid/ops/reductions.h>
 #include <limpid/ops/views.h>
 #include "core/check.h"
@@ -91,6 +92,15 @@ std::optional<Content> part_of(const Content& value, const Spec& held, const Spe
       .viewed(ops::Window{wanted.sizes, wanted.strides, offset});
 }
 
+// A gradient leaves out a factor or an exponent of 1.
+bool has_no_effect(const ir::Node& node) {
+  const auto* product = node.as<ops::MulScalar>();
+  const auto* power = node.as<ops::PowScalar>();
+  return (product != nullptr || power != nullptr) &&
+         (product != nullptr ? product->other : power->exponent).toDouble() == 1 &&
+         node.result()->spec().dtype == node.operand(0)->spec().dtype;
+}
+
 class Evaluator {
  public:
   explicit Evaluator(std::span<const Scalar> floats) : floats_(floats) {}
@@ -148,7 +158,7 @@ class Evaluator {
     const Operator& op = node.op();
     if (op.is<ops::CallGraph>() || op.is<ops::WithGradMode>())
       return run(*node.subgraphs()[0], in, effects);
-    if (op.is<ops::Clone>()) return in;
+    if (op.is<ops::Clone>() || has_no_effect(node)) return in;
     if (op.has(kView) && !op.is<ops::ViewDType>()) return {in[0].viewed(node.bound())};
     if (const auto* sum = node.as<ops::Sum>()) {
       const Spec &from = in[0].window, &to = node.result()->spec();

@@ -56,7 +56,7 @@ class Expression {
   /// Evaluates with any type of value: `apply(term, operands)` gives that of each term.
   template <class T, class Apply>
   T fold(const Apply& apply) const {
-    std::vector<T> stack;
+    detail::SmallVector<T, 8> stack;
     for (const Term& term : terms_) {
       const int count = arity(term.op);
       T value = apply(term, std::span<const T>(stack).last(count));

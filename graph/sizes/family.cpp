@@ -17,7 +17,8 @@ using sizes::Point;
 
 /// Each value of each size is traced, so more than this would never end.
 constexpr int64_t kMostValues = int64_t{1} << 20, kLargestSize = int64_t{1} << 48;
-constexpr int64_t kCachedBytes = int64_t{256} << 20;
+/// A name is repeated in each expression that is printed.
+constexpr std::size_t kLongestName = 64;
 
 std::string range_of(const DynamicSize& size) {
   return text("from {} to {}{}", size.min, size.max,
@@ -28,34 +29,34 @@ bool allows(const DynamicSize& size, int64_t value) {
   return value >= size.min && value <= size.max && (value - size.min) % size.step == 0;
 }
 
-// Roughly what a program holds on to: its graphs, and once compiled their steps and a small arena.
-int64_t footprint(const Program& program) {
-  const std::size_t parts =
-      program.graph.size() + program.backward.size() + program.plan.slots.size();
-  return static_cast<int64_t>(parts + 32) * 2048;
-}
-
-ir::Spellings spellings_of(const Program& program) {
+// A long expression is spelt out once, in `definitions`, since it may stand in many places.
+ir::Spellings spellings_of(const Program& program, std::string& definitions) {
+  constexpr std::size_t kLongestInPlace = 120;
   const std::vector<std::string> names = sizes::names_of(program.family->sizes);
-  std::map<std::uint32_t, std::string> by_position;
-  for (const auto& [expression, positions] : program.family->formulas) {
-    const std::string words = expression.str(names);
-    for (const std::uint32_t position : positions) by_position[position] = words;
-  }
+  const std::vector<sizes::Formula>& formulas = program.family->formulas;
+  std::vector<std::string> words(formulas.size());
+  const auto words_for = [&](std::uint32_t formula) -> const std::string& {
+    std::string& known = words[formula];
+    if (known.empty()) known = formulas[formula].expression.str(names);
+    if (known.size() > kLongestInPlace) {
+      definitions += text("${} = {}\n", formula, known);
+      known = text("${}", formula);
+    }
+    return known;
+  };
   ir::Spellings spellings;
-  sizes::Digest unused;
-  std::uint32_t position = 0;
-  sizes::read_numbers(program, unused, [&](const sizes::Number& number, const Place& place) {
-    const auto found = by_position.find(position++);
-    if (place.role == Place::Layout) return;
-    ir::Spellings::List& list = place.role == Place::Attribute
-                                    ? spellings.attributes[{place.node, place.attribute}]
-                                : place.role == Place::Size ? spellings.sizes[place.value]
-                                                            : spellings.elements[place.value];
-    list.words += (list.words.empty() ? "" : ", ") +
-                  (found != by_position.end() ? found->second : to_string(number.value));
-    list.varies |= found != by_position.end();
-  });
+  sizes::read_formulas(
+      program, [&](const Scalar& number, std::optional<std::uint32_t> formula, const Place& place) {
+        if (place.role == Place::Layout || (place.node == nullptr && place.value == nullptr))
+          return;
+        ir::Spellings::List& list = place.role == Place::Attribute
+                                        ? spellings.attributes[{place.node, place.attribute}]
+                                    : place.role == Place::Size ? spellings.sizes[place.value]
+                                                                : spellings.elements[place.value];
+        list.words +=
+            (list.words.empty() ? "" : ", ") + (formula ? words_for(*formula) : to_string(number));
+        list.varies |= formula.has_value();
+      });
   return spellings;
 }
 
@@ -122,6 +123,9 @@ void SizeFamily::verify(const Plan& plan) const {
   std::set<std::string> names;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     const DynamicSize& size = sizes[i];
+    require(size.name.size() <= kLongestName,
+            "expected a dynamic size's name to have at most {} bytes, got {}", kLongestName,
+            size.name.size());
     require(!size.name.empty() && names.insert(size.name).second,
             "expected each dynamic size to have a name, and one range; got `{}`", size.name);
     require(-kLargestSize <= size.min && size.min <= size.max && size.max <= kLargestSize &&
@@ -141,6 +145,11 @@ void SizeFamily::verify(const Plan& plan) const {
   require(used.size() == sizes.size() && *used.begin() == 0 &&
               *used.rbegin() + std::size_t{1} == sizes.size(),
           "expected each dynamic size to be that of an argument");
+}
+
+void verify_family(const Program& program) {
+  program.family->verify(program.plan);
+  sizes::read_formulas(program, [](const Scalar&, std::optional<std::uint32_t>, const Place&) {});
 }
 
 std::optional<Dims> match_structure(std::string_view pattern, std::string_view structure) {
@@ -167,32 +176,6 @@ Program specialize(const Program& program, const Point& point) {
   }
 }
 
-std::shared_ptr<const RunnableProgram> Specializations::get(const RunnableProgram& general,
-                                                            const Point& point) {
-  constexpr std::size_t kLatest = 4, kMostRemembered = 1 << 16;
-  const Key key = point.vec();
-  {
-    const std::lock_guard lock(mutex_);
-    const auto found = programs_.find(key);
-    if (found != programs_.end() && found->second) return found->second;
-  }
-  Kept made = general.with_program(specialize(general.program(), point)), dropped;
-  const std::lock_guard lock(mutex_);
-  if (programs_.size() > kMostRemembered) {
-    std::erase_if(programs_, [](const auto& entry) { return !entry.second; });
-  }
-  const auto [entry, is_new] = programs_.try_emplace(key);
-  if (entry->second) return entry->second;  // Another thread was quicker.
-  entry->second = made;
-  std::deque<Key>& queue = is_new ? new_ : recurring_;
-  queue.push_back(key);
-  if (queue.size() > kLatest + (is_new ? 0 : kCachedBytes / footprint(general.program()))) {
-    dropped = std::exchange(programs_[queue.front()], nullptr);
-    queue.pop_front();
-  }
-  return made;
-}
-
 std::string to_text(const Program& program) {
   std::string all;
   ir::Spellings spellings;
@@ -202,7 +185,7 @@ std::string to_text(const Program& program) {
       all += text("size {}: {}\n", size.name, range_of(size));
     for (const Plan::Index size : family.integers)
       all += text("integer argument {}\n", family.sizes[size].name);
-    spellings = spellings_of(program);
+    spellings = spellings_of(program, all);
   }
   all += program.signature.str() + ir::to_text(program.graph, spellings);
   if (program.plan.tangents.empty()) return all;

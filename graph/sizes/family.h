@@ -1,7 +1,7 @@
 // Programs with dynamic sizes; see docs/dynamic-sizes.md. Internal to the library.
 //
 // Such a program is an ordinary one, for one set of sizes, and formulas for those of its numbers
-// that change. A call reads its sizes from its arguments, and runs the program that has those
+// that change. A call reads its sizes from its arguments, and runs the program with those
 // numbers.
 #pragma once
 
@@ -9,7 +9,12 @@
 #include "graph/program/program.h"
 #include "graph/sizes/expression.h"
 
+#include <algorithm>
 #include <deque>
+
+namespace limpid::sizes {
+class Interpretation;
+}
 
 namespace limpid::detail {
 
@@ -31,9 +36,13 @@ struct SizeFamily {
   sizes::Point point_of(const Plan& plan, Operands tensors, const Dims& given) const;
   /// Throws unless each size has a value, within its range.
   sizes::Point point_of(const std::map<std::string, int64_t>& values) const;
-  /// Throws unless this makes sense for the plan. The formulas are checked when they are used.
+  /// Throws unless this makes sense for the plan. The formulas' values are checked when they are
+  /// used.
   void verify(const Plan& plan) const;
 };
+
+/// Throws unless the program's family fits its plan, and has at most one formula for each number.
+void verify_family(const Program& program);
 
 /// As `verify`, for graphs that have just been built.
 void verify_plan(const Program& program);
@@ -59,24 +68,52 @@ Program capture_with_dynamic_sizes(
 /// The dynamic sizes, signatures and graphs of any program.
 std::string to_text(const Program& program);
 
-/// The programs that a dynamic one's calls have needed. Threads may share it.
+/// Makes a dynamic program's calls. Threads may share it.
 ///
-/// Decoding meets new sizes at every token. To keep all of those would cost more, in fresh memory,
-/// than to make them. So only the latest few are kept, and those that have had to be made twice.
+/// Decoding meets new sizes at every token, so a small call is interpreted until its sizes have
+/// come often enough to repay a program of their own. To keep every program would cost more, in
+/// fresh memory, than to make them. So only the latest few are kept, and those whose sizes have
+/// come back.
 class Specializations {
  public:
+  /// How a call may run before its sizes have a program.
+  enum class Interpreting : std::uint8_t { Never, Purely, InPlace };
+
+  explicit Specializations(const Program& general);
+  ~Specializations();
+
+  /// Only before the first call.
+  void interpret(Interpreting how);
+  /// Makes the call and returns null, or else returns the program that is to make it.
+  std::shared_ptr<const RunnableProgram> call_or_get(const RunnableProgram& general,
+                                                     const sizes::Point& point, Operands arguments,
+                                                     Results& results);
   std::shared_ptr<const RunnableProgram> get(const RunnableProgram& general,
                                              const sizes::Point& point);
 
  private:
-  using Key = std::vector<int64_t>;
   using Kept = std::shared_ptr<const RunnableProgram>;
+  struct Entry {
+    /// Null if there has been none, or it has been dropped.
+    Kept program;
+    /// The calls since it last had a program.
+    int calls = 0;
+    bool has_had_one = false;
+  };
+  struct Before {
+    bool operator()(const sizes::Point& a, const sizes::Point& b) const {
+      return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end());
+    }
+  };
 
+  Entry& entry_for(const sizes::Point& point);
+
+  Interpreting interpreting_;
   Mutex mutex_;
-  /// Null for sizes whose program has been dropped.
-  std::map<Key, Kept> programs_;
-  /// The sizes of the programs that were made once, and more than once, from the oldest on.
-  std::deque<Key> new_, recurring_;
+  std::map<sizes::Point, Entry, Before> entries_;
+  /// The sizes of the programs that were made for one call, and for more, from the oldest on.
+  std::deque<sizes::Point> new_, recurring_;
+  std::vector<std::unique_ptr<sizes::Interpretation>> idle_;
 };
 
 }  // namespace limpid::detail

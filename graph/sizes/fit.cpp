@@ -146,7 +146,11 @@ Fitter::Fitter(std::vector<Point> points) : points_(std::move(points)) {
   const auto guess = [&](const Expression& expression) {
     if (auto term = evaluated(expression)) guesses_.push_back(std::move(*term));
   };
-  for (std::size_t i = 0; i < count; ++i) learn(Expression::size(i));
+  for (std::size_t i = 0; i < count; ++i) {
+    learn(Expression::size(i));
+    if (auto last = evaluated(plus(Expression::size(i), -1)))
+      last_indexes_.push_back(std::move(*last));
+  }
   for (std::size_t i = 0; i < count; ++i) {
     for (std::size_t j = i; j < count; ++j) {
       guess({Expression::size(i), Op::Multiply, Expression::size(j)});
@@ -238,6 +242,7 @@ Fitter::Found Fitter::search(const Column& y, const Rows& rows, int depth) {
   if (Found found = clamped(y, rows, depth)) return found;
   if (Found found = periodic(y, rows)) return found;
   if (Found found = quotient(y, rows)) return found;
+  if (Found found = wrapped(y, rows)) return found;
   return depth == kDeepest ? linear(y, rows, true) : Found();
 }
 
@@ -335,6 +340,7 @@ Fitter::Found Fitter::clamped(const Column& y, const Rows& rows, int depth) {
     const Term constant{Scalar(extreme), Column(y.size(), extreme)};
     std::vector<const Term*> bounds = terms_and_guesses();
     bounds.insert(bounds.begin(), &constant);
+    for (const Term& last : last_indexes_) bounds.push_back(&last);
     for (const Term* bound : bounds) {
       Rows free;
       const bool holds = all(rows, [&](std::size_t row) {
@@ -385,12 +391,40 @@ Fitter::Found Fitter::quotient(const Column& y, const Rows& rows) const {
       if (all(rows, [&](std::size_t row) { return u[row] / t[row] == y[row]; })) {
         return checked({top, Op::FloorDivide, divisor.expression}, y, rows);
       }
-      if (all(rows, [&](std::size_t row) { return u[row] % t[row] == y[row]; })) {
-        return checked({top, Op::Remainder, divisor.expression}, y, rows);
-      }
       if (all(rows, [&](std::size_t row) { return (u[row] + t[row] - 1) / t[row] == y[row]; })) {
         const Expression padded = plus({top, Op::Add, divisor.expression}, -1);
         return checked({padded, Op::FloorDivide, divisor.expression}, y, rows);
+      }
+    }
+  }
+  return {};
+}
+
+// A term or a number, or its negative, modulo a term; or what that leaves of the term. `roll` cuts
+// at such a place.
+Fitter::Found Fitter::wrapped(const Column& y, const Rows& rows) const {
+  for (const Term& divisor : terms_) {
+    const Column& t = divisor.values;
+    if (!all(rows, [&](std::size_t row) { return t[row] > 0 && 0 <= y[row] && y[row] <= t[row]; }))
+      continue;
+    const std::size_t widest = ends_of(t, rows).second;
+    std::vector<const Term*> dividends = terms_and_guesses();
+    const int64_t ahead = y[widest], behind = t[widest] - ahead;
+    const Term numbers[]{{Scalar(ahead), Column(y.size(), ahead)},
+                         {Scalar(behind), Column(y.size(), behind)}};
+    for (const Term& number : numbers) dividends.push_back(&number);
+    for (const Term* dividend : dividends) {
+      for (const int64_t sign : {1, -1}) {
+        const auto left = [&](std::size_t row) {
+          return (sign * dividend->values[row] % t[row] + t[row]) % t[row];
+        };
+        const bool is_left = all(rows, [&](std::size_t row) { return y[row] == left(row); });
+        if (!is_left && !all(rows, [&](std::size_t row) { return y[row] == t[row] - left(row); }))
+          continue;
+        const Expression place(times(sign, dividend->expression), Op::Remainder,
+                               divisor.expression);
+        return checked(is_left ? place : Expression(divisor.expression, Op::Subtract, place), y,
+                       rows);
       }
     }
   }

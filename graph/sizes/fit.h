@@ -42,6 +42,7 @@ class Fitter {
   Found clamped(const Column& y, const Rows& rows, int depth);
   Found periodic(const Column& y, const Rows& rows) const;
   Found quotient(const Column& y, const Rows& rows) const;
+  Found wrapped(const Column& y, const Rows& rows) const;
 
   Found real(std::span<const Scalar> values, const Rows& rows);
   Found scaled(const Expression& shape, std::span<const Scalar> values, const Rows& rows) const;
@@ -51,6 +52,8 @@ class Fitter {
   std::deque<Term> terms_;
   /// Sums, differences and products of the sizes.
   std::vector<Term> guesses_;
+  /// Each size less one, which is a likely bound for an index.
+  std::vector<Term> last_indexes_;
 };
 
 }  // namespace limpid::sizes

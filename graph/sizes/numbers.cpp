@@ -85,61 +85,6 @@ class Walk {
     for (Plan::Tangent& tangent : plan.tangents) geometry(tangent.spec);
   }
 
- private:
-  using Memories = std::unordered_map<const detail::Storage*,
-                                      std::pair<std::size_t, detail::Ref<detail::Storage>>>;
-
-  bool builds() const { return skeleton_ == nullptr; }
-  template <class... Parts>
-  void note(const Parts&... parts) {
-    if (skeleton_ != nullptr) skeleton_->add(parts...);
-  }
-
-  // Says whether the visitor has changed it.
-  bool scalar(Scalar& value, const Place& place, bool matters = true) {
-    if (value.dtype() == kBool) return note(value), false;
-    note(value.dtype());
-    Number number{value, matters};
-    visit_(number, place);
-    return std::exchange(value, number.value) != number.value;
-  }
-  bool integer(int64_t& value, const Place& place, bool matters = true) {
-    Number number{value, matters};
-    visit_(number, place);
-    return std::exchange(value, number.value.toLong()) != number.value.toLong();
-  }
-
-  void geometry(Spec& spec, const ir::Value* value = nullptr) {
-    const Dims sizes = spec.sizes;
-    const bool has_elements = spec.numel() > 0;
-    for (int64_t& size : spec.sizes) integer(size, {Place::Size, nullptr, value});
-    for (std::size_t d = 0; d < sizes.size(); ++d) {
-      integer(spec.strides[d], {Place::Layout, nullptr, value}, has_elements && sizes[d] > 1);
-      require(spec.strides[d] >= 0, "expected no negative stride, got {}", spec.strides);
-    }
-    integer(spec.offset, {Place::Layout, nullptr, value}, has_elements);
-    require(spec.offset >= 0 && spec.offset <= int64_t{1} << 56,
-            "expected an offset from 0 to 2^56, got {}", spec.offset);
-    spec.numel();
-  }
-
-  Tensor input(const ir::Value& value, Memories& memories) {
-    const detail::Storage& shared = value.meta().impl()->storage();
-    Spec spec = value.spec();
-    int64_t bytes = shared.size();
-    geometry(spec, &value);
-    integer(bytes, {Place::Layout, nullptr, &value});
-    auto& [first, storage] = memories.try_emplace(&shared, value.index(), nullptr).first->second;
-    note(first);
-    if (!builds()) return {};
-    if (!storage) {
-      storage = detail::make_ref<detail::Storage>(
-          detail::Storage::NoBytes(), std::max<int64_t>(bytes, 0), KeySet(Key::Meta).bits());
-    }
-    storage->reserve(spec.storage_bytes());
-    return Tensor(detail::make_ref<detail::TensorImpl>(spec, storage));
-  }
-
   Tensor literal(const ir::Value& value) {
     const Tensor& source = value.constant();
     note(source.sizes());
@@ -163,6 +108,64 @@ class Walk {
       changes |= attribute(list[i], {Place::Attribute, &node, nullptr, i});
     }
     return changes && builds() ? node.op().decode(list) : node.bound();
+  }
+
+ private:
+  using Memories = std::unordered_map<const detail::Storage*,
+                                      std::pair<std::size_t, detail::Ref<detail::Storage>>>;
+
+  bool builds() const { return skeleton_ == nullptr; }
+  template <class... Parts>
+  void note(const Parts&... parts) {
+    if (skeleton_ != nullptr) skeleton_->add(parts...);
+  }
+
+  // Says whether the visitor has changed it.
+  bool scalar(Scalar& value, const Place& place, bool matters = true) {
+    if (value.dtype() == kBool) return note(value), false;
+    note(value.dtype());
+    Number number{value, matters};
+    visit_(number, place);
+    return std::exchange(value, number.value) != number.value;
+  }
+  bool integer(int64_t& value, Place place, bool matters = true) {
+    place.address = &value;
+    Number number{value, matters};
+    visit_(number, place);
+    return std::exchange(value, number.value.toLong()) != number.value.toLong();
+  }
+
+  void geometry(Spec& spec, const ir::Value* value = nullptr) {
+    const Dims sizes = spec.sizes;
+    const bool has_elements = spec.numel() > 0;
+    for (int64_t& size : spec.sizes) integer(size, {Place::Size, nullptr, value});
+    for (std::size_t d = 0; d < sizes.size(); ++d) {
+      integer(spec.strides[d], {Place::Layout, nullptr, value}, has_elements && sizes[d] > 1);
+      // A formula need not fit where its number does not matter.
+      if (spec.sizes[d] <= 1) spec.strides[d] = std::max<int64_t>(spec.strides[d], 0);
+      require(spec.strides[d] >= 0, "expected no negative stride, got {}", spec.strides);
+    }
+    integer(spec.offset, {Place::Layout, nullptr, value}, has_elements);
+    if (spec.numel() == 0) spec.offset = std::max<int64_t>(spec.offset, 0);
+    require(spec.offset >= 0 && spec.offset <= int64_t{1} << 56,
+            "expected an offset from 0 to 2^56, got {}", spec.offset);
+  }
+
+  Tensor input(const ir::Value& value, Memories& memories) {
+    const detail::Storage& shared = value.meta().impl()->storage();
+    Spec spec = value.spec();
+    int64_t bytes = shared.size();
+    geometry(spec, &value);
+    integer(bytes, {Place::Layout, nullptr, &value});
+    auto& [first, storage] = memories.try_emplace(&shared, value.index(), nullptr).first->second;
+    note(first);
+    if (!builds()) return {};
+    if (!storage) {
+      storage = detail::make_ref<detail::Storage>(
+          detail::Storage::NoBytes(), std::max<int64_t>(bytes, 0), KeySet(Key::Meta).bits());
+    }
+    storage->reserve(spec.storage_bytes());
+    return Tensor(detail::make_ref<detail::TensorImpl>(spec, storage));
   }
 
   bool attribute(Argument& argument, const Place& place) {
@@ -230,6 +233,39 @@ Plan read_numbers(const Program& program, Digest& skeleton,
   for (Plan::Tangent& tangent : plan.tangents) tangent.refusal = tangent.refusal.empty() ? "" : "?";
   for (const Program::Held& held : program.held) skeleton.add(held.tensor.impl());
   return plan;
+}
+
+Plan read_formulas(
+    const Program& program,
+    detail::FunctionRef<void(const Scalar&, std::optional<std::uint32_t>, const Place&)> visit) {
+  std::unordered_map<std::uint32_t, std::uint32_t> formulas;
+  for (std::uint32_t i = 0; i < program.family->formulas.size(); ++i) {
+    for (const std::uint32_t position : program.family->formulas[i].positions)
+      require(formulas.emplace(position, i).second, "number {} has two formulas", position);
+  }
+  std::uint32_t position = 0;
+  Digest unused;
+  const auto read = [&](Number& number, const Place& place) {
+    const auto found = formulas.extract(position++);
+    visit(number.value, found ? std::optional(found.mapped()) : std::nullopt, place);
+  };
+  Walk walk(read, &unused);
+  walk.graph(program.graph);
+  walk.graph(program.backward);
+  Plan plan = program.plan;
+  walk.plan(plan);
+  require(formulas.empty(), "a formula is for a number that the program does not have");
+  return plan;
+}
+
+BoundOp renumbered(const ir::Node& node, Renumbering change) {
+  const auto visit = [&](Number& number, const Place&) { change(number.value); };
+  return Walk(visit, nullptr).attributes(node);
+}
+
+Tensor renumbered(const ir::Value& constant, Renumbering change) {
+  const auto visit = [&](Number& number, const Place&) { change(number.value); };
+  return Walk(visit, nullptr).literal(constant);
 }
 
 Program with_numbers(const Program& program, std::span<const Formula> formulas,

@@ -171,8 +171,10 @@ Value put(const Value& x, int64_t axis, const Value& index, const Value& updates
 }
 
 Value filled(Builder& builder, const Dims& sizes, const Scalar& number, DType dtype) {
-  if (product(sizes) == 0) return builder.constant(detail::allocate({sizes, dtype}));
-  return expand(builder.number(number, dtype), sizes);
+  if (product(sizes) != 0) return expand(builder.number(number, dtype), sizes);
+  if (builder.are_steady(sizes)) return builder.constant(detail::allocate({sizes, dtype}));
+  const Value one = widened(builder.number(number, dtype));
+  return cast(emit("Expand", {one, builder.integers(sizes)}, sizes), dtype);
 }
 
 Value range(Builder& builder, int64_t count, int64_t start, int64_t step) {

@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "dispatch/handlers.h"
+#include "graph/sizes/generalize.h"
 
 #include <utility>
 
@@ -13,14 +14,20 @@ void Builder::reserve(const std::string& name) {
           "`{}` names two of the inputs, outputs and weights; rename one", name);
 }
 
-bool Builder::always(bool holds) {
-  if (answers_ == nullptr) return holds;
+bool Builder::is_steady(std::optional<std::uint64_t> value) {
+  if (answers_ == nullptr) return value.has_value();
   const std::size_t question = questions_++;
-  if (question == answers_->size() || ((*answers_)[question] && !holds)) {
+  if (question == answers_->size()) {
+    answers_->push_back(value);
+  } else if ((*answers_)[question] && (*answers_)[question] != value) {
     answers_->resize(question);
-    answers_->push_back(holds);
+    answers_->emplace_back();
   }
-  return (*answers_)[question];
+  return (*answers_)[question].has_value();
+}
+
+bool Builder::are_steady(const Dims& values) {
+  return is_steady(sizes::Digest().add(values).value);
 }
 
 std::string Builder::fresh_name(std::string_view stem) {

@@ -5,22 +5,28 @@
 #include <limpid/core/function_ref.h>
 #include "interop/onnx/model.h"
 
+#include <optional>
 #include <unordered_set>
 
 namespace limpid::to_onnx {
 
-/// For a model with dynamic sizes, the answers that `Builder::always` gives, in order.
-using Answers = std::vector<bool>;
+/// For a model with dynamic sizes, what `Builder::is_steady` has been asked about, in order: the
+/// one value, or none if there have been several.
+using Answers = std::vector<std::optional<std::uint64_t>>;
 
 class Builder {
  public:
   explicit Builder(Model& model, Answers* answers = nullptr)
       : model_(model), block_(&model.main), answers_(answers) {}
 
-  /// Whether a condition on sizes holds whatever they are. Guard each short cut with it, so that
-  /// the nodes are the same at all sizes. Where `holds` belies an answer, that one is corrected and
-  /// the later ones are learnt anew.
-  bool always(bool holds);
+  /// Whether this is the value whatever the sizes are. Where it belies an answer, that one is
+  /// corrected and the later ones are learnt anew.
+  bool is_steady(std::optional<std::uint64_t> value);
+  /// The same for a list, which may then be a node's attribute.
+  bool are_steady(const Dims& values);
+  /// Whether a condition holds whatever the sizes are. Guard each short cut with it, so that the
+  /// nodes are the same at all sizes.
+  bool always(bool holds) { return is_steady(holds ? std::optional(1U) : std::nullopt); }
   bool has_dynamic_sizes() const { return answers_ != nullptr; }
 
   /// Keeps a name for an input, an output or a weight. Refuses one that is empty or taken.

@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "graph/passes/decomposition.h"
+#include "graph/sizes/numbers.h"
 
 #include <algorithm>
 
@@ -34,6 +35,16 @@ bool is_left_out(Builder& builder, const ir::Node& node, bool is_empty) {
   return name == "slice.Tensor" || name == "cat" ? builder.always(is_empty) : is_empty;
 }
 
+// A sum over no rows is a zero for each column, however many the dynamic sizes make those.
+Value constant_of(Builder& builder, const Tensor& tensor) {
+  if (builder.are_steady(tensor.sizes())) return builder.constant(tensor);
+  const std::vector<Scalar> elements = sizes::elements_of(tensor);
+  const Scalar first = elements.empty() ? Scalar(0) : elements[0];
+  return std::ranges::count(elements, first) == std::ssize(elements)
+             ? filled(builder, tensor.sizes(), first, tensor.dtype())
+             : builder.constant(tensor);
+}
+
 Values precompute(const Site& site) {
   Results operands;
   for (const Value& x : site.in)
@@ -41,7 +52,7 @@ Values precompute(const Site& site) {
   Call call = site.node.call(operands);
   call.form = Form::Fresh;
   Values results;
-  for (const Tensor& result : dispatch(call)) results.push_back(site.builder.constant(result));
+  for (const Tensor& result : dispatch(call)) results.push_back(constant_of(site.builder, result));
   return results;
 }
 
@@ -82,6 +93,15 @@ Argument Site::attribute(std::string_view name) const {
   return node.op().encode(node.bound().attributes()).at(position);
 }
 
+bool Site::has_changing_numbers() const {
+  if (!builder.has_dynamic_sizes()) return false;
+  sizes::Digest digest;
+  for (const Argument& each : node.op().encode(node.bound().attributes())) {
+    if (const auto* number = std::get_if<Scalar>(&each.value())) digest.add(*number);
+  }
+  return !builder.is_steady(digest.value);
+}
+
 int64_t Site::axis() const { return wrap_dim(attribute("dim").to<int64_t>(), in[0].rank()); }
 
 Value precomputed(const Site& site) { return precompute(site)[0]; }
@@ -89,7 +109,8 @@ Value precomputed(const Site& site) { return precompute(site)[0]; }
 Values decomposed(const Site& site) {
   Values present = site.in;
   std::erase_if(present, [](const Value& operand) { return !operand; });
-  return translate(site.builder, ir::decomposition_of(site.node), present);
+  const bool for_any_numbers = site.node.op().has(kPointwise) && site.has_changing_numbers();
+  return translate(site.builder, ir::decomposition_of(site.node, for_any_numbers), present);
 }
 
 const Rule* rule_for(const Operator& op) {

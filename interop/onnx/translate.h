@@ -30,6 +30,8 @@ struct Site {
   Value number(std::string_view name) const {
     return builder.number(attribute(name).to<Scalar>(), out.dtype);
   }
+  /// Whether one of the attributes that are single numbers depends on dynamic sizes.
+  bool has_changing_numbers() const;
   /// The attribute "dim", as an axis of the first operand.
   int64_t axis() const;
   /// Operand `i` as the kernel sees it: in the first result's dtype, and widened for arithmetic.

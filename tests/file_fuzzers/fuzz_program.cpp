@@ -3,6 +3,7 @@
 #include <limpid/graph/compile.h>
 #include <limpid/limpid.h>
 #include "graph/ir/control_ops.h"
+#include "graph/sizes/family.h"
 #include "interop/program/format.h"
 #include "interop/program/named_call.h"
 #include "interop/safetensors/format.h"
@@ -71,17 +72,43 @@ void unless_refused(const Body& body) {
   }
 }
 
+// At one end of each range, and in both ways: interpreted, and by a program for those sizes.
+void call_at_other_sizes(const ExportedProgram& program, int64_t DynamicSize::*end) {
+  std::map<std::string, int64_t> values;
+  for (const DynamicSize& size : program.dynamic_sizes()) values[size.name] = size.*end;
+  Dims integers;
+  const detail::SizeFamily& family = *program.program().family;
+  for (const auto size : family.integers) integers.push_back(family.sizes[size].*end);
+  Dims point;
+  for (const DynamicSize& size : family.sizes) point.push_back(size.*end);
+  // An interpreted call may allocate by a formula's value before it meets one that is wrong.
+  bool is_modest = true;
+  for (const sizes::Formula& formula : family.formulas)
+    unless_refused([&] { is_modest &= formula.expression(point).toDouble() <= 256; });
+  // If the formulas give no valid program, its own tensors are as good as any.
+  ExportedProgram sized = program;
+  unless_refused([&] { sized = program.specialize(values); });
+  if (!is_small(sized.program())) return;
+  const detail::NamedCall call(sized);
+  const auto interpreted = [&](const auto& in) { return compile(program)(in, integers); };
+  if (is_modest) unless_refused([&] { call_and_read(call, interpreted); });
+  unless_refused([&] { call_and_read(call, compile(call.program())); });
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
   unless_refused([&] {
     const ExportedProgram program = load({data, size});
-    program.signature().str();
-    program.graph().str();
+    program.str();
     program.backward_graph().dot();
     if (!is_small(program.program())) return;
     manual_seed(0);
     const AutoGradMode as_exported(program.grad_enabled());
+    if (program.program().family) {
+      for (const auto end : {&DynamicSize::min, &DynamicSize::max})
+        call_at_other_sizes(program, end);
+    }
     const detail::NamedCall call(program);
     unless_refused([&] { call_and_read(call, call.program()); });
     const detail::NamedCall again(load({data, size}));

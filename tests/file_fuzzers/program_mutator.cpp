@@ -24,6 +24,7 @@ class Mutator {
   explicit Mutator(unsigned seed) : random_(seed) {}
 
   void mutate(Json& program) {
+    if (program.contains("family") && below(4) > 0) return change_within(program.at("family"));
     Json& graph = pick(program.at("graphs"));
     const std::size_t choice = below(8);
     if (choice < 4 && !graph.at("nodes").empty()) return repeat_node(graph);

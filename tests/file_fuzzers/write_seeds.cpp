@@ -1,4 +1,5 @@
 // write_seeds FOLDER: fills its folders npy, npz, program, pt2 and safetensors with sound files.
+#include <limpid/graph/control_flow.h>
 #include <limpid/interop/npy.h>
 #include <limpid/interop/program_file.h>
 #include <limpid/interop/safetensors.h>
@@ -7,6 +8,7 @@
 #include <interop/pt2/writer.h>
 #include <interop/sample_programs.h>
 
+#include <cmath>
 #include <fstream>
 #include <iostream>
 
@@ -69,6 +71,33 @@ void write_operators(Seeds& seeds) {
   }
 }
 
+// Their formulas give attributes, literals, the plan, a backward graph and a loop's body.
+void write_dynamic_sizes(Seeds& seeds) {
+  const ExportOptions options{
+      .dynamic_sizes = {{"input0", {{0, {"rows", 1, 5}}, {1, {"columns", 2, 4}}}}},
+      .dynamic_integers = {{1, {"position", 0, 3}}}};
+  const Tensor cache = zeros({8, 4});
+  const std::function<Tensor(const Tensor&, int64_t)> functions[]{
+      [&](const Tensor& x, int64_t position) {
+        cache.narrow(0, position, x.size(0)).slice(1, 0, x.size(1)).copy_(x);
+        return cache.slice(0, 0, position + 1);
+      },
+      [](const Tensor& x, int64_t position) {
+        return cat({x.flatten() / std::sqrt(x.size(0)), tensor({static_cast<float>(position)}),
+                    arange(x.size(1))});
+      },
+      [](const Tensor& x, int64_t position) {
+        return map([&](const Tensor& row) { return row.roll({position}, {0}); }, x.mul_(2));
+      }};
+  for (const auto& function : functions) {
+    save_program(seeds.next(),
+                 export_program(function, std::tuple(ones({3, 3}), int64_t{1}), options));
+  }
+  save_program(
+      seeds.next(),
+      export_program(functions[1], std::tuple(ones({3, 3}).requires_grad_(), int64_t{1}), options));
+}
+
 // Each as an archive, and as the bare entries that fuzz_pt2 also takes.
 void write_pt2(Seeds seeds) {
   for (const auto& [name, program] : test::sample_pt2_programs()) {
@@ -89,6 +118,7 @@ int main(int argc, char** argv) try {
   for (const auto& [name, program] : test::sample_programs())
     save_program(programs.next(), program);
   write_operators(programs);
+  write_dynamic_sizes(programs);
   write_pt2(Seeds(folder / "pt2"));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

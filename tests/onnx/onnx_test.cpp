@@ -132,15 +132,13 @@ TEST_F(Onnx, ChecksDynamicSizesThatNoNodeNeeds) {
     EXPECT_THAT(names(graph.node()), ::testing::Contains(HasSubstr(rule)));
 }
 
-// The kernel's size is an attribute in ONNX, which no node can compute.
+// Runtimes differ on empty tensors, so a model avoids them.
 TEST_F(Onnx, RefusesDynamicSizesThatNoOneModelHas) {
-  const auto program = export_program(
-      [](const Tensor& x) {
-        return avg_pool2d(x, {x.size(1), 1});
-      },
-      ones({1, 3, 2}), {.dynamic_sizes = {{"input0", {{1, {"height", 2, 5}}}}}});
-  EXPECT_THAT(refusal_of(program), HasSubstr("AveragePool"));
-  EXPECT_NO_THROW(saved(program.specialize({{"height", 4}})));
+  const auto program =
+      export_program([](const Tensor& x) { return x.slice(0, 2).sin().sum(); }, ones({3}),
+                     {.dynamic_sizes = {{"input0", {{0, {"length", 2, 5}}}}}});
+  EXPECT_THAT(refusal_of(program), HasSubstr("no one model holds for all the sizes"));
+  EXPECT_NO_THROW(saved(program.specialize({{"length", 2}})));
 }
 
 TEST_F(Onnx, WrittenTensorsAreInputsAndOutputsAndTheRestAreWeights) {

@@ -191,15 +191,31 @@ std::vector<Trial> dynamic_trials() {
     return autograd::grad({((leaf - leaf.mean(0)).tanh() * leaf.sum(1, true)).mean()}, {leaf})[0];
   };
   const Tensor filters = ramp({2, 1, 3, 3});
+  const auto pools = [](X x) {
+    return cat({avg_pool2d(x, {x.size(1), x.size(2)}).flatten(),
+                adaptive_avg_pool2d(x, {3, 2}).flatten(),
+                avg_pool2d(x, {3}, {2}, {1}, true).flatten(),
+                max_pool2d(x, {2}, {2}, {1}, {1}, true).flatten()});
+  };
+  const auto gradient_of_pools = [=](X x) {
+    const Tensor leaf = x.clone().requires_grad_();
+    const Tensor all = cat({pools(leaf), conv2d(leaf, filters, {}, {2}, {1}).flatten()});
+    return autograd::grad({all.sin().sum()}, {leaf})[0];
+  };
   // clang-format off
   return {
       sized("numbers made of sizes", [](X x) { return x * (1.0 / x.numel()) + std::sqrt(x.size(0)) + x.size(1) % 3; }),
+      sized("an exponent made of sizes", [](X x) { return x.abs().pow(x.size(0) / 2.0 - 1) + x.pow(x.size(1)); }),
+      sized("factors made of sizes", [](X x) { return addmm(x.sub(x.sin(), x.size(0)), x, x.t().mm(x), x.size(0) - 1, 1.0 / x.size(1)).lerp(x, 1.0 / x.size(0)); }),
+      sized("a roll by another size", [](X x) { return x.roll({x.size(1)}, {0}) + x.roll({-2}, {1}); }),
       sized("factories", [](X x) { return cat({arange(1.0, x.numel() + 1), ones({(x.size(0) + 1) / 2}), eye(x.size(1)).flatten()}); }),
       sized("a part that may be empty", [](X x) { return cat({x.slice(0, 1), x.flip({0})}); }),
       sized("writes at dynamic places", writes),
       sized("a gradient", gradient),
       sized("attention", [](X x) { return scaled_dot_product_attention(x, x, x, {}, 0, true); }),
       sized("a convolution", [=](X x) { return max_pool2d(conv2d(x.unsqueeze(0), filters, {}, {2}, {1}), {3}, {2}, {1}); }),
+      sized("pools that follow the sizes", [=](X x) { return pools(x.unsqueeze(0)); }),
+      sized("their gradient, and a convolution's", [=](X x) { return gradient_of_pools(x.unsqueeze(0)); }),
       sized("a map", [](X x) { return map([](X row) { return row.softmax(0) * row.size(0); }, x); }),
       sized("a sum that may be long", [](X x) { return x.exp().sum(0); }, 260)};
   // clang-format on
@@ -217,6 +233,39 @@ std::vector<Trial> operator_trials(DType dtype, int64_t side) {
     std::ostringstream name;
     name << sample << " in " << dtype;
     trials.push_back({name.str(), sample, {sample.operands(dtype)}});
+  }
+  return trials;
+}
+
+// The side is the length of the last argument. The others hold the operands' elements, padded.
+std::vector<Trial> dynamic_operator_trials() {
+  constexpr int64_t kLongest = 9;
+  std::vector<std::vector<Trial>> tables;
+  for (int64_t side = kSmall; side <= kLongest; ++side)
+    tables.push_back(operator_trials(kFloat32, side));
+  std::vector<Trial> trials;
+  for (std::size_t row = 0; row < tables[0].size(); ++row) {
+    std::vector<Trial> by_side;
+    for (const std::vector<Trial>& table : tables) by_side.push_back(table.at(row));
+    Trial& trial = trials.emplace_back(
+        Trial{by_side[0].name, [by_side](In in) {
+                const Trial& sized = by_side.at(in.back().size(0) - kSmall);
+                Tensors operands;
+                for (X model : sized.calls[0])
+                  operands.push_back(
+                      in[operands.size()].slice(0, 0, model.numel()).view(model.sizes()).clone());
+                return sized.function(operands);
+              }});
+    for (const int64_t side : {kLongest, kSmall, kSmall + 1}) {
+      Tensors& call = trial.calls.emplace_back();
+      for (X operand : by_side[side - kSmall].calls[0]) {
+        const int64_t room = by_side.back().calls[0][call.size()].numel() + 1;
+        call.push_back(cat({operand.flatten(), zeros({room - operand.numel()}, operand.dtype())}));
+      }
+      call.push_back(zeros({side}));
+    }
+    trial.options.dynamic_sizes = {
+        {"input" + std::to_string(trial.calls[0].size() - 1), {{0, {"side", kSmall, kLongest}}}}};
   }
   return trials;
 }

@@ -31,4 +31,7 @@ std::vector<Trial> numeric_trials();
 /// The rows of the table of operators that take `dtype` and can be captured.
 std::vector<Trial> operator_trials(DType dtype, int64_t side = kSmall);
 
+/// Those rows in float32, with a side that is dynamic. Not all can be exported.
+std::vector<Trial> dynamic_operator_trials();
+
 }  // namespace limpid::test

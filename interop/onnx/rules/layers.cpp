@@ -15,6 +15,18 @@ Value product_of(S s) {
   return matmul(a.rank() == 1 ? along(a, 1, 2) : a, b.rank() == 1 ? along(b, 0, 2) : b);
 }
 
+// A factor of 0 leaves its term out, with any NaN in it.
+Value product_and_sum(S s) {
+  if (!s.has_changing_numbers()) return decomposed(s)[0];
+  const auto term = [&](V x, const char* name) {
+    const Value factor = s.builder.number(s.attribute(name).to<Scalar>(), x.dtype),
+                all = x * factor;
+    return where(equal(factor, 0), 0, all);
+  };
+  const Value left = s[1], product = term(matmul(left, s[2]), "alpha");
+  return product + term(s[0], "beta");
+}
+
 // ---- Layer norm --------------------------------------------------------------------------------
 
 Value layer_norm(S s) {
@@ -76,6 +88,7 @@ class Attention {
 
 constexpr Rule kRules[]{
     {"matmul", product_of},
+    {"addmm", product_and_sum},
     {"layer_norm_forward", layer_norm},
     {"solve solve_triangular linalg_cholesky_ex linalg_det linalg_slogdet lu_factors qr_factors "
      "eigh_lower svd_factors linalg_matrix_exp",

@@ -148,6 +148,22 @@ Value arange(S s) {
          start;
 }
 
+// The second half counts back from the end, which is then exact.
+Value linspace(S s) {
+  if (!s.has_changing_numbers()) return precomputed(s);
+  const auto bound = [&](const char* name) {
+    const auto given = s.attribute(name).to<Scalar>();
+    return s.builder.number(is_floating(s.out.dtype) ? given : Scalar(given.to<int64_t>()),
+                            kFloat64);
+  };
+  const Value start = bound("start"), end = bound("end");
+  const Value i = cast(range(s.builder, s.out.sizes[0]), kFloat64);
+  const Value last = s.builder.number(s.out.sizes[0] - 1, kFloat64), step = (end - start) / last;
+  const Value early = start + step * i, late = end - step * (last - i);
+  const Value any = where(i * 2 < last, early, late);
+  return where(i > 0, any, start);
+}
+
 Value eye(S s) {
   return equal(along(range(s.builder, s.out.sizes[0]), 0, 2), range(s.builder, s.out.sizes[1]));
 }
@@ -173,7 +189,7 @@ constexpr Rule kRules[]{
     {"full full_like", [](S s) { return expand(s.number("fill_value"), s.out.sizes); }},
     {"empty", [](S s) { return filled(s.builder, s.out.sizes, 0, s.out.dtype); }},
     {"arange.start_step", arange},
-    {"linspace", precomputed},
+    {"linspace", linspace},
     {"eye.m", eye},
     {"rand.generator randn.generator bernoulli.generator randint.generator randperm.generator multinomial.generator",
      "ONNX cannot draw the numbers of limpid's generator; draw them outside and pass them as an input"},

@@ -14,7 +14,9 @@ using S = const Site&;
 bool of_one_dtype(S s) { return s.in.front().dtype == s.in.back().dtype; }
 bool floats(S s) { return of_one_dtype(s) && is_floating(s.in[0].dtype); }
 bool bools(S s) { return of_one_dtype(s) && s.in[0].dtype == kBool; }
-bool unscaled(S s) { return of_one_dtype(s) && s.attribute("alpha").to<Scalar>().toDouble() == 1; }
+bool unscaled(S s) {
+  return of_one_dtype(s) && s.builder.always(s.attribute("alpha").to<Scalar>().toDouble() == 1);
+}
 
 Value node_if(bool fits, const char* type, S s) {
   if (!fits) return decomposed(s)[0];
@@ -41,6 +43,15 @@ Value choice(S s) {
 Value larger(S s) {
   const Value x = s[0], y = s[1];
   return is_floating(x.dtype) ? binary("Max", x, y) : where(x < y, y, x);
+}
+
+// A root differs from a power at -0 and -inf.
+Value power(S s) {
+  if (!is_floating(s.out.dtype) || !s.has_changing_numbers()) return decomposed(s)[0];
+  const Value x = s[0], exponent = widened(s.number("exponent")), root = unary("Sqrt", x);
+  const Value usual = binary("Pow", x, exponent), inverse = unary("Reciprocal", root);
+  const Value unless_root = where(equal(exponent, -0.5), inverse, usual);
+  return where(equal(exponent, 0.5), root, unless_root);
 }
 
 // A processor traps on the lowest integer over -1.
@@ -113,6 +124,7 @@ constexpr Rule kRules[]{
     {"logical_and",       [](S s) { return logic("And", s); }},
     {"logical_or",        [](S s) { return logic("Or", s); }},
     {"where.self",        choice},
+    {"pow.Tensor_Scalar", power},
     {"maximum",           larger},
     {"div.Tensor_mode",   truncated_quotient},
     {"remainder.Tensor",  left_over},

@@ -111,8 +111,11 @@ class Program {
         [this](const Tensors& in) { return run(in); }, copies(leaves(some_sizes())),
         {.remove = below(4) == 0 ? Remove::MutationsAndViews : Remove::Mutations,
          .dynamic_sizes = {{"input0", {{0, rows_}, {1, columns_}}}, {"input1", {{0, columns_}}}}});
-    if (below(4) == 0) return compile(program);
-    return program;
+    // A first call at some sizes is interpreted, unless they have a program already.
+    return [this, program = below(3) == 0 ? compile(program) : program](const Tensors& in) {
+      if (below(3) == 0) program.specialize({{"rows", in[0].size(0)}, {"columns", in[0].size(1)}});
+      return Tensors(program(in));
+    };
   }
 
   /// Empty if the function agrees with eager mode at some sizes.

@@ -35,10 +35,14 @@ void expect_as_eager(const Function& function, bool has_gradient = false) {
   };
   const auto program = export_program(function, input(ones({3, 4})), both());
   for (const Dims& sizes : {Dims{1, 1}, Dims{1, 5}, Dims{4, 1}, Dims{2, 2}, Dims{6, 7}}) {
-    const Tensor values = randn(sizes), x = input(values), y = input(values);
+    const Tensor values = randn(sizes), x = input(values), y = input(values), z = input(values);
     const Tensor got = program(x), expected = function(y);
     expect_close(got, expected);
     expect_close(x, y);
+    expect_close(compile(program)(z), expected);
+    expect_close(z, y);
+    expect_close(program.specialize({{"rows", sizes[0]}, {"columns", sizes[1]}})(input(values))[0],
+                 expected);
     if (!has_gradient) continue;
     const Tensor tangent = randn(got.sizes());
     expect_close(autograd::grad({got}, {x}, {tangent})[0],
@@ -93,6 +97,24 @@ TEST(DynamicSizes, ViewsAndWritesAtDynamicPlaces) {
     x.slice(0, 0, 2).neg_();
     return x.t()[x.size(1) / 2].slice(0, x.size(0) / 3);
   });
+}
+
+TEST(DynamicSizes, ViewsThatAreEmptyAtSomeSizes) {
+  expect_as_eager([](const Tensor& x) {
+    x.slice(1, 0, x.size(1) / 3).neg_();
+    x.slice(0, x.size(0) / 2, x.size(0) - 1).fill_(7);
+    return x.index_select(0, arange(std::min<int64_t>(x.size(0), 2), x.size(0)));
+  });
+}
+
+TEST(DynamicSizes, RollsByAnotherSizeOrByMoreThanItsOwn) {
+  expect_as_eager([](const Tensor& x) { return x.roll({x.size(1)}, {0}); }, true);
+  expect_as_eager([](const Tensor& x) { return x.roll({-x.size(0), 3}, {1, 0}); });
+}
+
+TEST(DynamicSizes, FactorsAndExponentsMayPassThroughOne) {
+  expect_as_eager([](const Tensor& x) { return x.add(x.sin(), x.size(0)).tanh().pow(x.size(1)); },
+                  true);
 }
 
 TEST(DynamicSizes, ControlFlow) {
@@ -173,6 +195,66 @@ TEST(DynamicSizes, AnIntegerArgumentIsACachePosition) {
   EXPECT_THAT(refusal([&] { loaded(ones({2})); }), HasSubstr("expected 1 integers"));
 }
 
+TEST(DynamicSizes, ACompiledProgramUpdatesItsStateInPlaceAtNewSizes) {
+  const Tensor cache = zeros({1 << 16, 4}), last = zeros({4});
+  const auto step = [&](const Tensor& x, int64_t position) {
+    const Tensor old = cache[position] * 1;
+    cache.narrow(0, position, x.size(0)).copy_(x);
+    last.copy_(old);
+    return cache.slice(0, 0, position + x.size(0));
+  };
+  const auto program =
+      compile(export_program(step, std::tuple(ones({2, 4}), int64_t{0}),
+                             {.dynamic_sizes = {{"input0", {{0, {"length", 1, 3}}}}},
+                              .dynamic_integers = {{1, {"position", 0, 5}}}}));
+  program(ones({2, 4}), 0);
+  const int64_t before = bytes_allocated();
+  const Tensor used = program(full({1, 4}, 2.0), 1);
+  EXPECT_LT(bytes_allocated() - before, cache.nbytes());
+  EXPECT_TRUE(used.is_alias_of(cache));
+  EXPECT_THAT(used, HasValues({1, 1, 1, 1, 2, 2, 2, 2}));
+  EXPECT_THAT(last, HasValues({1, 1, 1, 1}));
+}
+
+TEST(DynamicSizes, ACallIsTheSameBeforeAndAfterItsSizesHaveAProgram) {
+  const auto swapping = [](const Tensor& a, const Tensor& b) {
+    return [=](const Tensor& x) {
+      const Tensor old = a.clone();
+      a.add_(b).slice(0, 0, x.size(1)).add_(x.sum(0));
+      b.copy_(old);
+      return old * x.size(0);
+    };
+  };
+  const Tensor a = ones({7}), b = ones({7}), c = ones({7}), d = ones({7});
+  const auto program = compile(export_program(swapping(a, b), ones({3, 4}), both()));
+  for (int call = 0; call < 12; ++call) {
+    const Tensor x = randn({2, 5});
+    expect_close(program(x), swapping(c, d)(x));
+    expect_close(cat({a, b}), cat({c, d}));
+  }
+}
+
+TEST(DynamicSizes, ACallThatIsRefusedForItsDataWritesNothingUnlessCompiled) {
+  const Tensor total = zeros({3});
+  const auto program = export_program(
+      [&](const Tensor& x) { return total.add_(1).index_select(0, x.flatten().to(kInt64)); },
+      ones({3, 4}), both());
+  EXPECT_THAT(refusal([&] { program(full({2, 2}, 9.0)); }), HasSubstr("index_select"));
+  EXPECT_THAT(total, HasValues({0, 0, 0}));
+}
+
+TEST(DynamicSizes, ThreadsMayMeetNewSizesAtOnce) {
+  const auto function = [](const Tensor& x) { return x.flatten().sum() / x.size(0); };
+  const auto program = compile(export_program(function, ones({3, 4}), both()));
+  std::vector<std::jthread> threads(3);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int64_t call = 0; call < 168; ++call)
+        EXPECT_EQ(program(ones({1 + call % 6, 1 + call % 7})).item<double>(), 1 + call % 7);
+    });
+  }
+}
+
 TEST(DynamicSizes, RangesMayHaveAStepOrStartAtZero) {
   const auto halves = [](const Tensor& x) { return x.view({2, x.size(0) / 2, -1}).sum(0); };
   const auto program = export_program(halves, ones({4, 4}), both({"rows", 2, 12, 2}));
@@ -229,23 +311,50 @@ TEST(DynamicSizes, ALongCheckUsesOtherThreads) {
   EXPECT_EQ(has_helpers, get_num_threads() > 1);
 }
 
+ExportedProgram with_family(const ExportedProgram& program,
+                            const std::function<void(detail::SizeFamily&)>& change) {
+  detail::SizeFamily family = *program.program().family;
+  change(family);
+  detail::Program changed = program.program();
+  changed.family = std::make_shared<detail::SizeFamily>(family);
+  const ScratchFolder folder;
+  save_program(folder / "changed.limpid", ExportedProgram(changed));
+  return load_program(folder / "changed.limpid");
+}
+
 TEST(DynamicSizes, WrongFormulasInAFileAreRefusedAtTheCall) {
   const auto program =
       export_program([](const Tensor& x) { return x[x.size(0) - 1]; }, ones({3, 4}), both());
   // The first two formulas give the sizes of the input.
   for (const std::size_t i : {0, 1}) {
-    detail::SizeFamily family = *program.program().family;
-    family.formulas[i].expression = Scalar(1000);
-    detail::Program changed = program.program();
-    changed.family = std::make_shared<detail::SizeFamily>(family);
-    const ScratchFolder folder;
-    save_program(folder / "wrong.limpid", ExportedProgram(changed));
-    EXPECT_NE(refusal([&] {
-                load_program(folder / "wrong.limpid")(ones({5, 2}));
-              }),
-              "no refusal")
-        << i;
+    const ExportedProgram wrong =
+        with_family(program, [&](auto& family) { family.formulas[i].expression = Scalar(1000); });
+    EXPECT_NE(refusal([&] { wrong(ones({5, 2})); }), "no refusal") << i;
   }
+}
+
+TEST(DynamicSizes, AFileMustHaveOneFormulaAtMostForEachNumber) {
+  const auto program = export_program([](const Tensor& x) { return x + 1; }, ones({3, 4}), both());
+  const auto with_position = [&](std::uint32_t position) {
+    return refusal([&] {
+      with_family(program, [&](auto& family) { family.formulas[1].positions.push_back(position); });
+    });
+  };
+  EXPECT_THAT(with_position(0), HasSubstr("number 0 has two formulas"));
+  EXPECT_THAT(with_position(1000), HasSubstr("a number that the program does not have"));
+}
+
+TEST(DynamicSizes, ALongExpressionIsPrintedOnce) {
+  const auto program =
+      export_program([](const Tensor& x) { return x.sin().cos(); }, ones({3, 4}), both());
+  const auto lengthen = [](detail::SizeFamily& family) {
+    for (auto& [expression, positions] : family.formulas) {
+      for (int i = 0; i < 40; ++i) expression = {expression, sizes::Expression::Op::Add, Scalar(0)};
+    }
+  };
+  const std::string printed = with_family(program, lengthen).str();
+  EXPECT_THAT(printed, AllOf(HasSubstr("$0 = rows + 0 + 0"), HasSubstr("%x: float32[$0, $1]")));
+  EXPECT_LT(printed.rfind("+ 0"), printed.find("graph("));
 }
 
 TEST(DynamicSizes, RefusesBadDeclarations) {

@@ -26,9 +26,15 @@ Json = dict[str, Any]
 # The group that a check counts in, its name, its model, and what gives its largest difference.
 Check = tuple[str, str, Path, Callable[["Model"], float]]
 
-GROUPS = ["programs", "sizes", "numerics", "operators", "edges"]
+GROUPS = ["programs", "sizes", "numerics", "operators", "dynamic-operators", "edges"]
 # How much of a group must agree, if not all. The rest may be refused, but never wrong.
-LEAST_SHARE = {"operators": 0.9, "edges": 0.9, "other cases": 0.95, "cases with view.dtype": 0}
+LEAST_SHARE = {
+    "operators": 0.9,
+    "dynamic-operators": 0.75,
+    "edges": 0.9,
+    "other cases": 0.95,
+    "cases with view.dtype": 0,
+}
 
 
 class Model:
@@ -91,6 +97,7 @@ def replay(recording: Path, model: Model) -> float:
     """Makes the calls that limpid recorded. The model's own `x.new` is the next call's `x`."""
     with safe_open(recording, "numpy") as file:
         rtol, atol, calls = (float(file.metadata()[key]) for key in ("rtol", "atol", "calls"))
+        are_logits = bool(file.metadata()["logits"])
         parts: dict[str, dict[str, Array]] = defaultdict(dict)
         for key in file.keys():
             part, name = key.split(" ", 1)
@@ -102,6 +109,8 @@ def replay(recording: Path, model: Model) -> float:
         state = {name.removesuffix(".new"): value for name, value in outputs.items()}
         for name, want in parts[f"out{call}"].items():
             largest = max(largest, compare(f"call {call}: {name}", outputs[name], want, rtol, atol))
+            if are_logits and name == "output0":
+                compare(f"call {call}: the choice", outputs[name].argmax(-1), want.argmax(-1), 0, 0)
     return largest
 
 

@@ -27,6 +27,8 @@ using Named = std::map<std::string, Tensor>;
 /// Two numbers agree if they are within either.
 struct Tolerance {
   double relative, absolute;
+  /// Whether the results are logits, whose largest must be the same one.
+  bool are_logits = false;
 };
 
 class Writer {
@@ -40,6 +42,19 @@ class Writer {
     } catch (const Error& error) {
       std::ofstream(path("refused")) << error.what();
     }
+  }
+
+  /// Counts a refusal of the export too.
+  void attempt(const Trial& trial, Tolerance tolerance) {
+    std::optional<ExportedProgram> program;
+    try {
+      program = trial.exported();
+    } catch (const Error& error) {
+      ++count_;
+      std::ofstream(path("refused")) << error.what();
+      return fmt::print("{}\n", trial.name);
+    }
+    record(trial, *program, tolerance);
   }
 
   void record(const Trial& trial, Tolerance tolerance) {
@@ -79,7 +94,8 @@ class Writer {
     save_safetensors(path("safetensors"), recording,
                      {{"calls", fmt::format("{}", trial.calls.size())},
                       {"rtol", fmt::format("{}", tolerance.relative)},
-                      {"atol", fmt::format("{}", tolerance.absolute)}});
+                      {"atol", fmt::format("{}", tolerance.absolute)},
+                      {"logits", tolerance.are_logits ? "yes" : ""}});
   }
 
  private:
@@ -161,14 +177,15 @@ void write_resnet(Writer& writer, const Path& folder) {
                  {{randn({2, 3, 224, 224})},
                   {randn({1, 3, 32, 32})},
                   {randn({64, 3, 33, 47})},
-                  {randn({1, 3, 512, 97})}},
+                  {randn({1, 3, 512, 97})},
+                  {randn({1, 3, 512, 512})}},
                  {.parameters = network->named_parameters(),
                   .buffers = network->named_buffers(),
                   .dynamic_sizes = {{"input0",
                                      {{0, {"batch", 1, 64}},
                                       {2, {"height", 32, 512}},
                                       {3, {"width", 32, 512}}}}}}},
-                {0, 1e-3});
+                {0, 1e-3, true});
 }
 
 // One model takes prompts of several lengths, and after each the likeliest tokens one by one.
@@ -189,7 +206,7 @@ void write_gpt2(Writer& writer, const Path& folder) {
     }
   }
   for (const auto& [name, cache] : model.caches()) cache.zero_();
-  writer.record(trial, export_model(model, longest), {0, 1e-3});
+  writer.record(trial, export_model(model, longest), {0, 1e-3, true});
 }
 
 void write_group(std::string_view group, Writer writer, const std::string& argument) {
@@ -202,6 +219,11 @@ void write_group(std::string_view group, Writer writer, const std::string& argum
     for (const Trial& trial : numeric_trials()) writer.record(trial, {1e-5, 0});
   } else if (group == "operators") {
     write_operators(writer, std::stoi(argument));
+  } else if (group == "dynamic-operators") {
+    auto is_sampled = one_in(std::stoi(argument));
+    for (const Trial& trial : dynamic_operator_trials()) {
+      if (is_sampled()) writer.attempt(trial, {rounding_of(kFloat32), rounding_of(kFloat32)});
+    }
   } else if (group == "edges") {
     write_edges(writer, std::stoi(argument));
   } else if (group == "resnet") {
@@ -214,7 +236,8 @@ void write_group(std::string_view group, Writer writer, const std::string& argum
     });
   } else {
     throw Error(
-        "expected the group programs, sizes, numerics, operators, edges, resnet, gpt2 or cases");
+        "expected the group programs, sizes, numerics, operators, dynamic-operators, edges, "
+        "resnet, gpt2 or cases");
   }
 }
 
