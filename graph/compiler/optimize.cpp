@@ -50,8 +50,11 @@ void open_linear(Graph& graph) {
 // A product that is larger than its operands waits for the pointwise operators that use it, and is
 // then fused with them. So a small batch's gradient of a weight meets the optimiser in the cache.
 void delay_products(Graph& graph) {
+  std::vector<ir::Node*> products;  // Listed first, or a walk would meet each again after its move.
   for (ir::Node* node : graph.nodes()) {
-    if (node->as<ops::Matmul>() == nullptr) continue;
+    if (node->as<ops::Matmul>() != nullptr) products.push_back(node);
+  }
+  for (ir::Node* node : products) {
     const ir::Value* result = node->result();
     ir::Node* user = nullptr;
     for (const ir::Use& use : result->uses()) {

@@ -186,6 +186,12 @@ TEST_P(PackedKernels, InfinityAndNanReachOnlyTheirWindows) {
   EXPECT_TRUE(allclose(compile(layers)(), layers(), 0, 0, /*equal_nan=*/true));
 }
 
+TEST(DelayedProducts, MayWaitForTheSameOperator) {
+  const Tensor a = integers({40, 2}), b = integers({2, 50}), c = integers({2, 50});
+  const auto sum = [&] { return matmul(a, b) + matmul(a, c); };
+  EXPECT_TRUE(equal(compile(sum)(), sum()));
+}
+
 TEST(ChannelsLast, ANetworkGivesEagerModesValuesAndStrides) {
   const Tensor x = randn({2, 3, 20, 18}), stem = randn({32, 3, 3, 3}) / 5;
   const Tensor inner = randn({32, 32, 3, 3}) / 17, wide = randn({16, 64, 1, 1}) / 8;
