@@ -28,14 +28,16 @@ void multiply_small(const Product<T>& first, const Dims& batch, const Dims& a_st
   const LoopNest nest(batch, layouts, LoopNest::Order::Logical);
   constexpr int64_t kSize = sizeof(T);
   const int64_t work = (first.rows + 4) * (2 * first.depth + 4), size = first.rows * first.cols;
+  const auto& loops = table<SmallProducts<T>>();
+  const auto loop =
+      first.cols == 1 && first.rows <= 4 && first.depth >= 16 ? loops.take_dots : loops.multiply;
   parallel_for(nest.count(), grain_for(work), [&](int64_t begin, int64_t end) {
     Product<T> p = first;
     p.out += begin * size;
     nest.for_each_run(begin, end, [&](const int64_t* offsets, int64_t count) {
       p.a.data = static_cast<const std::byte*>(first.a.data) + offsets[0];
       p.b.data = static_cast<const std::byte*>(first.b.data) + offsets[1];
-      table<SmallProducts<T>>().multiply(
-          p, {count, nest.stride(0, 0) / kSize, nest.stride(0, 1) / kSize, size});
+      loop(p, {count, nest.stride(0, 0) / kSize, nest.stride(0, 1) / kSize, size});
       p.out += count * size;
     });
   });

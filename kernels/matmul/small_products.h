@@ -24,6 +24,8 @@ template <class T>
 struct SmallProducts {
   /// On one thread, for operands of type T. It does not call the epilogue.
   void (*multiply)(const Product<T>& first, const Batch& batch);
+  /// The same for one column and no addend, a vector of terms at a time, and so with other bits.
+  void (*take_dots)(const Product<T>& first, const Batch& batch);
 
   template <Level>
   static const SmallProducts& at();

@@ -98,7 +98,6 @@ HWY_INLINE const T* adjacent(const T* first, int64_t stride, int64_t count, T* r
   return room;
 }
 
-// For one column and no addend.
 template <class T>
 void take_dots(const Product<T>& p, const Batch& batch) {
   const hn::CappedTag<T, 8> d;
@@ -128,7 +127,6 @@ void take_dots(const Product<T>& p, const Batch& batch) {
 
 template <class T>
 void multiply(const Product<T>& p, const Batch& batch) {
-  if (p.cols == 1 && p.rows <= 4 && p.depth >= 16 && p.beta == 0) return take_dots(p, batch);
   for (int64_t first = 0; first < p.cols; first += 2 * kWidest<T>) {
     multiply_any_columns(p, batch, first, HWY_MIN(p.cols - first, 2 * kWidest<T>));
   }
@@ -139,7 +137,7 @@ void multiply(const Product<T>& p, const Batch& batch) {
 template <class T>
 template <Level>
 const SmallProducts<T>& SmallProducts<T>::at() {
-  static constexpr SmallProducts kTable{kernels::multiply<T>};
+  static constexpr SmallProducts kTable{kernels::multiply<T>, kernels::take_dots<T>};
   return kTable;
 }
 template const SmallProducts<float>& SmallProducts<float>::at<Level::LIMPID_LEVEL>();

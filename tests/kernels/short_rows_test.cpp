@@ -43,6 +43,14 @@ TEST_P(ShortRows, BatchesOfSmallProductsAreSumsOfProducts) {
   }
 }
 
+// Threads cut a product into strips of rows, of which the last may be short.
+TEST_P(ShortRows, ARowOfANarrowProductHasTheSameBitsInAnyStrip) {
+  for (const int64_t depth : {16, 20, 24}) {
+    const Tensor a = randn({4, depth}).repeat({129, 1}), result = mm(a, randn({depth, 1}));
+    EXPECT_TRUE(result.slice(0, -4).equal(result.slice(0, 0, 4))) << depth;
+  }
+}
+
 TEST_P(ShortRows, ResamplingAndItsGradientAreTheirDecompositions) {
   for (const Dims& sizes :
        std::vector<Dims>{{1, 9, 1}, {35, 9, 1}, {17, 5, 3}, {2, 5, 8}, {2, 4, 39}}) {
