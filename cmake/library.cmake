@@ -66,6 +66,9 @@ target_precompile_headers(limpid PRIVATE
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_FLAGS MATCHES -fsanitize)
   target_precompile_headers(limpid PRIVATE
     <filesystem> <ostream> <limpid/graph/graph.h> <limpid/ops/functions.h> [["core/check.h"]])
+  # Kernels have functions of their own with the operators' names.
+  list(FILTER sources INCLUDE REGEX ^kernels/)
+  set_source_files_properties(${sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 # At -O2, GCC vectorises a loop of unknown length or stride only when asked to.
