@@ -186,9 +186,13 @@ void running_arg_extreme(const ops::RunningArgExtreme& op, Operands in, Operands
     for_each_line({{out[0], split, kInt64}, {in[0], split, dtype_of<T>}}, 8,
                   [&](void* const* line) {
                     const T* x = static_cast<const T*>(line[1]);
+                    const bool largest = op.largest;
+                    T extreme = *x;
                     for (int64_t i = 0, best = 0, length = split.length; i < length; ++i) {
-                      if ((op.largest ? x[i] >= x[best] : x[i] <= x[best]) || std::isnan(x[i]))
+                      if ((largest ? x[i] >= extreme : x[i] <= extreme) || std::isnan(x[i])) {
                         best = i;
+                        extreme = x[i];
+                      }
                       static_cast<int64_t*>(line[0])[i] = best;
                     }
                   });

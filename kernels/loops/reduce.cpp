@@ -8,8 +8,9 @@
 namespace limpid::kernels {
 namespace {
 
-// The most lines that are reduced at once, and the elements of a buffer that stays in the cache.
-constexpr int64_t kStrip = 2048, kBuffered = 8192;
+// The most lines that are reduced at once, and the size of a buffer that stays in the nearest
+// cache.
+constexpr int64_t kStrip = 2048, kBufferBytes = 16384;
 
 // A line for each index of `sizes`, whose elements lie `step` apart.
 struct Source {
@@ -98,9 +99,10 @@ class Folder {
   void fold_rows(T* out, const Block& block, int64_t rows, int64_t length) const {
     if (is_direct(block))
       return steps_.rows(out, elements(block), block.row_stride / kSize, rows, length);
-    const Workspace<T> buffer(kBuffered);
+    const int64_t together = std::max<int64_t>(kBufferBytes / kSize / length, 1);
+    const Workspace<T> buffer(together * length);
     for (int64_t first = 0, taken = 0; first < rows; first += taken) {
-      taken = std::min(kBuffered / length, rows - first);
+      taken = std::min(together, rows - first);
       table<BlockCopy>().copy(dense_block(buffer.data(), length), block.from(first, 0), taken,
                               length);
       steps_.rows(out + first, buffer.data(), length, taken, length);
@@ -110,11 +112,13 @@ class Folder {
   // Narrow rows that adjoin are taken as one, so that three columns too fill the vectors.
   void fold_columns(T* out, const Block& block, int64_t length, int64_t width) const {
     const int64_t lanes = loops_.lanes, used = std::min(lanes, length), longer = length % lanes;
-    if (length <= lanes && is_direct(block)) {
-      return steps_.pairs(out, elements(block), block.row_stride / kSize, length, width);
+    // More rows at once than the prefetcher can follow are slow, unless they lie close together.
+    const int64_t few = block.row_stride <= 256 ? 64 : 32;
+    if (length <= std::min(kTogether * lanes, few) && is_direct(block)) {
+      return steps_.short_columns(out, elements(block), block.row_stride / kSize, length, width);
     }
-    const bool adjoin =
-        block.row_stride == width * block.column_stride && lanes * width <= 2 * kBuffered;
+    const bool adjoin = block.row_stride == width * block.column_stride &&
+                        lanes * width * kSize <= 4 * kBufferBytes;
     const Workspace<T> partial(used * width);
     for (int64_t lane = 0, joined = 1; lane < used; lane += joined) {
       if (adjoin) joined = (lane < longer ? longer : lanes) - lane;
@@ -123,18 +127,18 @@ class Folder {
                 block.column_stride},
                length / lanes + (lane < longer ? 1 : 0), joined * width);
     }
-    next().steps_.pairs(out, partial.data(), width, used, width);
+    next().steps_.short_columns(out, partial.data(), width, used, width);
   }
 
   void add_rows(T* partial, const Block& block, int64_t rows, int64_t width) const {
     if (is_direct(block)) {
       return steps_.columns(partial, elements(block), block.row_stride / kSize, rows, width, true);
     }
-    const Workspace<T> buffer(kBuffered / 2);
+    const Workspace<T> buffer(kBufferBytes / kSize);
     for (int64_t row = 0; row < rows; row += kTogether) {
       for (int64_t column = 0, columns = 0; column < width; column += columns) {
         const int64_t taken = std::min(kTogether, rows - row);
-        columns = std::min(kBuffered / 2 / kTogether, width - column);
+        columns = std::min(kBufferBytes / kSize / kTogether, width - column);
         table<BlockCopy>().copy(dense_block(buffer.data(), columns), block.from(row, column), taken,
                                 columns);
         steps_.columns(partial + column, buffer.data(), columns, taken, columns, row == 0);
@@ -158,10 +162,10 @@ void reduce_runs(const Folder<T>& folder, T* out, int64_t results, const Tensor&
   int64_t first = last;
   for (; first > 0 && (dims.has(first - 1) || sizes[first - 1] == 1); length *= sizes[--first]) {
     // A transposed matrix or a channels-last image has no one stride for a run past these.
-    if (first <= 2 && length >= 32 && from.numel() > kBuffered) break;
+    if (first <= 2 && length >= 32 && from.numel() > 1024 * results) break;
   }
   const bool is_last = from.numel() == results * length;
-  if (is_last && from.numel() <= kBuffered && length <= folder.piece() && from.is_contiguous() &&
+  if (is_last && from.numel() <= kGrain / 4 && length <= folder.piece() && from.is_contiguous() &&
       from.dtype() == dtype_of<T> && (length == 1 || from.strides()[last - 1] == 1)) {
     return folder.fold_little(out, detail::data<T>(from), results, length);
   }
@@ -186,19 +190,25 @@ void reduce(ReduceOp kind, const Tensor& result, const Tensor& source, const ops
             int64_t divisor) {
   const int64_t results = result.numel();
   if (results == 0) return;
-  // A float holds any small integer, and a vector holds more floats.
-  const bool chooses = kind == ReduceOp::Max || kind == ReduceOp::Min;
-  with_sum_type(chooses && result.element_size() <= 2 ? kFloat32 : result.dtype(), [&]<class T>(T) {
+  const auto as = [&]<class T>(T, const Tensor& from) {
     write_as<T>(result, [&](T* out) {
-      if (source.numel() == 0) {
+      if (from.numel() == 0) {
         std::fill_n(out, results, T{0});
       } else {
-        reduce_runs(Folder<T>(kind), out, results, source, dims);
+        reduce_runs(Folder<T>(kind), out, results, from, dims);
       }
       if (std::is_floating_point_v<T> && divisor != 1)
         table<ReduceLoops<T>>().divide(out, results, static_cast<T>(divisor));
     });
-  });
+  };
+  const DType dtype = result.dtype();
+  if ((kind != ReduceOp::Max && kind != ReduceOp::Min) || is_floating(dtype) || dtype == kInt64) {
+    with_sum_type(dtype, [&](auto zero) { as(zero, source); });
+  } else if (dtype == kBool || dtype == kUInt8) {
+    as(std::uint8_t{}, detail::restride(source, {source.spec(), kUInt8}));
+  } else {
+    as(std::int32_t{}, source);
+  }
 }
 
 }  // namespace limpid::kernels

@@ -32,7 +32,8 @@ using BatchLoop = void (*)(const LineBatch& batch);
 /// double.
 enum class ReduceOp : std::uint8_t { Sum, Max, Min, SumOfSquares, Product };
 
-/// For float, double and int64_t. A block's rows start `pitch` elements apart.
+/// For float, double and int64_t; for uint8_t and int32_t it has only the steps of Max and Min.
+/// A block's rows start `pitch` elements apart.
 ///
 /// A line is reduced in one order, however it lies. Element i goes to partial result i % `lanes`.
 /// Each of those takes its elements `kTogether` at a time, and they are then merged in pairs.
@@ -46,8 +47,8 @@ struct ReduceLoops {
     /// Adds column c to the partial result `out[c]`, or `starts` it.
     void (*columns)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count,
                     bool starts);
-    /// Merges at most `lanes` rows in pairs.
-    void (*pairs)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count);
+    /// All of that for each column, of at most `kTogether * lanes` rows.
+    void (*short_columns)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count);
   };
   int64_t lanes;
   Steps by_op[5];

@@ -106,7 +106,7 @@ StridedLoop::StridedLoop(std::span<const int64_t> sizes, std::span<const Layout>
   const int64_t width = nest_.size(0);
   const bool short_rows = width < kShortRow && nest_.size(1) > 4;
 
-  bool buffered = false;
+  bool buffered = false, refilled = false;
   rows_adjoin_ = true;
   for (int k = 0; k < nest_.operands(); ++k) {
     const int64_t size = element_size(tile_dtypes[k]);
@@ -118,6 +118,7 @@ StridedLoop::StridedLoop(std::span<const int64_t> sizes, std::span<const Layout>
     const bool direct = runs && (adjoins || !(short_rows || repeats));
     operands_[k] = {operands[k].dtype, tile_dtypes[k], direct ? -1 : 0};
     buffered |= !direct;
+    refilled |= !direct && nest_.stride(1, k) != 0;
     rows_adjoin_ &= adjoins || !direct;
   }
 
@@ -128,6 +129,8 @@ StridedLoop::StridedLoop(std::span<const int64_t> sizes, std::span<const Layout>
   const bool rows_clash = transposed && columns_ * sizeof(float) % kClashingStride == 0;
   pitch_ = columns_ + (rows_clash ? 16 : 0);
   rows_adjoin_ &= pitch_ == width && columns_ == width;
+  prefetches_ =
+      refilled && !transposed && (rows_adjoin_ || rows_ == 1) && nest_.count() >= 2 * kGrain;
   for (int k = 0; buffered && k < nest_.operands(); ++k) {
     if (operands_[k].buffer < 0) continue;
     operands_[k].buffer = buffer_lines_;
@@ -150,9 +153,16 @@ class StridedLoop::Worker {
   }
 
   void operator()(const int64_t* offsets, int64_t row, int64_t column, Extent extent) {
+    const auto memory = [&](int k) {
+      return block_at(loop_.nest_, k, data_[k], loop_.operands_[k].dtype, offsets[k], row, column);
+    };
     for (int k = 0; k < operands_; ++k) {
-      const DType dtype = loop_.operands_[k].dtype;
-      open(k, block_at(loop_.nest_, k, data_[k], dtype, offsets[k], row, column), extent);
+      if (loop_.operands_[k].buffer >= 0) continue;
+      views_[k].seen = memory(k);
+      if (loop_.prefetches_) prefetch(views_[k].seen, extent);
+    }
+    for (int k = 0; k < operands_; ++k) {
+      if (loop_.operands_[k].buffer >= 0) open(k, memory(k), extent);
     }
     call_body(loop_.rows_adjoin_ ? Extent{1, extent.rows * extent.columns} : extent);
     for (int k = 0; k < loop_.outputs_; ++k) {
@@ -168,13 +178,15 @@ class StridedLoop::Worker {
     Extent extent;  // and how much of it.
   };
 
+  // So that memory works while the buffers are filled.
+  static void prefetch(const Block& block, Extent extent) {
+    const int64_t bytes = extent.rows * extent.columns * block.column_stride;
+    for (int64_t at = 0; at < bytes; at += sizeof(CacheLine)) __builtin_prefetch(block.data + at);
+  }
+
   void open(int k, const Block& memory, Extent extent) {
     const Operand& operand = loop_.operands_[k];
     View& view = views_[k];
-    if (operand.buffer < 0) {
-      view.seen = memory;
-      return;
-    }
     // A broadcast operand is often the same from one block to the next.
     if (memory.data == view.memory.data && extent.rows <= view.extent.rows &&
         extent.columns <= view.extent.columns) {

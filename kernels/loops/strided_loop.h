@@ -47,6 +47,7 @@ class StridedLoop {
   int64_t rows_, columns_, pitch_;
   int64_t buffer_lines_ = 0;
   bool rows_adjoin_;  // In every operand or its buffer, so that a block is a single run.
+  bool prefetches_;
 };
 
 /// A copy that comes down to a few runs of bytes.

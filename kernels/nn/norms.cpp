@@ -50,13 +50,17 @@ Split rows_of(const Tensor& input, int64_t dims) {
   return Split::of(input.sizes(), input.dim() - dims, input.dim());
 }
 
+// A row that needs no mean has little to gain by going across.
+bool goes_across(const Split& rows, bool center) { return rows.goes_across(center ? 48 : 20); }
+
 void layer_norm(const ops::LayerNorm& op, Operands in, Operands out) {
   if (out[0].numel() == 0) return;
   const Split rows = rows_of(in[0], op.dims);
   with_floating_sum_type(out[0].dtype(), [&]<class T>(T) {
     const ReadAs<T> weight(in[1]), bias(in[2]);
     const LayerNormTerms<T> terms{weight.data(), bias.data(), op.eps, op.center};
-    for_each_batch({{out[0], rows, dtype_of<T>}, {in[0], rows, dtype_of<T>}}, rows.goes_across(), 1,
+    for_each_batch({{out[0], rows, dtype_of<T>}, {in[0], rows, dtype_of<T>}},
+                   goes_across(rows, op.center), 1,
                    [&](const LineBatch& batch) { table<NormLoops<T>>().layer_norm(batch, terms); });
   });
 }
@@ -70,7 +74,7 @@ template <class T>
 void layer_norm_backward_as(const ops::LayerNormBackward& op, Operands in, Operands out) {
   const auto& loops = table<NormLoops<T>>();
   const Split rows = rows_of(in[0], op.dims);
-  const bool across = rows.goes_across();
+  const bool across = goes_across(rows, op.center);
   const int64_t lanes = across ? loops.lanes : 1, width = rows.length * lanes;
   const int64_t band = 32 * lanes, bands = ceil_div(rows.outer, band);
   const ReadAs<T> weight(in[1]);
@@ -357,10 +361,21 @@ void run_as(Normalizer<Op, T> normalizer, const Op& op, Operands in, Operands ou
   });
 }
 
+// A group norm's loops take a channel at a time, and its decomposition a whole group.
+template <class Op>
+bool suits_decomposition(const Tensor& input) {
+  constexpr int64_t kFewPixels = 8;
+  if (std::is_same_v<Op, ops::GroupNormBackward>) return input.size(3) < kFewPixels;
+  return std::is_same_v<Op, ops::GroupNorm> && product(input.sizes().slice(2)) < kFewPixels;
+}
+
 template <class Op, Normalizer<Op, float> kFloats, Normalizer<Op, double> kDoubles>
 void set_normalizers() {
   set_kernel<Op>([](const Op& op, Operands in, Operands out) {
     if (out[0].numel() == 0) return fill_with_zeros(out);
+    if (suits_decomposition<Op>(in[0])) {
+      return run_decomposition(*detail::declared<Op>, &op, in, out);
+    }
     out[0].dtype() == kFloat64 ? run_as(kDoubles, op, in, out) : run_as(kFloats, op, in, out);
   });
 }

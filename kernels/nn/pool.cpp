@@ -205,35 +205,67 @@ void pool(Pool kind, const Windows& windows, const Tensor& result, const Tensor&
       });
 }
 
-// ---- Maxima ------------------------------------------------------------------------------------
+// ---- Along the rows ----------------------------------------------------------------------------
 
-// Too few planes to fill a vector, which therefore runs along the rows of each.
-void maxima_along_rows(const Window& w, const Tensor& result, const Tensor& images) {
+// Vectors can also run along the rows of a float32 plane, with the same bits. That is quicker if
+// there are too few planes to fill one, or if long rows would have to be transposed.
+bool goes_along_rows(const Window& w, const Tensor& result, const Tensor& images) {
+  const bool is_long = images.is_contiguous() && w.x.out >= 128 && w.x.stride <= 2;
+  return result.dtype() == kFloat32 && result.is_contiguous() && result.numel() > 0 &&
+         w.x.out >= 8 && (is_long || images.numel() < 8 * w.y.in * w.x.in) &&
+         w.y.padding <= w.y.in && w.x.padding <= w.x.in;
+}
+
+// Divides each run of outputs that share a divisor.
+void divide(float* sums, const Windows& windows) {
+  const std::vector<Span>& columns = windows.columns.spans;
+  for (auto run = columns.begin(), end = run; run != columns.end(); run = end) {
+    end = std::find_if(run, columns.end(),
+                       [&](const Span& span) { return span.divisor != run->divisor; });
+    float* row = sums + (run - columns.begin());
+    for (const Span& span : windows.rows.spans) {
+      table<ReduceLoops<float>>().divide(row, end - run,
+                                         static_cast<float>(span.divisor * run->divisor));
+      row += columns.size();
+    }
+  }
+}
+
+// Takes maxima, or the means that `averaged` has the divisors of.
+void pool_along_rows(const Window& w, const Windows* averaged, const Tensor& result,
+                     const Tensor& images) {
   const ImageBlocks& blocks = table<ImageBlocks>();
   const PaddedPlane layout(w);
-  const int64_t inputs = w.y.in * w.x.in, outputs = w.y.out * w.x.out;
+  const int64_t inputs = w.y.in * w.x.in, outputs = w.y.out * w.x.out,
+                tap_count = w.y.taps * w.x.taps;
   const ReadAs<float> input(images);
   parallel_for(images.numel() / inputs, grain_for(inputs), [&](int64_t begin, int64_t end) {
-    const Workspace<int64_t> taps(w.y.taps * w.x.taps);
-    const Workspace<float> padded(layout.size), best(outputs + kMaxLanes);
+    const Workspace<int64_t> taps(tap_count);
+    const Workspace<float> ones(tap_count), padded(layout.size), pooled(outputs + kMaxLanes);
     layout.locate_taps(1, taps.data());
+    std::fill_n(ones.data(), tap_count, 1.0F);
     for (int64_t plane = begin; plane < end; ++plane) {
-      blocks.pad(layout, input.data() + plane * inputs, 1, -INFINITY, padded.data());
-      blocks.max_pool(layout, padded.data(), taps.data(), best.data());
-      std::copy_n(best.data(), outputs, detail::data<float>(result) + plane * outputs);
+      blocks.pad(layout, input.data() + plane * inputs, 1, averaged != nullptr ? 0 : -INFINITY,
+                 padded.data());
+      if (averaged != nullptr) {
+        blocks.filter(layout, padded.data(), taps.data(), ones.data(), 0, pooled.data());
+        divide(pooled.data(), *averaged);
+      } else {
+        blocks.max_pool(layout, padded.data(), taps.data(), pooled.data());
+      }
+      std::copy_n(pooled.data(), outputs, detail::data<float>(result) + plane * outputs);
     }
   });
 }
+
+// ---- The operators -----------------------------------------------------------------------------
 
 template <class Op>
 void maxima(const Op& op, Operands in, Operands out) {
   if (out[0].numel() == 0) return;
   const Window w =
       window_of(in[0].sizes(), out[0].sizes(), op.kernel_size, op.stride, op.padding, op.dilation);
-  if (out[0].dtype() == kFloat32 && out[0].is_contiguous() && in[0].numel() < 8 * w.y.in * w.x.in &&
-      w.x.out >= 8 && w.y.padding <= w.y.in && w.x.padding <= w.x.in) {
-    return maxima_along_rows(w, out[0], in[0]);
-  }
+  if (goes_along_rows(w, out[0], in[0])) return pool_along_rows(w, nullptr, out[0], in[0]);
   pool(std::is_same_v<Op, MaxPool2d> ? Pool::Max : Pool::Place,
        {sliding(w.y, false), sliding(w.x, false)}, out[0], in[0]);
 }
@@ -246,16 +278,24 @@ Windows adaptive_windows(const Dims& in, const Dims& out, std::size_t rank = 2) 
   return {side(2), side(1), side(3)};
 }
 
-// ---- Means -------------------------------------------------------------------------------------
+Window sliding_window(const AvgPool2d& op, const Dims& in, const Dims& out) {
+  return window_of(in, out, op.kernel_size, op.stride, op.padding, 1);
+}
 
-Windows sliding_windows(const AvgPool2d& op, const Dims& in, const Dims& out) {
-  const Window w = window_of(in, out, op.kernel_size, op.stride, op.padding, 1);
+Windows sliding_windows(const AvgPool2d& op, const Window& w) {
   Windows windows{sliding(w.y, op.count_include_pad), sliding(w.x, op.count_include_pad)};
   if (op.divisor_override) {
     for (Span& span : windows.rows.spans) span.divisor = *op.divisor_override;
     for (Span& span : windows.columns.spans) span.divisor = 1;
   }
   return windows;
+}
+
+void sliding_means(const AvgPool2d& op, Operands in, Operands out) {
+  const Window w = sliding_window(op, in[0].sizes(), out[0].sizes());
+  const Windows windows = sliding_windows(op, w);
+  if (goes_along_rows(w, out[0], in[0])) return pool_along_rows(w, &windows, out[0], in[0]);
+  pool(Pool::Mean, windows, out[0], in[0]);
 }
 
 void adaptive_means(const AdaptiveAvgPool2d& /*op*/, Operands in, Operands out) {
@@ -282,11 +322,11 @@ void install_pooling() {
         pool(Pool::PlaceOfFirstNan,
              adaptive_windows(in[0].sizes(), out[0].sizes(), op.output_size.size()), out[0], in[0]);
       });
-  set_kernel<AvgPool2d>([](const AvgPool2d& op, Operands in, Operands out) {
-    pool(Pool::Mean, sliding_windows(op, in[0].sizes(), out[0].sizes()), out[0], in[0]);
-  });
+  set_kernel<AvgPool2d>(sliding_means);
   set_kernel<AvgPool2dBackward>([](const AvgPool2dBackward& op, Operands in, Operands out) {
-    share_out(sliding_windows(op.forward(), op.input_size, in[0].sizes()), out[0], in[0]);
+    const AvgPool2d forward = op.forward();
+    share_out(sliding_windows(forward, sliding_window(forward, op.input_size, in[0].sizes())),
+              out[0], in[0]);
   });
   set_kernel<AdaptiveAvgPool2d>(adaptive_means);
   set_kernel<AdaptiveAvgPool2dBackward>(

@@ -97,11 +97,16 @@ HWY_INLINE void prefetch_columns(const Block& from, int64_t rows, int64_t column
   if (from.column_stride <= kCloseRuns) {
     return prefetch(from.data + first * from.column_stride + kAhead, strip * from.column_stride);
   }
-  if (rows > 64) return;
+  const int64_t bytes = HWY_MIN(rows * from.row_stride, kCloseRuns);
   for (int64_t column = first + 2 * strip; column < HWY_MIN(first + 3 * strip, columns); ++column) {
-    for (int64_t at = 0; at < rows * from.row_stride; at += 64)
+    for (int64_t at = 0; at < bytes; at += 64)
       __builtin_prefetch(from.data + column * from.column_stride + at, 0, 2);
   }
+}
+
+// One cache line from each of `count` runs that lie far apart.
+HWY_INLINE void prefetch_each(const std::byte* start, int64_t stride, int64_t count) {
+  for (int64_t i = 0; stride > kCloseRuns && i < count; ++i) __builtin_prefetch(start + i * stride);
 }
 
 // The last tile of a row or a column steps back to overlap the one before it.
@@ -114,13 +119,20 @@ void transpose_tiles(const Block to, const Block from, int64_t rows, int64_t col
     if (columns < kWidth) return transpose_tiles<T, kBytes / 2>(to, from, rows, columns);
   }
   // Rows that compete for a few sets of the cache get several lines each before their turn ends.
-  const int64_t strip = to.row_stride % 512 == 0 ? 256 / sizeof(T) : kWidth;
+  const int64_t strip = to.row_stride % 512 == 0 ? 256 / sizeof(T) : 64 / sizeof(T);
   for (int64_t first = 0; first < columns; first += strip) {
     const int64_t end = HWY_MIN(first + strip, columns);
     prefetch_columns(from, rows, columns, first, strip);
     const int64_t fetched = first == 0 && to.row_stride <= kCloseRuns ? kHeight * to.row_stride : 0;
     for (int64_t below = 0; below < rows; below += kHeight) {
       prefetch(to.data + below * to.row_stride + kAhead, fetched);
+      prefetch_each(to.data + below * to.row_stride + (first + 2 * strip) * sizeof(T),
+                    to.row_stride, kHeight);
+      if (const int64_t ahead = below * sizeof(T) + kCloseRuns;
+          ahead % 64 == 0 && ahead < rows * from.row_stride) {
+        prefetch_each(from.data + first * from.column_stride + ahead, from.column_stride,
+                      end - first);
+      }
       for (int64_t next = first; next < end; next += kWidth) {
         const int64_t row = HWY_MIN(below, rows - kHeight),
                       column = HWY_MIN(next, columns - kWidth);
@@ -305,7 +317,10 @@ void convert_halves(void* to_bytes, const void* from_bytes, int64_t count) {
   const hn::ScalableTag<float> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) step(d, to + i, from + i);
+  for (; i + lanes <= count; i += lanes) {
+    __builtin_prefetch(from + i + 1024);
+    step(d, to + i, from + i);
+  }
   for (; i < count; ++i) step(hn::CappedTag<float, 1>(), to + i, from + i);
 }
 
@@ -351,6 +366,10 @@ void convert_block(const Block& to, const Block& from, int64_t rows, int64_t col
   alignas(64) std::byte gathered[kPiece * 8], results[kPiece * 8];
   const int64_t to_size = element_size(to.dtype), from_size = element_size(from.dtype);
   const bool runs = to.column_stride == to_size && from.column_stride == from_size;
+  if (runs && (rows == 1 ||
+               (to.row_stride == columns * to_size && from.row_stride == columns * from_size))) {
+    return convert<kLevel>(to.data, to.dtype, from.data, from.dtype, rows * columns);
+  }
   const bool transposed = from.row_stride == from_size || to.row_stride == to_size;
   const int64_t width = HWY_MIN(columns, transposed && rows > 1 ? 64 : kPiece);
   const int64_t height = runs && columns >= kShortRow ? 1 : kPiece / width;

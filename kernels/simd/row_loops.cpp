@@ -22,8 +22,10 @@ struct Reducer {
   using V = VectorOf<T>;
   using Limits = std::numeric_limits<T>;
   static constexpr int64_t kLanes = kLanesOf<T>, kTogether = ReduceLoops<T>::kTogether;
-  // The processor does not follow short runs, and so is told of the elements this far on.
+  // The processor is slow to follow runs by itself, and so is told of the elements this far on.
   static constexpr int64_t kAhead = 2048 / sizeof(T);
+  // With integers the order does not matter.
+  static constexpr int64_t kPartials = std::is_integral_v<T> ? 1 : kLanes;
   static constexpr bool kAdds = kOp == ReduceOp::Sum || kOp == ReduceOp::SumOfSquares;
   static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
@@ -49,6 +51,9 @@ struct Reducer {
   static HWY_INLINE V partial_results(const T* row, int64_t count) {
     V total = every_lane(kIdentity);
     for (; count >= kTogether * kLanes; count -= kTogether * kLanes, row += kTogether * kLanes) {
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kTogether * kLanes; i += 64 / sizeof(T))
+        __builtin_prefetch(row + i + kAhead);
       V part = term(row, Whole<T>{0});
 #pragma GCC unroll 8
       for (int64_t i = 1; i < kTogether; ++i) part = merge(part, term(row, Whole<T>{i * kLanes}));
@@ -104,27 +109,41 @@ struct Reducer {
     }
   }
 
+  template <bool kAll>
+  static HWY_INLINE void add_rows(T* out, const T* block, int64_t pitch, int64_t rows,
+                                  int64_t count, bool starts) {
+    each_vector<T>(count, [&](auto at) {
+      V part = term(block, at);
+      if constexpr (kAll) {
+#pragma GCC unroll 8
+        for (int64_t r = 1; r < kTogether; ++r) part = merge(part, term(block + r * pitch, at));
+      } else {
+        for (int64_t r = 1; r < rows; ++r) part = merge(part, term(block + r * pitch, at));
+      }
+      at.store(merge(starts ? every_lane(kIdentity) : at.load(out), part), out);
+    });
+  }
+
   // A few rows at a time, each of which is read from end to end as the prefetcher likes it.
   static HWY_FLATTEN void columns(T* out, const T* block, int64_t pitch, int64_t rows,
                                   int64_t count, bool starts) {
-    for (int64_t first = 0; first < rows; first += kTogether, starts = false) {
-      const int64_t taken = rows - first;
-      each_vector<T>(count, [&](auto at) {
-        V part = term(block + first * pitch, at);
-#pragma GCC unroll 8
-        for (int64_t r = 1; r < kTogether; ++r) {
-          if (r < taken) part = merge(part, term(block + (first + r) * pitch, at));
-        }
-        at.store(merge(starts ? every_lane(kIdentity) : at.load(out), part), out);
-      });
+    for (; rows >= kTogether; rows -= kTogether, block += kTogether * pitch, starts = false) {
+      add_rows<true>(out, block, pitch, kTogether, count, starts);
     }
+    if (rows > 0) add_rows<false>(out, block, pitch, rows, count, starts);
   }
 
+  // The first `kCount` partial results, merged.
   template <int64_t kCount>
   static HWY_INLINE V merge_pairs(const T* block, int64_t pitch, int64_t rows, auto at) {
     if constexpr (kCount == 1) {
-      __builtin_prefetch(block + at.index + kAhead);
-      return term(block, at);
+      V part = term(block, at);
+      __builtin_prefetch(block + at.index + kAhead / 4);
+      for (int64_t r = kPartials; r < rows; r += kPartials) {
+        __builtin_prefetch(block + r * pitch + at.index + kAhead / 4);
+        part = merge(part, term(block + r * pitch, at));
+      }
+      return part;
     } else {
       constexpr int64_t kHalf = kCount / 2;
       const V first = merge_pairs<kHalf>(block, pitch, rows, at);
@@ -133,10 +152,10 @@ struct Reducer {
     }
   }
 
-  static HWY_FLATTEN void pairs(T* out, const T* block, int64_t pitch, int64_t rows,
-                                int64_t count) {
+  static HWY_FLATTEN void short_columns(T* out, const T* block, int64_t pitch, int64_t rows,
+                                        int64_t count) {
     each_vector<T>(count, [&](auto at) {
-      at.store(merge(every_lane(kIdentity), merge_pairs<kLanes>(block, pitch, rows, at)), out);
+      at.store(merge(every_lane(kIdentity), merge_pairs<kPartials>(block, pitch, rows, at)), out);
     });
   }
 
@@ -145,7 +164,7 @@ struct Reducer {
                   (kOp == ReduceOp::Product && !std::is_same_v<T, double>)) {
       return {};
     } else {
-      return {rows, columns, pairs};
+      return {rows, columns, short_columns};
     }
   }
 };
@@ -284,7 +303,7 @@ HWY_FLATTEN void log_softmax_backward(const LineBatch& batch) {
 template <class T, class Load>
 HWY_INLINE Moments moments_of(int64_t count, const Load& load) {
   const auto n = static_cast<double>(count);
-  const auto estimate = static_cast<T>(sum_terms<T>(count, load) / n);
+  const auto estimate = static_cast<T>(sum_terms<T>(count, load) * (1 / n));
   const auto distance = [&](auto at) { return load(at) - every_lane(estimate); };
   double excess = 0, squares = 0;
   add_two_sums<T>(excess, squares, count, distance, distance);
@@ -294,22 +313,27 @@ HWY_INLINE Moments moments_of(int64_t count, const Load& load) {
 
 // Where the squares leave the range of a float, the elements are scaled by a power of two.
 template <class T>
-HWY_INLINE Moments moments_in_range(const T* x, int64_t count) {
-  const Moments plain = moments_of<T>(count, [&](auto at) { return at.load(x); });
-  const bool overflowed = !__builtin_isfinite(plain.squares + plain.mean);
-  const bool underflowed = plain.squares < 0x1p-80 && __builtin_fabs(plain.mean) < 0x1p-30;
-  if (!std::is_same_v<T, float> || !(overflowed || underflowed)) return plain;
-  const T scale = overflowed ? 0x1p-72F : 0x1p88F;
+HWY_NOINLINE HWY_FLATTEN Moments scaled_moments(const T* x, int64_t count, T scale) {
   const Moments scaled =
       moments_of<T>(count, [&](auto at) { return at.load(x) * every_lane(scale); });
   return {scaled.count, scaled.mean / scale, scaled.squares / scale / scale};
 }
 
 template <class T>
+HWY_INLINE Moments moments_in_range(const T* x, int64_t count) {
+  const Moments plain = moments_of<T>(count, [&](auto at) { return at.load(x); });
+  const bool overflowed = !__builtin_isfinite(plain.squares + plain.mean);
+  const bool underflowed = plain.squares < 0x1p-80 && __builtin_fabs(plain.mean) < 0x1p-30;
+  if (!std::is_same_v<T, float> || !(overflowed || underflowed)) return plain;
+  return scaled_moments<T>(x, count, overflowed ? 0x1p-72F : 0x1p88F);
+}
+
+constexpr int64_t kMomentsPiece = 4096;
+
+template <class T>
 HWY_NOINLINE HWY_FLATTEN void add_moments(Moments& moments, const T* x, int64_t count) {
-  constexpr int64_t kPiece = 4096;
-  for (; count > 0; x += kPiece, count -= kPiece) {
-    const Moments piece = moments_in_range(x, HWY_MIN(count, kPiece));
+  for (; count > 0; x += kMomentsPiece, count -= kMomentsPiece) {
+    const Moments piece = moments_in_range(x, HWY_MIN(count, kMomentsPiece));
     const double step = piece.mean - moments.mean;
     const double share = piece.count / (moments.count + piece.count);
     moments.squares += piece.squares + step * (step * (moments.count * share));
@@ -394,9 +418,14 @@ HWY_INLINE Statistics<T> centered_statistics(const Across<T>& walk, const T* x, 
 template <class T>
 HWY_INLINE Statistics<T> centered_statistics(const Along<T>& walk, const T* x, double eps) {
   Moments moments;
-  add_moments(moments, x, walk.length);
+  if (walk.length <= kMomentsPiece) {
+    moments = moments_in_range(x, walk.length);
+  } else {
+    add_moments(moments, x, walk.length);
+  }
+  const double share = 1 / static_cast<double>(walk.length);
   return {every_lane(static_cast<T>(moments.mean)),
-          every_lane(static_cast<T>(1 / __builtin_sqrt(moments.squares / moments.count + eps)))};
+          every_lane(static_cast<T>(1 / __builtin_sqrt(moments.squares * share + eps)))};
 }
 
 template <class T>
@@ -514,17 +543,24 @@ template <class T>
 template <Level>
 const ReduceLoops<T>& ReduceLoops<T>::at() {
   using simd::Reducer;
-  static constexpr ReduceLoops kTable{
-      simd::kLanesOf<T>,
-      {Reducer<T, ReduceOp::Sum>::steps(), Reducer<T, ReduceOp::Max>::steps(),
-       Reducer<T, ReduceOp::Min>::steps(), Reducer<T, ReduceOp::SumOfSquares>::steps(),
-       Reducer<T, ReduceOp::Product>::steps()},
-      simd::divide<T>,
-      simd::take_roots<T>,
-      simd::find<T>,
-      {simd::find_extreme<T, false>, simd::find_extreme<T, true>},
-      {simd::scan<T, false>, simd::scan<T, true>}};
-  return kTable;
+  if constexpr (sizeof(T) < 8 && std::is_integral_v<T>) {
+    static constexpr ReduceLoops kTable{
+        simd::kLanesOf<T>,
+        {{}, Reducer<T, ReduceOp::Max>::steps(), Reducer<T, ReduceOp::Min>::steps()}};
+    return kTable;
+  } else {
+    static constexpr ReduceLoops kTable{
+        simd::kLanesOf<T>,
+        {Reducer<T, ReduceOp::Sum>::steps(), Reducer<T, ReduceOp::Max>::steps(),
+         Reducer<T, ReduceOp::Min>::steps(), Reducer<T, ReduceOp::SumOfSquares>::steps(),
+         Reducer<T, ReduceOp::Product>::steps()},
+        simd::divide<T>,
+        simd::take_roots<T>,
+        simd::find<T>,
+        {simd::find_extreme<T, false>, simd::find_extreme<T, true>},
+        {simd::scan<T, false>, simd::scan<T, true>}};
+    return kTable;
+  }
 }
 
 template <class T>
@@ -549,6 +585,8 @@ const NormLoops<T>& NormLoops<T>::at() {
 template const ReduceLoops<float>& ReduceLoops<float>::at<Level::LIMPID_LEVEL>();
 template const ReduceLoops<double>& ReduceLoops<double>::at<Level::LIMPID_LEVEL>();
 template const ReduceLoops<int64_t>& ReduceLoops<int64_t>::at<Level::LIMPID_LEVEL>();
+template const ReduceLoops<std::int32_t>& ReduceLoops<std::int32_t>::at<Level::LIMPID_LEVEL>();
+template const ReduceLoops<std::uint8_t>& ReduceLoops<std::uint8_t>::at<Level::LIMPID_LEVEL>();
 template const SoftmaxLoops<float>& SoftmaxLoops<float>::at<Level::LIMPID_LEVEL>();
 template const SoftmaxLoops<double>& SoftmaxLoops<double>::at<Level::LIMPID_LEVEL>();
 template const NormLoops<float>& NormLoops<float>::at<Level::LIMPID_LEVEL>();

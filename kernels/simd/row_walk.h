@@ -79,7 +79,7 @@ struct Partial {
 
  private:
   // Elsewhere Highway's masked operations touch the memory of every lane.
-  static constexpr bool kHasMasks = HWY_TARGET <= HWY_AVX2;
+  static constexpr bool kHasMasks = HWY_TARGET <= (sizeof(T) < 4 ? HWY_AVX3 : HWY_AVX2);
 
   HWY_INLINE auto inside() const { return hn::FirstN(kTag<T>, count); }
 };

@@ -122,6 +122,12 @@ TEST_P(Pooling, KernelsFillAChannelsLastResult) {
   expect_filled(ops::AdaptiveAvgPool2d{{4, 3}});
 }
 
+TEST_P(Pooling, MeansHaveTheSameBitsAlongRowsAsAcrossPlanes) {
+  const Tensor x = randn({1, 9, 4, 301});
+  const auto pooled = [](const Tensor& in) { return avg_pool2d(in, 3, 2, 1, true, false); };
+  EXPECT_TRUE(equal(pooled(x), pooled(channels_last(x))));
+}
+
 TEST_P(Pooling, NanWinsItsWindow) {
   for (const int64_t planes : {1, 20}) {
     const Tensor x = tensor({kNan, 5.0, 1.0, kNan, 1.0, 2.0, 0.0, 0.0}).repeat({1, planes, 8});

@@ -88,7 +88,7 @@ double tolerance(DType dtype) {
 }
 
 TEST_P(Reductions, FoldsAgreeWithPlainLoops) {
-  for (const DType dtype : {kFloat32, kFloat64, kFloat16, kInt32}) {
+  for (const DType dtype : {kFloat32, kFloat64, kFloat16, kInt32, kUInt8}) {
     for (const Dims& sizes : shapes()) {
       SCOPED_TRACE(testing::Message() << dtype << sizes);
       const Tensor x = noise(sizes, dtype);
@@ -98,7 +98,7 @@ TEST_P(Reductions, FoldsAgreeWithPlainLoops) {
         return {total(line), *high, *low, static_cast<double>(high - line.begin()),
                 static_cast<double>(low - line.begin())};
       });
-      EXPECT_LE(error(x.sum(1), wanted.select(1, 0)), dtype == kInt32 ? 0 : tolerance(dtype));
+      EXPECT_LE(error(x.sum(1), wanted.select(1, 0)), is_floating(dtype) ? tolerance(dtype) : 0);
       EXPECT_EQ(error(x.amax(1), wanted.select(1, 1)), 0);
       EXPECT_EQ(error(x.amin(1), wanted.select(1, 2)), 0);
       EXPECT_EQ(error(x.argmax(1), wanted.select(1, 3)), 0);
