@@ -84,8 +84,6 @@ class Blocker {
         node.results().size() != 1 || states_.contains(node.result())) {
       return false;
     }
-    // A kernel may add a few short lines in another order than many.
-    if (!is_pointwise && node.operand(0)->spec().numel() / rows_ * height_ < 512) return false;
     const Spec& result = node.result()->spec();
     const auto is_scattered = [](const Use& use) {
       return use.node != nullptr && use.node->op().has(kUpdate) && use.node->op().region != nullptr;

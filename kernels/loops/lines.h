@@ -27,9 +27,9 @@ struct Split {
 
   Split with_length(int64_t other) const { return {outer, other, inner}; }
   /// Whether a line for each lane is quicker: if lines are short, or interleave when contiguous.
+  /// `outer` has no say, so that a sample has the same bits alone as in a batch.
   bool goes_across(int64_t short_length = 64) const {
-    return length > 0 && outer * inner >= 8 &&
-           length <= (inner >= 16 ? kLongestAcross : short_length);
+    return length > 0 && length <= (inner >= 16 ? kLongestAcross : short_length);
   }
 };
 

@@ -29,6 +29,11 @@ struct Side {
   std::vector<Span> spans{{0, 1, 1}};
 
   int64_t out() const { return std::ssize(spans); }
+  int64_t longest() const {
+    int64_t most = 0;
+    for (const Span& span : spans) most = std::max(most, span.end - span.begin);
+    return most;
+  }
 };
 
 // An image is a volume of one slice. A place counts the pixels of one in row-major order.
@@ -37,6 +42,8 @@ struct Windows {
 
   int64_t inputs() const { return slices.in * rows.in * columns.in; }
   int64_t outputs() const { return slices.out() * rows.out() * columns.out(); }
+  // A window's inputs are added one after another, which in float32 loses digits if they are many.
+  bool are_large() const { return rows.longest() * columns.longest() > 256; }
 };
 
 // A dilated window may miss the input altogether. Its span is then empty, at the nearest input.
@@ -154,13 +161,14 @@ void pool(Pool kind, const Windows& windows, const Tensor& result, const Tensor&
   if (input.numel() == 0) return fill(result, 0);
   const bool finds_places = kind == Pool::Place || kind == Pool::PlaceOfFirstNan;
   const bool needs_double =
-      finds_places && windows.inputs() > INT32_MAX && input.is_floating_point();
+      finds_places ? windows.inputs() > INT32_MAX : kind == Pool::Mean && windows.are_large();
   DType dtype{};
   void (*loop)(const PoolRow&) = nullptr;
-  with_sum_type(needs_double ? kFloat64 : input.dtype(), [&]<class T>(T) {
-    dtype = dtype_of<T>;
-    loop = table<PoolLoops<T>>().by_kind[static_cast<int>(kind)];
-  });
+  with_sum_type(needs_double && input.is_floating_point() ? kFloat64 : input.dtype(),
+                [&]<class T>(T) {
+                  dtype = dtype_of<T>;
+                  loop = table<PoolLoops<T>>().by_kind[static_cast<int>(kind)];
+                });
   const int64_t planes = result.numel() / windows.outputs(), size = element_size(dtype);
   const Lines in(input, {planes, windows.inputs(), 1}, dtype);
   const Lines out(result, {planes, windows.outputs(), 1},
@@ -294,7 +302,8 @@ Windows sliding_windows(const AvgPool2d& op, const Window& w) {
 void sliding_means(const AvgPool2d& op, Operands in, Operands out) {
   const Window w = sliding_window(op, in[0].sizes(), out[0].sizes());
   const Windows windows = sliding_windows(op, w);
-  if (goes_along_rows(w, out[0], in[0])) return pool_along_rows(w, &windows, out[0], in[0]);
+  if (!windows.are_large() && goes_along_rows(w, out[0], in[0]))
+    return pool_along_rows(w, &windows, out[0], in[0]);
   pool(Pool::Mean, windows, out[0], in[0]);
 }
 
@@ -308,6 +317,7 @@ void adaptive_means(const AdaptiveAvgPool2d& /*op*/, Operands in, Operands out) 
 
 // Each input gets the sum of the shares of the outputs that take it, which is a pooling too.
 void share_out(const Windows& forward, const Tensor& result, const Tensor& grad) {
+  if (result.numel() == 0) return;
   const Windows scaling{only_divisors(forward.rows), only_divisors(forward.columns)};
   pool(Pool::Mean, {transposed(forward.rows), transposed(forward.columns)}, result, grad, &scaling);
 }

@@ -46,8 +46,9 @@ TEST(CheckDevice, PassesALazyDeviceWithoutFloat64) {
   }
   const DeviceReport report = check_device(mock.device(), options);
   EXPECT_EQ(failures_in(report), "");
-  // These have samples that ask for float64.
-  EXPECT_THAT(left_to_cpu(report), ElementsAre("cumsum", "linalg_vector_norm", "softmax.int"));
+  // These have samples that ask for float64, or gradients that are computed in it.
+  EXPECT_THAT(left_to_cpu(report), ElementsAre("cumsum", "float_product", "linalg_vector_norm",
+                                               "running_product", "softmax.int"));
 }
 
 // Runs `other` in place of each call of `Op`.

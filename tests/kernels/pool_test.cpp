@@ -138,6 +138,12 @@ TEST_P(Pooling, NanWinsItsWindow) {
   }
 }
 
+TEST(AveragePool, LargeWindowKeepsItsDigits) {
+  const Tensor x = full({1, 600, 507}, 0.3);
+  EXPECT_THAT(avg_pool2d(x, {600, 500}, 1).narrow(2, 0, 2), HasValues({0.3, 0.3}, 1e-7));
+  EXPECT_THAT(adaptive_avg_pool2d(x, {1, 2}), HasValues({0.3, 0.3}, 1e-7));
+}
+
 TEST(AveragePool, CountsPaddingOnlyIfAsked) {
   const Tensor x = tensor({6.0, 12.0, 18.0, 24.0}).view({1, 1, 4});
   EXPECT_THAT(avg_pool1d(x, 3, 2, 1, false, true), HasValues({6, 18}));

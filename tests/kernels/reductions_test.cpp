@@ -216,6 +216,16 @@ TEST_P(Reductions, BitsDependNeitherOnThreadsNorOnStrides) {
   set_num_threads(threads);
 }
 
+TEST_P(Reductions, RowHasTheSameBitsAloneAsInABatch) {
+  const auto results = [](const Tensor& in) {
+    return cat({in.sum(1, true), in.var(1, 0, true), in.softmax(1), layer_norm(in, in.size(1))}, 1);
+  };
+  for (const int64_t width : {5, 37, 60, 3000}) {
+    const Tensor x = noise({20, width});
+    EXPECT_TRUE(equal(results(x.narrow(0, 3, 1)), results(x).narrow(0, 3, 1))) << width;
+  }
+}
+
 TEST_P(Reductions, AnyDimensionsOfAChannelsLastImageFoldToTheSameBits) {
   for (const Dims& sizes : {Dims{2, 3, 50, 47}, Dims{3, 70, 7, 7}, Dims{5, 17, 3, 2}}) {
     const Tensor x = noise(sizes), last = x.movedim(1, -1).contiguous().movedim(-1, 1);
