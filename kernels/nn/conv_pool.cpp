@@ -3,6 +3,7 @@
 #include <limpid/ops/conv_pool.h>
 #include "kernels/matmul/matrices.h"
 #include "kernels/nn/conv.h"
+#include "kernels/nn/conv_thin.h"
 
 namespace limpid::kernels {
 namespace {
@@ -17,6 +18,12 @@ Convolution convolution_of(const Conv2d& op, const Dims& in, const Dims& weight,
 void conv2d(const Conv2d& op, Operands in, Operands out) {
   if (out[0].numel() == 0) return;
   const Convolution shape = convolution_of(op, in[0].sizes(), in[1].sizes(), out[0].sizes());
+  if (in[0].dtype() == kFloat32 && !in[0].is_contiguous() && shape.in_channels == 1 &&
+      is_thin(shape) && in[0].movedim(-3, -1).is_contiguous()) {
+    const ReadAs<float> weight(in[1]), bias(in[2]);
+    return convolve_thin(shape, detail::data<float>(in[0]), weight.data(), bias.data(),
+                         detail::data<float>(out[0]), true);
+  }
   with_sum_type(out[0].dtype(), [&]<class T>(T) {
     const ReadAs<T> input(in[0]), weight(in[1]), bias(in[2]);
     write_as<T>(out[0], [&](T* result) {

@@ -46,6 +46,15 @@ class Groups {
   void read_input(const float* all) {
     inputs_.interleave(all + first_ * inputs_.length, input_.data());
   }
+  void read_channels_last(const float* all) {
+    if (count_ < lanes_) std::fill_n(input_.data(), inputs_.length * lanes_, 0.0F);
+    for (int64_t lane = 0, run = 0; lane < count_; lane += run) {
+      run = std::min(count_ - lane, c_.groups - group_of(lane));
+      const float* image = all + (first_ + lane) / c_.groups * c_.groups * inputs_.length;
+      table<BlockCopy>().copy(block_at(input_.data() + lane, lanes_, 1),
+                              block_at(image + group_of(lane), c_.groups, 1), inputs_.length, run);
+    }
+  }
   void read_output(const float* all) {
     outputs_.interleave(all + first_ * outputs_.length, output_.data());
   }
@@ -128,9 +137,9 @@ bool is_thin(const Convolution& c) {
 }
 
 void convolve_thin(const Convolution& c, const float* input, const float* filters,
-                   const float* bias, float* output) {
+                   const float* bias, float* output, bool is_channels_last) {
   for_each_vector(c, [&](Groups& groups) {
-    groups.read_input(input);
+    is_channels_last ? groups.read_channels_last(input) : groups.read_input(input);
     groups.read_filters(filters);
     groups.write_output(bias, output);
   });

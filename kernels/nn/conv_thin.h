@@ -9,9 +9,10 @@ namespace limpid::kernels {
 
 bool is_thin(const Convolution& shape);
 
-/// The functions of conv.h, for a thin shape.
+/// The functions of conv.h, for a thin shape. An input with one channel to a group may also be
+/// channels-last, in which the groups lie side by side already.
 void convolve_thin(const Convolution& shape, const float* input, const float* filters,
-                   const float* bias, float* output);
+                   const float* bias, float* output, bool is_channels_last = false);
 void thin_backward_input(const Convolution& shape, const float* output_grad, const float* filters,
                          float* input_grad);
 void thin_backward_filters(const Convolution& shape, const float* output_grad, const float* input,

@@ -126,15 +126,16 @@ HWY_NOINLINE void sum_taps(const Taps& taps, int64_t points, const float* first,
                            float* results, int64_t stride) {
   const hn::CappedTag<float, 1> d;
   static constexpr float kOutside = 0;
+  const float* const starts[]{&kOutside, first};  // A branch would often be mispredicted.
   const int count = taps.count;
   for (int64_t point = 0; point < points; ++point) {
     hn::Vec<decltype(d)> sums[Count];
 #pragma GCC unroll 4
     for (int c = 0; c < Count; ++c) sums[c] = hn::Zero(d);
     for (int k = 0; k < count; ++k) {
-      const int64_t offset = taps.offsets[k][point],
-                    step = kAreInside ? size : size & ~(offset >> 63);
-      const float* element = kAreInside || offset >= 0 ? first + offset : &kOutside;
+      const int64_t offset = taps.offsets[k][point], inside = kAreInside ? -1 : ~(offset >> 63);
+      const float* element = (kAreInside ? first : starts[inside & 1]) + (offset & inside);
+      const int64_t step = size & inside;
       const auto weight = hn::LoadU(d, &taps.weights[k][point]);
 #pragma GCC unroll 4
       for (int c = 0; c < Count; ++c)

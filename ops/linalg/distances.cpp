@@ -73,8 +73,9 @@ Tensor any_named_norm(const Tensor& self, std::string_view ord, const MaybeDims&
 
 // |a - b|^2 = |a|^2 + |b|^2 - 2 a.b needs no tensor of all the differences, but loses digits.
 Tensor distances_by_product(const Tensor& a, const Tensor& b) {
-  const Tensor squares =
-      (a.square().sum(-1, true) + b.square().sum(-1).unsqueeze(-2)).sub(matmul(a, b.mT()), 2);
+  const Tensor a_squares = a.square().sum(-1, true), b_squares = b.square().sum(-1, true);
+  const Tensor left = cat({a * -2, a_squares, ones_like(a_squares)}, -1);
+  const Tensor squares = matmul(left, cat({b, ones_like(b_squares), b_squares}, -1).mT());
   const Tensor coincide = squares <= 0;
   return squares.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0);
 }

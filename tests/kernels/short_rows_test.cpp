@@ -51,6 +51,18 @@ TEST_P(ShortRows, ARowOfANarrowProductHasTheSameBitsInAnyStrip) {
   }
 }
 
+TEST_P(ShortRows, DepthwiseConvolutionReadsChannelsLastWhereItLies) {
+  for (const int64_t channels : {3, 21}) {
+    const Tensor x = randn({3, 5, 6, channels}).movedim(3, 1),
+                 weight = randn({2 * channels, 1, 3, 3});
+    const auto convolved = [&](const Tensor& images) {
+      return conv2d(images, weight, {}, 1, 1, 1, channels);
+    };
+    EXPECT_TRUE(convolved(x).equal(convolved(x.contiguous())));
+    EXPECT_TRUE(convolved(x[1]).equal(convolved(x[1].contiguous())));
+  }
+}
+
 TEST_P(ShortRows, ResamplingAndItsGradientAreTheirDecompositions) {
   for (const Dims& sizes :
        std::vector<Dims>{{1, 9, 1}, {35, 9, 1}, {17, 5, 3}, {2, 5, 8}, {2, 4, 39}}) {
