@@ -148,21 +148,15 @@ template <const auto& kOnVectors, simd::Libm2 kOfLibrary>
 constexpr auto kBinary = kLoops<Function<kOnVectors, kOfLibrary>, 0, 1>;
 
 template <char kOperator>
-HWY_INLINE int combine(int x, int y) {
-  return kOperator == '&' ? x & y : kOperator == '|' ? x | y : x ^ y;
-}
-
-template <char kOperator>
 void on_bytes(void* result, const void* const* inputs, int64_t count, bool are_bools) {
   auto* out = static_cast<std::uint8_t*>(result);
   const auto *x = static_cast<const std::uint8_t*>(inputs[0]),
              *y = static_cast<const std::uint8_t*>(inputs[1]);
-  if (are_bools) {
+  const std::uint8_t most = are_bools ? 1 : 255;  // Any byte but 0 is true.
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) out[i] = combine<kOperator>(x[i] != 0, y[i] != 0);
-  } else {
-#pragma omp simd
-    for (int64_t i = 0; i < count; ++i) out[i] = combine<kOperator>(x[i], y[i]);
+  for (int64_t i = 0; i < count; ++i) {
+    const std::uint8_t first = HWY_MIN(x[i], most), second = HWY_MIN(y[i], most);
+    out[i] = kOperator == '&' ? first & second : kOperator == '|' ? first | second : first ^ second;
   }
 }
 
