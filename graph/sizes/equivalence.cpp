@@ -279,6 +279,8 @@ class Behaviour {
     if (storage >= std::ssize(plan_.storages)) {
       const Plan::NewStorage& made = plan_.new_storages[storage - plan_.storages.size()];
       consider(outputs_[made.output], made.spec);
+      // A wrong formula for a stride may leave the value no room.
+      if (made.spec.overlaps_itself()) found.reset();
     } else {
       const auto is_there = [&](Index input) {
         return plan_.slots[plan_.feeds[input].slot].storage == storage;

@@ -107,6 +107,19 @@ TEST(DynamicSizes, ViewsThatAreEmptyAtSomeSizes) {
   });
 }
 
+// A wrong formula for the result's stride changes no operator's call.
+TEST(DynamicSizes, AResultsElementsNeverOverlap) {
+  const auto function = [](const Tensor& x) {
+    return x.repeat({2, 2}).slice(1, 2 * x.size(1) % 3, 2 * x.size(1) + 1) * 1;
+  };
+  const auto program =
+      export_program(function, ones({2, 2}), both({"rows", 1, 5}, {"columns", 1, 4}));
+  for (int64_t columns = 1; columns <= 4; ++columns) {
+    const Tensor x = randn({1, columns});
+    expect_close(program(x), function(x));
+  }
+}
+
 TEST(DynamicSizes, RollsByAnotherSizeOrByMoreThanItsOwn) {
   expect_as_eager([](const Tensor& x) { return x.roll({x.size(1)}, {0}); }, true);
   expect_as_eager([](const Tensor& x) { return x.roll({-x.size(0), 3}, {1, 0}); });
