@@ -17,12 +17,21 @@ Tensor saved_in(const serialize::InputArchive& archive, const std::string& name)
   return saved;
 }
 
+// An empty or Meta tensor takes the sizes of the saved one. But sizes are all that a saved empty
+// tensor has, so there only a size of 0 gives way.
+bool is_placeholder(const Tensor& own, const Tensor& saved) {
+  if (own.numel() > 0) return own.is_meta();
+  const auto fits = [](int64_t size, int64_t given) { return size == 0 || size == given; };
+  return saved.numel() > 0 || saved.dim() != own.dim() ||
+         std::ranges::equal(own.sizes(), saved.sizes(), fits);
+}
+
 void load_tensor(const serialize::InputArchive& archive, const std::string& name,
                  const Tensor& own) {
   const Tensor saved = saved_in(archive, name);
   require(saved.defined(), "expected the archive to have a tensor named `{}`",
           archive.path_of(name));
-  if (own.numel() == 0 || own.is_meta()) {  // A placeholder.
+  if (is_placeholder(own, saved)) {
     own.set_data(saved.detach().to(own.is_meta() ? saved.device() : own.device(), own.dtype()));
     return;
   }

@@ -9,6 +9,16 @@ using detail::add_parameter;
 using detail::expect;
 using detail::print_layer;
 
+namespace {
+
+const Tensor& weight_to_draw(const auto& layer) {
+  expect("reset_parameters", !layer.quantized,
+         "expected a float weight, got a quantized one; reset the layer before quantize");
+  return layer.weight;
+}
+
+}  // namespace
+
 LinearImpl::LinearImpl(const LinearOptions& given) : options(given) { LinearImpl::reset(); }
 LinearImpl::LinearImpl(int64_t in_features, int64_t out_features)
     : LinearImpl(LinearOptions(in_features, out_features)) {}
@@ -23,7 +33,9 @@ void LinearImpl::reset() {
   if (!quantized) reset_parameters();
 }
 
-void LinearImpl::reset_parameters() { detail::draw_for_fan(weight.size(1), {weight, bias}); }
+void LinearImpl::reset_parameters() {
+  detail::draw_for_fan(weight_to_draw(*this).size(1), {weight, bias});
+}
 
 void LinearImpl::pretty_print(std::ostream& stream) const {
   print_layer(stream, "Linear",
@@ -145,7 +157,7 @@ Tensor EmbeddingImpl::forward(const Tensor& indices) {
                    : look_up(indices, weight, options);
 }
 void EmbeddingImpl::reset() { quantized ? register_quantized() : register_table(*this); }
-void EmbeddingImpl::reset_parameters() { draw_table(weight, options.padding_idx()); }
+void EmbeddingImpl::reset_parameters() { draw_table(weight_to_draw(*this), options.padding_idx()); }
 
 void EmbeddingImpl::pretty_print(std::ostream& stream) const {
   const EmbeddingOptions& o = options;

@@ -15,6 +15,10 @@ QuantizedWeightImpl::QuantizedWeightImpl(QuantizedTensor given) : packed(std::mo
 void QuantizedWeightImpl::reset() {
   packed.codes = register_buffer("codes", packed.codes.detach());
   packed.scales = register_buffer("scales", packed.scales.detach());
+  // Matrices of several sizes pad to the same tiles. With this, none loads in another's place.
+  Dims sizes = packed.sizes;
+  sizes.push_back(0);
+  register_buffer("sizes", packed.codes.new_empty(sizes));
 }
 
 void QuantizedWeightImpl::to(Device device, DType dtype, bool non_blocking) {

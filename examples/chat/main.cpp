@@ -59,6 +59,7 @@ void converse(chat::Conversation& conversation, const Options& options) {
   for (std::string line;;) {
     if (at_terminal) std::cerr << "\n> ";
     if (!std::getline(std::cin, line)) break;
+    if (line.ends_with('\r')) line.pop_back();
     try {
       if (!line.empty()) answer(conversation, line, options);
     } catch (const std::runtime_error& error) {

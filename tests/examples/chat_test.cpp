@@ -266,7 +266,7 @@ TEST_F(Chat, ProgramAnswersItsArgumentOrEachLine) {
   EXPECT_EQ(drawn("1").out, first.out);
   EXPECT_NE(drawn("2").out, first.out);
 
-  const char* script = R"(printf 'a\n\nb\n' | "$0" --model "$1" --tokens 1 --system s)";
+  const char* script = R"(printf 'a\r\n\r\n\nb' | "$0" --model "$1" --tokens 1 --system s)";
   const Outcome talk =
       run_program("/bin/sh", {"-c", script, EXAMPLES_FOLDER "/chat", folder.path()});
   EXPECT_THAT(talk.err, ::testing::MatchesRegex(".31 tokens read.*23 tokens read.*"));

@@ -39,7 +39,8 @@ TEST(Quantize, ReplacesWeightsWithBuffersAndKeepsTies) {
   const Tensor before = model(tokens());
   quantize(model, {.bits = 4});
   EXPECT_THAT(model->named_parameters().keys(), ElementsAre("body.bias"));
-  EXPECT_THAT(model->body->named_buffers().keys(), ElementsAre("weight.codes", "weight.scales"));
+  EXPECT_THAT(model->body->named_buffers().keys(),
+              ElementsAre("weight.codes", "weight.scales", "weight.sizes"));
   EXPECT_EQ(model->body->quantized->packed.bits(), 4);
   EXPECT_EQ(model->head->quantized->packed.bits(), 8);
   EXPECT_EQ(model->head->quantized.get(), model->table->quantized.get());
@@ -59,6 +60,7 @@ TEST(Quantize, LeavesWhatItIsToldToAndWhatItCannotChange) {
   EXPECT_THAT(model->buffers(), IsEmpty());
   quantize(model, only("body"));
   EXPECT_TRUE(model->body->quantized && !model->head->quantized);
+  EXPECT_THAT(refusal([&] { model->body->reset_parameters(); }), HasSubstr("a quantized one"));
   quantize(model, {.bits = 4, .embedding_bits = 4});
   EXPECT_EQ(model->body->quantized->packed.bits(), 8);
   EXPECT_EQ(model->head->quantized->packed.bits(), 4);
@@ -89,6 +91,22 @@ TEST(Quantize, SurvivesFilesClonesAndConversions) {
   model->to(kFloat16);
   EXPECT_EQ(model(tokens()).dtype(), kFloat16);
   EXPECT_TRUE(model(tokens()).to(kFloat32).allclose(expected, 0, 0.2));
+}
+
+TEST(Quantize, RefusesToLoadOtherSizesThatPadToTheSameTiles) {
+  const nn::Embedding saved(21, 40);
+  quantize(saved);
+  const ScratchFolder folder;
+  const std::string path = (folder.path() / "table.pt").string();
+  save(saved, path);
+  for (const auto& other : {nn::Embedding(23, 40), nn::Embedding(21, 48)}) {
+    quantize(other);
+    const Tensor before = other(tokens());
+    EXPECT_THAT(refusal([&] { other->load_state_dict(saved->state_dict()); }),
+                HasSubstr("got [21, 40, 0]"));
+    EXPECT_THAT(refusal([&] { load(other, path); }), HasSubstr("got [21, 40, 0]"));
+    EXPECT_TRUE(other(tokens()).equal(before));
+  }
 }
 
 TEST(Quantize, ACloneHasCodesOfItsOwn) {
