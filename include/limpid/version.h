@@ -2,5 +2,5 @@
 #pragma once
 
 #define LIMPID_VERSION_MAJOR 0
-#define LIMPID_VERSION_MINOR 1
+#define LIMPID_VERSION_MINOR 2
 #define LIMPID_VERSION_PATCH 0
