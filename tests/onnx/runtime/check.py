@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -27,14 +28,11 @@ Json = dict[str, Any]
 Check = tuple[str, str, Path, Callable[["Model"], float]]
 
 GROUPS = ["programs", "sizes", "numerics", "operators", "dynamic-operators", "edges"]
-# How much of a group must agree, if not all. The rest may be refused, but never wrong.
-LEAST_SHARE = {
-    "operators": 0.9,
-    "dynamic-operators": 0.75,
-    "edges": 0.9,
-    "other cases": 0.95,
-    "cases with view.dtype": 0,
-}
+# The table has every operator, and so some that ONNX lacks. Their refusals are counted apart.
+TABLE_GROUPS = ["operators", "dynamic-operators", "edges"]
+LACKING = re.compile(r"ONNX cannot (draw|factorise|search)|cannot read the bits")
+# How much of the rest of a group must agree, if not all. Some may be refused, but never wrong.
+LEAST_SHARE = {"dynamic-operators": 0.95, "other cases": 0.95, "cases with view.dtype": 0}
 
 
 class Model:
@@ -181,7 +179,10 @@ def report(checks: Iterator[Check]) -> bool:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     largest: dict[str, float] = defaultdict(float)
     for group, name, path, run in checks:
-        verdict = "refused" if path.with_suffix(".refused").exists() else "agree"
+        verdict, refusal = "agree", path.with_suffix(".refused")
+        if refusal.exists():
+            is_lacking = group in TABLE_GROUPS and LACKING.search(refusal.read_text())
+            verdict = "not in ONNX" if is_lacking else "refused"
         try:
             if verdict == "agree":
                 largest[group] = max(largest[group], run(Model(path)))
@@ -191,11 +192,14 @@ def report(checks: Iterator[Check]) -> bool:
         counts[group][verdict] += 1
     well = bool(counts)
     for group, count in counts.items():
-        tally = ", ".join(f"{count[each]} {each}" for each in ("agree", "refused", "wrong"))
+        tally = ", ".join(f"{n} {each}" for each, n in sorted(({"wrong": 0} | count).items()))
         gap = f"; largest difference {largest[group]:.1e}" if count.total() == 1 else ""
         print(f"{group}: {tally}{gap}", flush=True)
-        least = LEAST_SHARE.get(group, 1)
-        well &= count["wrong"] == 0 and count["agree"] >= least * count.total()
+        expected = count["agree"] + count["refused"]
+        has_enough = count["agree"] >= LEAST_SHARE.get(group, 1) * expected
+        if not has_enough:
+            print(f"{group}: too many were refused", flush=True)
+        well &= count["wrong"] == 0 and has_enough
     return well
 
 
