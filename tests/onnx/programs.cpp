@@ -246,6 +246,7 @@ std::vector<Trial> dynamic_operator_trials() {
   std::vector<Trial> trials;
   for (std::size_t row = 0; row < tables[0].size(); ++row) {
     std::vector<Trial> by_side;
+    by_side.reserve(tables.size());
     for (const std::vector<Trial>& table : tables) by_side.push_back(table.at(row));
     Trial& trial = trials.emplace_back(
         Trial{by_side[0].name, [by_side](In in) {
