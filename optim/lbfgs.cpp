@@ -16,7 +16,7 @@
 namespace limpid::optim {
 namespace {
 
-double inner(const Tensor& a, const Tensor& b) { return a.dot(b).item<double>(); }
+double dot_of(const Tensor& a, const Tensor& b) { return a.dot(b).item<double>(); }
 double largest(const Tensor& vector) { return vector.abs().max().item<double>(); }
 
 Tensor flat_grad(const std::vector<Tensor>& parameters) {
@@ -127,7 +127,7 @@ class LineSearch {
       const auto loss = evaluate(closure_).item<double>();
       const Tensor grad = flat_grad(parameters_);
       go_back();
-      return {t, loss, inner(grad, direction_), grad};
+      return {t, loss, dot_of(grad, direction_), grad};
     } catch (...) {
       go_back();
       throw;
@@ -176,7 +176,7 @@ Tensor LBFGS::direction_for(const Tensor& grad) {
   std::vector<Secant>& secants = history_.secants;
   if (history_.last_grad.defined()) {
     const Tensor change = grad - history_.last_grad;
-    if (const double product = inner(change, history_.last_move); product > 1e-10) {
+    if (const double product = dot_of(change, history_.last_move); product > 1e-10) {
       secants.push_back({history_.last_move, change, product});
       while (std::ssize(secants) > std::max<int64_t>(options_of(param_groups_).history_size(), 1))
         secants.erase(secants.begin());
@@ -186,13 +186,13 @@ Tensor LBFGS::direction_for(const Tensor& grad) {
   if (secants.empty()) return direction;
   std::vector<double> weights(secants.size());
   for (std::size_t i = secants.size(); i-- > 0;) {
-    weights[i] = inner(secants[i].move, direction) / secants[i].product;
+    weights[i] = dot_of(secants[i].move, direction) / secants[i].product;
     direction.sub_(secants[i].change, weights[i]);
   }
-  direction.mul_(secants.back().product / inner(secants.back().change, secants.back().change));
+  direction.mul_(secants.back().product / dot_of(secants.back().change, secants.back().change));
   for (std::size_t i = 0; i < secants.size(); ++i) {
     direction.add_(secants[i].move,
-                   weights[i] - inner(secants[i].change, direction) / secants[i].product);
+                   weights[i] - dot_of(secants[i].change, direction) / secants[i].product);
   }
   return direction;
 }
@@ -213,7 +213,7 @@ Tensor LBFGS::step(LossClosure closure) {
     if (!history_.last_grad.defined()) t *= std::min(1.0, 1 / grad.abs().sum().item<double>());
     history_.last_grad = grad;
     history_.last_move = direction * t;
-    const double slope = inner(grad, direction), loss_before = loss;
+    const double slope = dot_of(grad, direction), loss_before = loss;
     if (slope > -options.tolerance_change()) break;
     if (options.line_search_fn()) {
       LineSearch search(params, closure, direction, {0, loss, slope, grad});
@@ -269,7 +269,7 @@ LBFGS::History LBFGS::take_history(NamedTensors& saved) const {
   History history{{}, take("last_move"), take("last_grad")};
   for (std::size_t i = 0; saved.contains(text("move.{}", i)); ++i) {
     const Tensor move = take(text("move.{}", i)), change = take(text("change.{}", i));
-    history.secants.push_back({move, change, inner(change, move)});
+    history.secants.push_back({move, change, dot_of(change, move)});
   }
   return history;
 }
