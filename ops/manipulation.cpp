@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
+#include "ops/function_forms.h"
 
 #include <algorithm>
 #include <bitset>
@@ -135,29 +136,17 @@ Tensor roll(const Tensor& self, const Dims& shifts, const Dims& dims) {
   });
 }
 
-Tensor flip(const Tensor& self, const Dims& dims) { return call(Flip{dims}, self); }
 Tensor constant_pad_nd(const Tensor& self, const Dims& pad, const Scalar& value) {
   return call(ConstantPad{pad, value}, self);
 }
 
-Tensor tril(const Tensor& self, int64_t diagonal) { return call(Tril{diagonal}, self); }
-Tensor triu(const Tensor& self, int64_t diagonal) { return call(Triu{diagonal}, self); }
-const Tensor& tril_out(const Tensor& out, const Tensor& self, int64_t diagonal) {
-  return call_out(out, Tril{diagonal}, self);
-}
-const Tensor& triu_out(const Tensor& out, const Tensor& self, int64_t diagonal) {
-  return call_out(out, Triu{diagonal}, self);
-}
-
 Tensor Tensor::repeat(const Dims& repeats) const { return call(Repeat{repeats}, *this); }
-Tensor Tensor::flip(const Dims& dims) const { return limpid::flip(*this, dims); }
-Tensor Tensor::roll(const Dims& shifts, const Dims& dims) const {
-  return limpid::roll(*this, shifts, dims);
-}
-Tensor Tensor::tril(int64_t diagonal) const { return limpid::tril(*this, diagonal); }
-Tensor Tensor::triu(int64_t diagonal) const { return limpid::triu(*this, diagonal); }
-const Tensor& Tensor::tril_(int64_t diagonal) const { return call_in_place(Tril{diagonal}, *this); }
-const Tensor& Tensor::triu_(int64_t diagonal) const { return call_in_place(Triu{diagonal}, *this); }
+
+// clang-format off
+LIMPID_FRESH(flip, (const Dims& dims), (Flip{dims}, self))
+LIMPID_FORMS(tril, (int64_t diagonal), (Tril{diagonal}, self))
+LIMPID_FORMS(triu, (int64_t diagonal), (Triu{diagonal}, self))
+// clang-format on
 
 void declare_arrangements() {
   declare<Cat, Repeat, Flip, Tril, Triu, ConstantPad>();

@@ -5,6 +5,7 @@
 #include "core/layouts.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
+#include "ops/function_forms.h"
 
 namespace limpid {
 
@@ -93,57 +94,28 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return call(Linear{}, input, weight, bias);
 }
 
-Tensor matmul(const Tensor& self, const Tensor& other) { return call(Matmul{}, self, other); }
-Tensor dot(const Tensor& self, const Tensor& tensor) {
-  return strict_product("dot", self, tensor, 1, 1);
-}
-Tensor mv(const Tensor& self, const Tensor& vec) { return strict_product("mv", self, vec, 2, 1); }
-Tensor mm(const Tensor& self, const Tensor& mat2) { return strict_product("mm", self, mat2, 2, 2); }
-Tensor bmm(const Tensor& self, const Tensor& mat2) {
-  return strict_product("bmm", self, mat2, 3, 3);
-}
-Tensor addmm(const Tensor& self, const Tensor& mat1, const Tensor& mat2, const Scalar& beta,
-             const Scalar& alpha) {
-  return call(Addmm{beta, alpha}, self, mat1, mat2);
-}
+// NOLINTBEGIN(bugprone-macro-parentheses)
+// clang-format off
+#define LIMPID_STRICT_PRODUCT(name, ...)                                                       \
+  Tensor name(const Tensor& self, const Tensor& other) {                                       \
+    return strict_product(#name, self, other, __VA_ARGS__);                                    \
+  }                                                                                            \
+  Tensor Tensor::name(const Tensor& other) const { return limpid::name(*this, other); }        \
+  const Tensor& name##_out(const Tensor& out, const Tensor& self, const Tensor& other) {       \
+    strict_product(#name ".out", self, other, __VA_ARGS__, &out);                              \
+    return out;                                                                                \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
-const Tensor& matmul_out(const Tensor& out, const Tensor& self, const Tensor& other) {
-  return call_out(out, Matmul{}, self, other);
-}
-const Tensor& dot_out(const Tensor& out, const Tensor& self, const Tensor& tensor) {
-  strict_product("dot.out", self, tensor, 1, 1, &out);
-  return out;
-}
-const Tensor& mv_out(const Tensor& out, const Tensor& self, const Tensor& vec) {
-  strict_product("mv.out", self, vec, 2, 1, &out);
-  return out;
-}
-const Tensor& mm_out(const Tensor& out, const Tensor& self, const Tensor& mat2) {
-  strict_product("mm.out", self, mat2, 2, 2, &out);
-  return out;
-}
-const Tensor& bmm_out(const Tensor& out, const Tensor& self, const Tensor& mat2) {
-  strict_product("bmm.out", self, mat2, 3, 3, &out);
-  return out;
-}
-const Tensor& addmm_out(const Tensor& out, const Tensor& self, const Tensor& mat1,
-                        const Tensor& mat2, const Scalar& beta, const Scalar& alpha) {
-  return call_out(out, Addmm{beta, alpha}, self, mat1, mat2);
-}
-
-Tensor Tensor::matmul(const Tensor& other) const { return limpid::matmul(*this, other); }
-Tensor Tensor::dot(const Tensor& tensor) const { return limpid::dot(*this, tensor); }
-Tensor Tensor::mv(const Tensor& vec) const { return limpid::mv(*this, vec); }
-Tensor Tensor::mm(const Tensor& mat2) const { return limpid::mm(*this, mat2); }
-Tensor Tensor::bmm(const Tensor& mat2) const { return limpid::bmm(*this, mat2); }
-Tensor Tensor::addmm(const Tensor& mat1, const Tensor& mat2, const Scalar& beta,
-                     const Scalar& alpha) const {
-  return limpid::addmm(*this, mat1, mat2, beta, alpha);
-}
-const Tensor& Tensor::addmm_(const Tensor& mat1, const Tensor& mat2, const Scalar& beta,
-                             const Scalar& alpha) const {
-  return call_in_place(Addmm{beta, alpha}, *this, mat1, mat2);
-}
+LIMPID_STRICT_PRODUCT(dot, 1, 1)
+LIMPID_STRICT_PRODUCT(mv, 2, 1)
+LIMPID_STRICT_PRODUCT(mm, 2, 2)
+LIMPID_STRICT_PRODUCT(bmm, 3, 3)
+LIMPID_FRESH(matmul, (const Tensor& other), (Matmul{}, self, other))
+LIMPID_OUT(matmul, (const Tensor& other), (Matmul{}, self, other))
+LIMPID_FORMS(addmm, (const Tensor& mat1, const Tensor& mat2, const Scalar& beta, const Scalar& alpha),
+             (Addmm{beta, alpha}, self, mat1, mat2))
+// clang-format on
 
 void declare_products() {
   declare<Matmul, Addmm, Linear>();

@@ -19,12 +19,12 @@ bool any_is_tracked(const auto&... arguments) { return (is_tracked(arguments) ||
 // clang-format off
 #define LIMPID_METHOD(Result, name, parameters, ...)                                           \
   Result Tensor::name parameters const { return limpid::name(*this __VA_OPT__(,) __VA_ARGS__); }
-#define LIMPID_IN_PLACE(name, parameters, ...)                                                 \
+#define LIMPID_UPDATE(name, parameters, ...)                                                   \
   const Tensor& Tensor::name##_ parameters const {                                             \
     return update(#name "_", *this, any_is_tracked(*this __VA_OPT__(,) __VA_ARGS__),           \
                   [&](const Tensor& old) { return limpid::name(old __VA_OPT__(,) __VA_ARGS__); }); \
   }
-#define LIMPID_METHODS(...) LIMPID_METHOD(Tensor, __VA_ARGS__) LIMPID_IN_PLACE(__VA_ARGS__)
+#define LIMPID_METHODS(...) LIMPID_METHOD(Tensor, __VA_ARGS__) LIMPID_UPDATE(__VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
 
 // Mathematical functions
@@ -101,12 +101,40 @@ LIMPID_METHOD(Several, dsplit, (const Dims& indices), indices)
 LIMPID_METHOD(Tensor, tile, (const Dims& dims), dims)
 LIMPID_METHOD(Tensor, repeat_interleave, (const Tensor& repeats, std::optional<int64_t> dim, std::optional<int64_t> output_size), repeats, dim, output_size)
 LIMPID_METHOD(Tensor, repeat_interleave, (int64_t repeats, std::optional<int64_t> dim, std::optional<int64_t> output_size), repeats, dim, output_size)
+LIMPID_METHOD(Tensor, roll, (const Dims& shifts, const Dims& dims), shifts, dims)
 LIMPID_METHOD(Tensor, fliplr, ())
 LIMPID_METHOD(Tensor, flipud, ())
 LIMPID_METHOD(Tensor, rot90, (int64_t k, const Dims& dims), k, dims)
 LIMPID_METHOD(Tensor, diag_embed, (int64_t offset, int64_t dim1, int64_t dim2), offset, dim1, dim2)
 LIMPID_METHOD(Tensor, diag, (int64_t diagonal), diagonal)
 LIMPID_METHOD(Tensor, diagflat, (int64_t offset), offset)
+
+// Linear algebra
+LIMPID_METHOD(Tensor, addmv, (const Tensor& mat, const Tensor& vec, const Scalar& beta, const Scalar& alpha), mat, vec, beta, alpha)
+LIMPID_METHOD(Tensor, addr, (const Tensor& vec1, const Tensor& vec2, const Scalar& beta, const Scalar& alpha), vec1, vec2, beta, alpha)
+LIMPID_METHOD(Tensor, baddbmm, (const Tensor& batch1, const Tensor& batch2, const Scalar& beta, const Scalar& alpha), batch1, batch2, beta, alpha)
+LIMPID_METHOD(Tensor, addbmm, (const Tensor& batch1, const Tensor& batch2, const Scalar& beta, const Scalar& alpha), batch1, batch2, beta, alpha)
+LIMPID_METHOD(Tensor, outer, (const Tensor& vec2), vec2)
+LIMPID_METHOD(Tensor, ger, (const Tensor& vec2), vec2)
+LIMPID_METHOD(Tensor, inner, (const Tensor& other), other)
+LIMPID_METHOD(Tensor, vdot, (const Tensor& other), other)
+LIMPID_METHOD(Tensor, kron, (const Tensor& other), other)
+LIMPID_METHOD(Tensor, cross, (const Tensor& other, std::optional<int64_t> dim), other, dim)
+LIMPID_METHOD(Tensor, inverse, ())
+LIMPID_METHOD(Tensor, det, ())
+LIMPID_METHOD(Tensor, logdet, ())
+LIMPID_METHOD(Two, slogdet, ())
+LIMPID_METHOD(Tensor, matrix_exp, ())
+LIMPID_METHOD(Tensor, matrix_power, (int64_t n), n)
+LIMPID_METHOD(Tensor, pinverse, (double rcond), rcond)
+LIMPID_METHOD(Tensor, cholesky, (bool upper), upper)
+LIMPID_METHOD(Tensor, cholesky_inverse, (bool upper), upper)
+LIMPID_METHOD(Tensor, cholesky_solve, (const Tensor& input2, bool upper), input2, upper)
+LIMPID_METHOD(Tensor, norm, (const Scalar& p), p)
+LIMPID_METHOD(Tensor, norm, (const std::optional<Scalar>& p, DType dtype), p, dtype)
+LIMPID_METHOD(Tensor, norm, (const std::optional<Scalar>& p, const Dims& dim, bool keepdim, std::optional<DType> dtype), p, dim, keepdim, dtype)
+LIMPID_METHOD(Tensor, dist, (const Tensor& other, const Scalar& p), other, p)
+LIMPID_METHOD(Tensor, renorm, (const Scalar& p, int64_t dim, const Scalar& maxnorm), p, dim, maxnorm)
 
 // Reductions and scans
 LIMPID_METHOD(Tensor, any, (const Dims& dim, bool keepdim), dim, keepdim)
@@ -129,11 +157,18 @@ LIMPID_METHOD(Tensor, nanquantile, (double q, std::optional<int64_t> dim, bool k
 LIMPID_METHOD(Tensor, prod, (std::optional<DType> dtype), dtype)
 LIMPID_METHOD(Tensor, prod, (int64_t dim, bool keepdim, std::optional<DType> dtype), dim, keepdim, dtype)
 LIMPID_METHOD(Tensor, cumprod, (int64_t dim, std::optional<DType> dtype), dim, dtype)
-LIMPID_IN_PLACE(cumprod, (int64_t dim, std::optional<DType> dtype), dim, dtype)
+LIMPID_UPDATE(cumprod, (int64_t dim, std::optional<DType> dtype), dim, dtype)
 LIMPID_METHOD(Two, cummax, (int64_t dim), dim)
 LIMPID_METHOD(Two, cummin, (int64_t dim), dim)
 LIMPID_METHOD(Tensor, logcumsumexp, (int64_t dim), dim)
 LIMPID_METHOD(Two, mode, (int64_t dim, bool keepdim), dim, keepdim)
+LIMPID_METHOD(Two, sort, (int64_t dim, bool descending), dim, descending)
+LIMPID_METHOD(Two, sort, (std::optional<bool> stable, int64_t dim, bool descending), stable, dim, descending)
+LIMPID_METHOD(Tensor, argsort, (int64_t dim, bool descending), dim, descending)
+LIMPID_METHOD(Tensor, argsort, (bool stable, int64_t dim, bool descending), stable, dim, descending)
+LIMPID_METHOD(Two, topk, (int64_t k, int64_t dim, bool largest, bool sorted), k, dim, largest, sorted)
+LIMPID_METHOD(bool, equal, (const Tensor& other), other)
+LIMPID_METHOD(bool, allclose, (const Tensor& other, double rtol, double atol, bool equal_nan), other, rtol, atol, equal_nan)
 LIMPID_METHOD(Tensor, msort, ())
 LIMPID_METHOD(Tensor, histc, (int64_t bins, const Scalar& min, const Scalar& max), bins, min, max)
 LIMPID_METHOD(Tensor, cov, (int64_t correction, const Tensor& fweights, const Tensor& aweights), correction, fweights, aweights)
@@ -155,6 +190,7 @@ LIMPID_METHODS(scatter_reduce, (int64_t dim, const Tensor& index, const Tensor& 
 LIMPID_METHODS(index_reduce, (int64_t dim, const Tensor& index, const Tensor& source, std::string_view reduce, bool include_self), dim, index, source, reduce, include_self)
 
 // Copies
+LIMPID_METHOD(Tensor, as_strided_scatter, (const Tensor& src, const Dims& size, const Dims& stride, std::optional<int64_t> storage_offset), src, size, stride, storage_offset)
 LIMPID_METHOD(Tensor, clone, (std::optional<MemoryFormat> memory_format), memory_format)
 
 // Random numbers

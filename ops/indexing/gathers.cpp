@@ -4,6 +4,7 @@
 #include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
+#include "ops/function_forms.h"
 
 namespace limpid {
 
@@ -126,109 +127,26 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_id
   return call(Embedding{padding_idx}, weight, indices);
 }
 
-Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
-  return call(IndexSelect{dim}, self, index);
-}
-const Tensor& index_select_out(const Tensor& out, const Tensor& self, int64_t dim,
-                               const Tensor& index) {
-  return call_out(out, IndexSelect{dim}, self, index);
-}
-Tensor Tensor::index_select(int64_t dim, const Tensor& index) const {
-  return call(IndexSelect{dim}, *this, index);
-}
-
-Tensor index_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
-                 const Scalar& alpha) {
-  return call(IndexAdd{dim, alpha}, self, index, source);
-}
-const Tensor& index_add_out(const Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
-                            const Tensor& source, const Scalar& alpha) {
-  return call_out(out, IndexAdd{dim, alpha}, self, index, source);
-}
-Tensor Tensor::index_add(int64_t dim, const Tensor& index, const Tensor& source,
-                         const Scalar& alpha) const {
-  return call(IndexAdd{dim, alpha}, *this, index, source);
-}
-const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source,
-                                 const Scalar& alpha) const {
-  return call_in_place(IndexAdd{dim, alpha}, *this, index, source);
-}
-
-Tensor index_copy(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
-  return call(IndexCopy{dim}, self, index, source);
-}
-const Tensor& index_copy_out(const Tensor& out, const Tensor& self, int64_t dim,
-                             const Tensor& index, const Tensor& source) {
-  return call_out(out, IndexCopy{dim}, self, index, source);
-}
-Tensor Tensor::index_copy(int64_t dim, const Tensor& index, const Tensor& source) const {
-  return call(IndexCopy{dim}, *this, index, source);
-}
-const Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor& source) const {
-  return call_in_place(IndexCopy{dim}, *this, index, source);
-}
-
-Tensor index_fill(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value) {
-  return call(IndexFill{dim, value}, self, index);
-}
-Tensor Tensor::index_fill(int64_t dim, const Tensor& index, const Scalar& value) const {
-  return call(IndexFill{dim, value}, *this, index);
-}
-const Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Scalar& value) const {
-  return call_in_place(IndexFill{dim, value}, *this, index);
-}
-
-Tensor gather(const Tensor& self, int64_t dim, const Tensor& index) {
-  return call(Gather{dim}, self, index);
-}
-const Tensor& gather_out(const Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
-  return call_out(out, Gather{dim}, self, index);
-}
-Tensor Tensor::gather(int64_t dim, const Tensor& index) const {
-  return call(Gather{dim}, *this, index);
-}
-
-Tensor scatter(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-  return call(Scatter{dim}, self, index, src);
-}
-const Tensor& scatter_out(const Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
-                          const Tensor& src) {
-  return call_out(out, Scatter{dim}, self, index, src);
-}
-Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Tensor& src) const {
-  return call(Scatter{dim}, *this, index, src);
-}
-const Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Tensor& src) const {
-  return call_in_place(Scatter{dim}, *this, index, src);
-}
-
-Tensor scatter(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value) {
-  return call(ScatterValue{dim, value}, self, index);
-}
-const Tensor& scatter_out(const Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
-                          const Scalar& value) {
-  return call_out(out, ScatterValue{dim, value}, self, index);
-}
-Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Scalar& value) const {
-  return call(ScatterValue{dim, value}, *this, index);
-}
-const Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Scalar& value) const {
-  return call_in_place(ScatterValue{dim, value}, *this, index);
-}
-
-Tensor scatter_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-  return call(ScatterAdd{dim}, self, index, src);
-}
-const Tensor& scatter_add_out(const Tensor& out, const Tensor& self, int64_t dim,
-                              const Tensor& index, const Tensor& src) {
-  return call_out(out, ScatterAdd{dim}, self, index, src);
-}
-Tensor Tensor::scatter_add(int64_t dim, const Tensor& index, const Tensor& src) const {
-  return call(ScatterAdd{dim}, *this, index, src);
-}
-const Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& src) const {
-  return call_in_place(ScatterAdd{dim}, *this, index, src);
-}
+// clang-format off
+LIMPID_FRESH(index_select, (int64_t dim, const Tensor& index), (IndexSelect{dim}, self, index))
+LIMPID_OUT(index_select, (int64_t dim, const Tensor& index), (IndexSelect{dim}, self, index))
+LIMPID_FRESH(gather, (int64_t dim, const Tensor& index), (Gather{dim}, self, index))
+LIMPID_OUT(gather, (int64_t dim, const Tensor& index), (Gather{dim}, self, index))
+LIMPID_FRESH(index_fill, (int64_t dim, const Tensor& index, const Scalar& value),
+             (IndexFill{dim, value}, self, index))
+LIMPID_IN_PLACE(index_fill, (int64_t dim, const Tensor& index, const Scalar& value),
+                (IndexFill{dim, value}, self, index))
+LIMPID_FORMS(index_add, (int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha),
+             (IndexAdd{dim, alpha}, self, index, source))
+LIMPID_FORMS(index_copy, (int64_t dim, const Tensor& index, const Tensor& source),
+             (IndexCopy{dim}, self, index, source))
+LIMPID_FORMS(scatter, (int64_t dim, const Tensor& index, const Tensor& src),
+             (Scatter{dim}, self, index, src))
+LIMPID_FORMS(scatter, (int64_t dim, const Tensor& index, const Scalar& value),
+             (ScatterValue{dim, value}, self, index))
+LIMPID_FORMS(scatter_add, (int64_t dim, const Tensor& index, const Tensor& src),
+             (ScatterAdd{dim}, self, index, src))
+// clang-format on
 
 void declare_gathers() {
   declare<IndexSelect, IndexAdd, IndexCopy, IndexFill, Gather, Scatter, ScatterValue, ScatterAdd,

@@ -6,7 +6,7 @@
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
-#include "ops/pointwise/forms.h"
+#include "ops/function_forms.h"
 #include "ops/pointwise/promotion.h"
 
 namespace limpid {

@@ -5,7 +5,7 @@
 #include "dispatch/declare.h"
 #include "ops/composite.h"
 #include "ops/creation/factories.h"
-#include "ops/pointwise/forms.h"
+#include "ops/function_forms.h"
 #include "ops/pointwise/promotion.h"
 
 #include <cmath>

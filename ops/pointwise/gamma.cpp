@@ -4,7 +4,7 @@
 #include <limpid/ops/functions.h>
 #include "dispatch/declare.h"
 #include "ops/composite.h"
-#include "ops/pointwise/forms.h"
+#include "ops/function_forms.h"
 #include "ops/pointwise/promotion.h"
 
 #include <cmath>

@@ -5,7 +5,7 @@
 #include <limpid/ops/functions.h>
 #include "core/check.h"
 #include "dispatch/declare.h"
-#include "ops/pointwise/forms.h"
+#include "ops/function_forms.h"
 #include "ops/pointwise/promotion.h"
 
 #include <cmath>

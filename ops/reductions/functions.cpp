@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
+#include "ops/function_forms.h"
 
 namespace limpid {
 
@@ -51,19 +52,16 @@ Tensor sorting_indices(const Tensor& self, int64_t dim, bool descending) {
 // `arguments` come in parentheses.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 // clang-format off
-#define LIMPID_THEN(...) __VA_OPT__(,) __VA_ARGS__
 #define LIMPID_FUNCTION(Result, name, parameters, ...)                                         \
   Result name(const Tensor& self LIMPID_THEN parameters) { return __VA_ARGS__; }               \
   Result Tensor::name parameters const { const Tensor& self = *this; return __VA_ARGS__; }
 #define LIMPID_PRIMITIVE(name, parameters, ...)                                                \
-  LIMPID_FUNCTION(Tensor, name, parameters, call(__VA_ARGS__, self))                           \
-  const Tensor& name##_out(const Tensor& out, const Tensor& self LIMPID_THEN parameters) {     \
-    return call_out(out, __VA_ARGS__, self);                                                   \
-  }
+  LIMPID_FRESH(name, parameters, (__VA_ARGS__, self))                                          \
+  LIMPID_OUT(name, parameters, (__VA_ARGS__, self))
 #define LIMPID_COMPOSITE(name, parameters, ...)                                                \
   LIMPID_FUNCTION(Tensor, name, parameters, __VA_ARGS__)                                       \
   const Tensor& name##_out(const Tensor& out, const Tensor& self LIMPID_THEN parameters) {     \
-    with_op_name(#name ".out", [&] { assign_out(out, __VA_ARGS__); });                              \
+    with_op_name(#name ".out", [&] { assign_out(out, __VA_ARGS__); });                         \
     return out;                                                                                \
   }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -146,26 +144,6 @@ const Tensor& Tensor::cumsum_(int64_t dim, MaybeDType dtype) const {
   }
   return call_in_place(Cumsum{dim, dtype}, *this);
 }
-TensorPair Tensor::sort(int64_t dim, bool descending) const {
-  return limpid::sort(*this, dim, descending);
-}
-TensorPair Tensor::sort(std::optional<bool> stable, int64_t dim, bool descending) const {
-  return limpid::sort(*this, stable, dim, descending);
-}
-Tensor Tensor::argsort(int64_t dim, bool descending) const {
-  return limpid::argsort(*this, dim, descending);
-}
-Tensor Tensor::argsort(bool stable, int64_t dim, bool descending) const {
-  return limpid::argsort(*this, stable, dim, descending);
-}
-TensorPair Tensor::topk(int64_t k, int64_t dim, bool largest, bool sorted) const {
-  return limpid::topk(*this, k, dim, largest, sorted);
-}
-bool Tensor::equal(const Tensor& other) const { return limpid::equal(*this, other); }
-bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_nan) const {
-  return limpid::allclose(*this, other, rtol, atol, equal_nan);
-}
-
 void declare_reduction_composites() {
   // Each of these picks one function from among its overloads.
   using Whole = Tensor (*)(const Tensor&);

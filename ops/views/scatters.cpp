@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/composite.h"
+#include "ops/function_forms.h"
 
 namespace limpid {
 
@@ -20,19 +21,14 @@ Spec ops::scatter_shape(const BoundOp& region, Operands in) {
   return result;
 }
 
-Tensor select_scatter(const Tensor& self, const Tensor& src, int64_t dim, int64_t index) {
-  return call(SelectScatter{dim, index}, self, src);
-}
-
-Tensor slice_scatter(const Tensor& self, const Tensor& src, int64_t dim,
-                     std::optional<int64_t> start, std::optional<int64_t> end, int64_t step) {
-  return call(SliceScatter{dim, start, end, step}, self, src);
-}
-
-Tensor diagonal_scatter(const Tensor& self, const Tensor& src, int64_t offset, int64_t dim1,
-                        int64_t dim2) {
-  return call(DiagonalScatter{offset, dim1, dim2}, self, src);
-}
+// clang-format off
+LIMPID_FRESH(select_scatter, (const Tensor& src, int64_t dim, int64_t index),
+             (SelectScatter{dim, index}, self, src))
+LIMPID_FRESH(slice_scatter, (const Tensor& src, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end, int64_t step),
+             (SliceScatter{dim, start, end, step}, self, src))
+LIMPID_FRESH(diagonal_scatter, (const Tensor& src, int64_t offset, int64_t dim1, int64_t dim2),
+             (DiagonalScatter{offset, dim1, dim2}, self, src))
+// clang-format on
 
 Tensor window_scatter(const Tensor& flat, const Tensor& src, const Dims& size, const Dims& stride,
                       int64_t offset) {
@@ -57,22 +53,6 @@ Tensor as_strided_scatter(const Tensor& self, const Tensor& src, const Dims& siz
     return call_copy(Window{own.sizes, own.strides, own.offset},
                      window_scatter(flat, src, size, stride, offset));
   });
-}
-
-Tensor Tensor::select_scatter(const Tensor& src, int64_t dim, int64_t index) const {
-  return limpid::select_scatter(*this, src, dim, index);
-}
-Tensor Tensor::slice_scatter(const Tensor& src, int64_t dim, std::optional<int64_t> start,
-                             std::optional<int64_t> end, int64_t step) const {
-  return limpid::slice_scatter(*this, src, dim, start, end, step);
-}
-Tensor Tensor::diagonal_scatter(const Tensor& src, int64_t offset, int64_t dim1,
-                                int64_t dim2) const {
-  return limpid::diagonal_scatter(*this, src, offset, dim1, dim2);
-}
-Tensor Tensor::as_strided_scatter(const Tensor& src, const Dims& size, const Dims& stride,
-                                  std::optional<int64_t> storage_offset) const {
-  return limpid::as_strided_scatter(*this, src, size, stride, storage_offset);
 }
 
 void declare_scatters() {

@@ -1,4 +1,4 @@
-// Macros that define a pointwise operator's function, its methods and its `_out` function.
+// Macros that define an operator's function, its methods and its `_out` function.
 #pragma once
 
 #include <limpid/dispatch/call.h>
