@@ -169,10 +169,6 @@ std::tuple<Tensor, Tensor, Tensor> run_layers(const Cell& cell, const Tensor& in
   });
 }
 
-std::tuple<Tensor, Tensor> without_memory(const std::tuple<Tensor, Tensor, Tensor>& results) {
-  return {std::get<0>(results), std::get<1>(results)};
-}
-
 State run_cell(const Cell& cell, const Tensor& input, const Tensors& hx, const Tensor& w_ih,
                const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {
   return with_op_name(std::string(cell.name) + "_cell", [&] {
@@ -225,42 +221,28 @@ std::tuple<Tensor, Tensor, Tensor> lstm(const Tensor& input, const Tensors& hx,
   return run_layers(kLstm, input, hx, params, has_biases, num_layers, dropout, train, bidirectional,
                     batch_first);
 }
-std::tuple<Tensor, Tensor> gru(const Tensor& input, const Tensor& hx, const Tensors& params,
-                               bool has_biases, int64_t num_layers, double dropout, bool train,
-                               bool bidirectional, bool batch_first) {
-  return without_memory(run_layers(kGru, input, {hx}, params, has_biases, num_layers, dropout,
-                                   train, bidirectional, batch_first));
-}
-std::tuple<Tensor, Tensor> rnn_tanh(const Tensor& input, const Tensor& hx, const Tensors& params,
-                                    bool has_biases, int64_t num_layers, double dropout, bool train,
-                                    bool bidirectional, bool batch_first) {
-  return without_memory(run_layers(kTanh, input, {hx}, params, has_biases, num_layers, dropout,
-                                   train, bidirectional, batch_first));
-}
-std::tuple<Tensor, Tensor> rnn_relu(const Tensor& input, const Tensor& hx, const Tensors& params,
-                                    bool has_biases, int64_t num_layers, double dropout, bool train,
-                                    bool bidirectional, bool batch_first) {
-  return without_memory(run_layers(kRelu, input, {hx}, params, has_biases, num_layers, dropout,
-                                   train, bidirectional, batch_first));
-}
-
 std::tuple<Tensor, Tensor> lstm_cell(const Tensor& input, const Tensors& hx, const Tensor& w_ih,
                                      const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {
   const auto [h, c] = run_cell(kLstm, input, hx, w_ih, w_hh, b_ih, b_hh);
   return {h, c};
 }
-Tensor gru_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, const Tensor& w_hh,
-                const Tensor& b_ih, const Tensor& b_hh) {
-  return run_cell(kGru, input, {hx}, w_ih, w_hh, b_ih, b_hh).h;
-}
-Tensor rnn_tanh_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, const Tensor& w_hh,
-                     const Tensor& b_ih, const Tensor& b_hh) {
-  return run_cell(kTanh, input, {hx}, w_ih, w_hh, b_ih, b_hh).h;
-}
-Tensor rnn_relu_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, const Tensor& w_hh,
-                     const Tensor& b_ih, const Tensor& b_hh) {
-  return run_cell(kRelu, input, {hx}, w_ih, w_hh, b_ih, b_hh).h;
-}
+// The layers and the cell of a kind whose only state is h.
+#define LIMPID_WITHOUT_MEMORY(name, cell)                                                          \
+  std::tuple<Tensor, Tensor> name(const Tensor& input, const Tensor& hx, const Tensors& params,    \
+                                  bool has_biases, int64_t num_layers, double dropout, bool train, \
+                                  bool bidirectional, bool batch_first) {                          \
+    const auto [output, h, c] = run_layers(cell, input, {hx}, params, has_biases, num_layers,      \
+                                           dropout, train, bidirectional, batch_first);            \
+    return {output, h};                                                                            \
+  }                                                                                                \
+  Tensor name##_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih,                    \
+                     const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {                 \
+    return run_cell(cell, input, {hx}, w_ih, w_hh, b_ih, b_hh).h;                                  \
+  }
+
+LIMPID_WITHOUT_MEMORY(gru, kGru)
+LIMPID_WITHOUT_MEMORY(rnn_tanh, kTanh)
+LIMPID_WITHOUT_MEMORY(rnn_relu, kRelu)
 
 void declare_recurrent() {
   declare<LstmSweep>();

@@ -4,6 +4,7 @@
 #include <limpid/ops/functions.h>
 #include "dispatch/declare.h"
 #include "ops/composite.h"
+#include "ops/function_forms.h"
 #include "ops/nn/cubic.h"
 #include "ops/nn/spatial.h"
 #include "ops/precision.h"
@@ -47,7 +48,8 @@ Tensor interpolate(const Tensor& x, int64_t dim, int64_t size, double step, Filt
   const Tensor places = align_corners && !smooth ? results * step : (results + 0.5) * step - 0.5;
   const Tensor taps = places.floor() + indexes(1 - reach, 1 + reach, x);
   const Tensor inside = taps.clamp(0, from - 1), distance = (taps - places).abs() / widening;
-  Tensor weight = cubic ? cubic_weight(distance, smooth ? -0.5 : -0.75) : (1 - distance).relu();
+  Tensor weight =
+      cubic ? cubic_weight(distance, smooth ? -0.5 : kCubicSlope) : (1 - distance).relu();
   if (smooth) {
     weight = weight.masked_fill(inside != taps, 0);
     weight = weight / weight.sum(1, true);
@@ -195,100 +197,39 @@ Tensor Resample::decompose(Operands in) const {
   return (taps * in[2].unsqueeze(2)).sum(2).to(in[0].dtype());
 }
 
-Tensor upsample_nearest1d(const Tensor& self, const Dims& output_size, Scale scales) {
-  return kNearest1d.to_size(self, output_size, false, {scales});
-}
-Tensor upsample_nearest1d(const Tensor& input, const std::optional<Dims>& output_size,
-                          const ScaleFactors& scale_factors) {
-  return kNearest1d.to_either(input, output_size, false, scale_factors);
-}
-Tensor upsample_nearest2d(const Tensor& self, const Dims& output_size, Scale scales_h,
-                          Scale scales_w) {
-  return kNearest2d.to_size(self, output_size, false, {scales_h, scales_w});
-}
-Tensor upsample_nearest2d(const Tensor& input, const std::optional<Dims>& output_size,
-                          const ScaleFactors& scale_factors) {
-  return kNearest2d.to_either(input, output_size, false, scale_factors);
-}
-Tensor upsample_nearest3d(const Tensor& self, const Dims& output_size, Scale scales_d,
-                          Scale scales_h, Scale scales_w) {
-  return kNearest3d.to_size(self, output_size, false, {scales_d, scales_h, scales_w});
-}
-Tensor upsample_nearest3d(const Tensor& input, const std::optional<Dims>& output_size,
-                          const ScaleFactors& scale_factors) {
-  return kNearest3d.to_either(input, output_size, false, scale_factors);
-}
-Tensor _upsample_nearest_exact1d(const Tensor& self, const Dims& output_size, Scale scales) {
-  return kNearestExact1d.to_size(self, output_size, false, {scales});
-}
-Tensor _upsample_nearest_exact1d(const Tensor& input, const std::optional<Dims>& output_size,
-                                 const ScaleFactors& scale_factors) {
-  return kNearestExact1d.to_either(input, output_size, false, scale_factors);
-}
-Tensor _upsample_nearest_exact2d(const Tensor& self, const Dims& output_size, Scale scales_h,
-                                 Scale scales_w) {
-  return kNearestExact2d.to_size(self, output_size, false, {scales_h, scales_w});
-}
-Tensor _upsample_nearest_exact2d(const Tensor& input, const std::optional<Dims>& output_size,
-                                 const ScaleFactors& scale_factors) {
-  return kNearestExact2d.to_either(input, output_size, false, scale_factors);
-}
-Tensor _upsample_nearest_exact3d(const Tensor& self, const Dims& output_size, Scale scales_d,
-                                 Scale scales_h, Scale scales_w) {
-  return kNearestExact3d.to_size(self, output_size, false, {scales_d, scales_h, scales_w});
-}
-Tensor _upsample_nearest_exact3d(const Tensor& input, const std::optional<Dims>& output_size,
-                                 const ScaleFactors& scale_factors) {
-  return kNearestExact3d.to_either(input, output_size, false, scale_factors);
-}
-Tensor upsample_linear1d(const Tensor& self, const Dims& output_size, bool align_corners,
-                         Scale scales) {
-  return kLinear1d.to_size(self, output_size, align_corners, {scales});
-}
-Tensor upsample_linear1d(const Tensor& input, const std::optional<Dims>& output_size,
-                         bool align_corners, const ScaleFactors& scale_factors) {
-  return kLinear1d.to_either(input, output_size, align_corners, scale_factors);
-}
-Tensor upsample_bilinear2d(const Tensor& self, const Dims& output_size, bool align_corners,
-                           Scale scales_h, Scale scales_w) {
-  return kBilinear2d.to_size(self, output_size, align_corners, {scales_h, scales_w});
-}
-Tensor upsample_bilinear2d(const Tensor& input, const std::optional<Dims>& output_size,
-                           bool align_corners, const ScaleFactors& scale_factors) {
-  return kBilinear2d.to_either(input, output_size, align_corners, scale_factors);
-}
-Tensor upsample_trilinear3d(const Tensor& self, const Dims& output_size, bool align_corners,
-                            Scale scales_d, Scale scales_h, Scale scales_w) {
-  return kTrilinear3d.to_size(self, output_size, align_corners, {scales_d, scales_h, scales_w});
-}
-Tensor upsample_trilinear3d(const Tensor& input, const std::optional<Dims>& output_size,
-                            bool align_corners, const ScaleFactors& scale_factors) {
-  return kTrilinear3d.to_either(input, output_size, align_corners, scale_factors);
-}
-Tensor upsample_bicubic2d(const Tensor& self, const Dims& output_size, bool align_corners,
-                          Scale scales_h, Scale scales_w) {
-  return kBicubic2d.to_size(self, output_size, align_corners, {scales_h, scales_w});
-}
-Tensor upsample_bicubic2d(const Tensor& input, const std::optional<Dims>& output_size,
-                          bool align_corners, const ScaleFactors& scale_factors) {
-  return kBicubic2d.to_either(input, output_size, align_corners, scale_factors);
-}
-Tensor _upsample_bilinear2d_aa(const Tensor& self, const Dims& output_size, bool align_corners,
-                               Scale scales_h, Scale scales_w) {
-  return kBilinear2dAa.to_size(self, output_size, align_corners, {scales_h, scales_w});
-}
-Tensor _upsample_bilinear2d_aa(const Tensor& input, const std::optional<Dims>& output_size,
-                               bool align_corners, const ScaleFactors& scale_factors) {
-  return kBilinear2dAa.to_either(input, output_size, align_corners, scale_factors);
-}
-Tensor _upsample_bicubic2d_aa(const Tensor& self, const Dims& output_size, bool align_corners,
-                              Scale scales_h, Scale scales_w) {
-  return kBicubic2dAa.to_size(self, output_size, align_corners, {scales_h, scales_w});
-}
-Tensor _upsample_bicubic2d_aa(const Tensor& input, const std::optional<Dims>& output_size,
-                              bool align_corners, const ScaleFactors& scale_factors) {
-  return kBicubic2dAa.to_either(input, output_size, align_corners, scale_factors);
-}
+// The two overloads of a function. Its `scales` come in parentheses, and then their names.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+// clang-format off
+#define LIMPID_NEAREST(name, kind, scales, ...)                                                \
+  Tensor name(const Tensor& self, const Dims& size LIMPID_THEN scales) {                       \
+    return kind.to_size(self, size, false, {__VA_ARGS__});                                     \
+  }                                                                                            \
+  Tensor name(const Tensor& self, const std::optional<Dims>& size, const ScaleFactors& by) {   \
+    return kind.to_either(self, size, false, by);                                              \
+  }
+#define LIMPID_INTERPOLATING(name, kind, scales, ...)                                          \
+  Tensor name(const Tensor& self, const Dims& size, bool align_corners LIMPID_THEN scales) {   \
+    return kind.to_size(self, size, align_corners, {__VA_ARGS__});                             \
+  }                                                                                            \
+  Tensor name(const Tensor& self, const std::optional<Dims>& size, bool align_corners,         \
+              const ScaleFactors& by) {                                                        \
+    return kind.to_either(self, size, align_corners, by);                                      \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+LIMPID_NEAREST(upsample_nearest1d, kNearest1d, (Scale w), w)
+LIMPID_NEAREST(upsample_nearest2d, kNearest2d, (Scale h, Scale w), h, w)
+LIMPID_NEAREST(upsample_nearest3d, kNearest3d, (Scale d, Scale h, Scale w), d, h, w)
+LIMPID_NEAREST(_upsample_nearest_exact1d, kNearestExact1d, (Scale w), w)
+LIMPID_NEAREST(_upsample_nearest_exact2d, kNearestExact2d, (Scale h, Scale w), h, w)
+LIMPID_NEAREST(_upsample_nearest_exact3d, kNearestExact3d, (Scale d, Scale h, Scale w), d, h, w)
+LIMPID_INTERPOLATING(upsample_linear1d, kLinear1d, (Scale w), w)
+LIMPID_INTERPOLATING(upsample_bilinear2d, kBilinear2d, (Scale h, Scale w), h, w)
+LIMPID_INTERPOLATING(upsample_trilinear3d, kTrilinear3d, (Scale d, Scale h, Scale w), d, h, w)
+LIMPID_INTERPOLATING(upsample_bicubic2d, kBicubic2d, (Scale h, Scale w), h, w)
+LIMPID_INTERPOLATING(_upsample_bilinear2d_aa, kBilinear2dAa, (Scale h, Scale w), h, w)
+LIMPID_INTERPOLATING(_upsample_bicubic2d_aa, kBicubic2dAa, (Scale h, Scale w), h, w)
+// clang-format on
 
 void declare_upsampling() {
   declare<Resample, ResampleBackward>();

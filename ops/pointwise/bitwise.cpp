@@ -92,12 +92,24 @@ Tensor operator|(const Tensor& a, const Scalar& b) { return bitwise_or(a, b); }
 Tensor operator^(const Tensor& a, const Scalar& b) { return bitwise_xor(a, b); }
 Tensor operator~(const Tensor& self) { return bitwise_not(self); }
 
+// `swapped` are the arguments with which a number on the left calls another overload.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 // clang-format off
-LIMPID_FORMS(bitwise_and, (const Tensor& other), (BitwiseAnd{}, self, other))
-LIMPID_FORMS(bitwise_or, (const Tensor& other), (BitwiseOr{}, self, other))
-LIMPID_FORMS(bitwise_xor, (const Tensor& other), (BitwiseXor{}, self, other))
-LIMPID_FORMS(bitwise_left_shift, (const Tensor& other), (LeftShift{}, self, other))
-LIMPID_FORMS(bitwise_right_shift, (const Tensor& other), (RightShift{}, self, other))
+#define LIMPID_BITWISE(name, Op, swapped)                                                      \
+  LIMPID_FORMS(name, (const Tensor& other), (Op{}, self, other))                               \
+  Tensor name(const Tensor& self, const Scalar& other) {                                       \
+    return with_op_name(#name, [&] { return name(self, beside(self, other)); });               \
+  }                                                                                            \
+  Tensor name(const Scalar& self, const Tensor& other) {                                       \
+    return with_op_name(#name, [&] { return name swapped; });                                  \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+LIMPID_BITWISE(bitwise_and, BitwiseAnd, (other, self))
+LIMPID_BITWISE(bitwise_or, BitwiseOr, (other, self))
+LIMPID_BITWISE(bitwise_xor, BitwiseXor, (other, self))
+LIMPID_BITWISE(bitwise_left_shift, LeftShift, (beside(other, self), other))
+LIMPID_BITWISE(bitwise_right_shift, RightShift, (beside(other, self), other))
 // clang-format on
 
 Tensor bitwise_not(const Tensor& self) {
@@ -107,77 +119,21 @@ Tensor bitwise_not(const Tensor& self) {
   });
 }
 
-Tensor bitwise_and(const Tensor& self, const Scalar& other) {
-  return with_op_name("bitwise_and", [&] { return bitwise_and(self, beside(self, other)); });
-}
-
-Tensor bitwise_and(const Scalar& self, const Tensor& other) {
-  return with_op_name("bitwise_and", [&] { return bitwise_and(other, self); });
-}
-
-Tensor bitwise_or(const Tensor& self, const Scalar& other) {
-  return with_op_name("bitwise_or", [&] { return bitwise_or(self, beside(self, other)); });
-}
-
-Tensor bitwise_or(const Scalar& self, const Tensor& other) {
-  return with_op_name("bitwise_or", [&] { return bitwise_or(other, self); });
-}
-
-Tensor bitwise_xor(const Tensor& self, const Scalar& other) {
-  return with_op_name("bitwise_xor", [&] { return bitwise_xor(self, beside(self, other)); });
-}
-
-Tensor bitwise_xor(const Scalar& self, const Tensor& other) {
-  return with_op_name("bitwise_xor", [&] { return bitwise_xor(other, self); });
-}
-
-Tensor bitwise_left_shift(const Tensor& self, const Scalar& other) {
-  return with_op_name("bitwise_left_shift",
-                      [&] { return bitwise_left_shift(self, beside(self, other)); });
-}
-
-Tensor bitwise_left_shift(const Scalar& self, const Tensor& other) {
-  return with_op_name("bitwise_left_shift",
-                      [&] { return bitwise_left_shift(beside(other, self), other); });
-}
-
-Tensor bitwise_right_shift(const Tensor& self, const Scalar& other) {
-  return with_op_name("bitwise_right_shift",
-                      [&] { return bitwise_right_shift(self, beside(self, other)); });
-}
-
-Tensor bitwise_right_shift(const Scalar& self, const Tensor& other) {
-  return with_op_name("bitwise_right_shift",
-                      [&] { return bitwise_right_shift(beside(other, self), other); });
-}
-
 void declare_bitwise() {
   using namespace signature;
   declare<BitwiseAnd, BitwiseOr, BitwiseXor, LeftShift, RightShift>();
   declare_composite("bitwise_not(Tensor self) -> Tensor | inplace", bitwise_not);
-  declare_composite<Tensor, In, Number>(
-      "bitwise_and.Scalar(Tensor self, Scalar other) -> Tensor | inplace", bitwise_and);
-  declare_composite<Tensor, Number, In>(
-      "bitwise_and.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", bitwise_and);
-  declare_composite<Tensor, In, Number>(
-      "bitwise_or.Scalar(Tensor self, Scalar other) -> Tensor | inplace", bitwise_or);
-  declare_composite<Tensor, Number, In>(
-      "bitwise_or.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", bitwise_or);
-  declare_composite<Tensor, In, Number>(
-      "bitwise_xor.Scalar(Tensor self, Scalar other) -> Tensor | inplace", bitwise_xor);
-  declare_composite<Tensor, Number, In>(
-      "bitwise_xor.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", bitwise_xor);
-  declare_composite<Tensor, In, Number>(
-      "bitwise_left_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor | inplace",
-      bitwise_left_shift);
-  declare_composite<Tensor, Number, In>(
-      "bitwise_left_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", bitwise_left_shift);
-  declare_composite<Tensor, In, Number>(
-      "bitwise_right_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor | inplace",
-      bitwise_right_shift);
-  declare_composite<Tensor, Number, In>(
-      "bitwise_right_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor",
-      bitwise_right_shift);
+  const auto with_numbers = [](const char* name, const char* overload, Tensor (*right)(In, Number),
+                               Tensor (*left)(Number, In)) {
+    declare_composite(text("{}.{}(Tensor self, Scalar other) -> Tensor | inplace", name, overload),
+                      right);
+    declare_composite(text("{}.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", name), left);
+  };
+  with_numbers("bitwise_and", "Scalar", bitwise_and, bitwise_and);
+  with_numbers("bitwise_or", "Scalar", bitwise_or, bitwise_or);
+  with_numbers("bitwise_xor", "Scalar", bitwise_xor, bitwise_xor);
+  with_numbers("bitwise_left_shift", "Tensor_Scalar", bitwise_left_shift, bitwise_left_shift);
+  with_numbers("bitwise_right_shift", "Tensor_Scalar", bitwise_right_shift, bitwise_right_shift);
 }
 
 }  // namespace limpid

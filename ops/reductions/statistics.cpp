@@ -223,63 +223,53 @@ Tensor trace(const Tensor& self) {
   });
 }
 
-std::tuple<Tensor, Tensor> aminmax(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
-  return with_op_name("aminmax", [&]() -> std::tuple<Tensor, Tensor> {
+TensorPair aminmax(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+  return with_op_name("aminmax", [&]() -> TensorPair {
     const Dims dims = dim ? Dims(*dim) : Dims();
     return {self.amin(dims, keepdim), self.amax(dims, keepdim)};
   });
 }
 
-std::tuple<Tensor, Tensor> var_mean(const Tensor& self, const Dims& dim,
-                                    const std::optional<Scalar>& correction, bool keepdim) {
-  return with_op_name("var_mean", [&]() -> std::tuple<Tensor, Tensor> {
+TensorPair var_mean(const Tensor& self, const Dims& dim, const std::optional<Scalar>& correction,
+                    bool keepdim) {
+  return with_op_name("var_mean", [&]() -> TensorPair {
     return {self.var(dim, correction.value_or(1), keepdim), self.mean(dim, keepdim)};
   });
 }
 
-std::tuple<Tensor, Tensor> var_mean(const Tensor& self, const Dims& dim, bool unbiased,
-                                    bool keepdim) {
-  return with_op_name("var_mean", [&]() -> std::tuple<Tensor, Tensor> {
-    return {self.var(dim, unbiased, keepdim), self.mean(dim, keepdim)};
-  });
+TensorPair var_mean(const Tensor& self, const Dims& dim, bool unbiased, bool keepdim) {
+  return var_mean(self, dim, std::optional<Scalar>(unbiased ? 1 : 0), keepdim);
 }
 
-std::tuple<Tensor, Tensor> std_mean(const Tensor& self, const Dims& dim,
-                                    const std::optional<Scalar>& correction, bool keepdim) {
-  return with_op_name("std_mean", [&]() -> std::tuple<Tensor, Tensor> {
+TensorPair std_mean(const Tensor& self, const Dims& dim, const std::optional<Scalar>& correction,
+                    bool keepdim) {
+  return with_op_name("std_mean", [&]() -> TensorPair {
     return {self.std(dim, correction.value_or(1), keepdim), self.mean(dim, keepdim)};
   });
 }
 
-std::tuple<Tensor, Tensor> std_mean(const Tensor& self, const Dims& dim, bool unbiased,
-                                    bool keepdim) {
-  return with_op_name("std_mean", [&]() -> std::tuple<Tensor, Tensor> {
-    return {self.std(dim, unbiased, keepdim), self.mean(dim, keepdim)};
-  });
+TensorPair std_mean(const Tensor& self, const Dims& dim, bool unbiased, bool keepdim) {
+  return std_mean(self, dim, std::optional<Scalar>(unbiased ? 1 : 0), keepdim);
 }
 
 Tensor median(const Tensor& self) {
   return with_op_name("median", [&] { return middle_of_all(self, Nans::Spread); });
 }
 
-std::tuple<Tensor, Tensor> median(const Tensor& self, int64_t dim, bool keepdim) {
-  return with_op_name("median", [&]() -> std::tuple<Tensor, Tensor> {
-    return middle(self, dim, keepdim, Nans::Spread);
-  });
+TensorPair median(const Tensor& self, int64_t dim, bool keepdim) {
+  return with_op_name("median", [&] { return middle(self, dim, keepdim, Nans::Spread); });
 }
 
 Tensor nanmedian(const Tensor& self) {
   return with_op_name("nanmedian", [&] { return middle_of_all(self, Nans::Skipped); });
 }
 
-std::tuple<Tensor, Tensor> nanmedian(const Tensor& self, int64_t dim, bool keepdim) {
-  return with_op_name("nanmedian", [&]() -> std::tuple<Tensor, Tensor> {
-    return middle(self, dim, keepdim, Nans::Skipped);
-  });
+TensorPair nanmedian(const Tensor& self, int64_t dim, bool keepdim) {
+  return with_op_name("nanmedian", [&] { return middle(self, dim, keepdim, Nans::Skipped); });
 }
 
-std::tuple<Tensor, Tensor> kthvalue(const Tensor& self, int64_t k, int64_t dim, bool keepdim) {
-  return with_op_name("kthvalue", [&]() -> std::tuple<Tensor, Tensor> {
+TensorPair kthvalue(const Tensor& self, int64_t k, int64_t dim, bool keepdim) {
+  return with_op_name("kthvalue", [&] {
     const SortedLines sorted(self, dim, keepdim);
     require(k >= 1 && k <= sorted.length, "expected k from 1 to {}, got {}", sorted.length, k);
     return sorted.pick(full_like(sorted.order.narrow(-1, 0, 1), k - 1));
@@ -318,8 +308,8 @@ Tensor msort(const Tensor& self) {
 }
 
 // Equal elements make one run of a sorted line, and the runs are numbered from 0.
-std::tuple<Tensor, Tensor> mode(const Tensor& self, int64_t dim, bool keepdim) {
-  return with_op_name("mode", [&]() -> std::tuple<Tensor, Tensor> {
+TensorPair mode(const Tensor& self, int64_t dim, bool keepdim) {
+  return with_op_name("mode", [&] {
     const SortedLines sorted(self, dim, keepdim);
     const Tensor values = sorted.lines.detach().gather(-1, sorted.order);
     const Tensor starts = values.slice(-1, 1) != values.slice(-1, 0, -1);

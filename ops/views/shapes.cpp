@@ -52,7 +52,7 @@ Tensor broadcast_to(const Tensor& self, const Dims& size) {
   return with_op_name("broadcast_to", [&] { return self.expand(size); });
 }
 
-std::vector<Tensor> broadcast_tensors(const std::vector<Tensor>& tensors) {
+Tensors broadcast_tensors(const Tensors& tensors) {
   return with_op_name("broadcast_tensors", [&] {
     Dims sizes;
     for (const Tensor& tensor : tensors) sizes = broadcast_sizes(sizes, tensor.sizes());
@@ -62,7 +62,7 @@ std::vector<Tensor> broadcast_tensors(const std::vector<Tensor>& tensors) {
   });
 }
 
-std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, std::string_view indexing) {
+Tensors meshgrid(const Tensors& tensors, std::string_view indexing) {
   return with_op_name("meshgrid", [&] {
     require(!tensors.empty(), "expected at least one tensor");
     require(indexing == "ij" || indexing == "xy", R"(expected "ij" or "xy", got "{}")", indexing);
@@ -143,7 +143,7 @@ Tensor numpy_T(const Tensor& self) {
   });
 }
 
-std::vector<Tensor> tensor_split(const Tensor& self, int64_t sections, int64_t dim) {
+Tensors tensor_split(const Tensor& self, int64_t sections, int64_t dim) {
   return with_op_name("tensor_split", [&] {
     require_rank(self, 1);
     require(sections > 0, "expected at least 1 section, got {}", sections);
@@ -153,7 +153,7 @@ std::vector<Tensor> tensor_split(const Tensor& self, int64_t sections, int64_t d
   });
 }
 
-std::vector<Tensor> tensor_split(const Tensor& self, const Dims& indices, int64_t dim) {
+Tensors tensor_split(const Tensor& self, const Dims& indices, int64_t dim) {
   return with_op_name("tensor_split", [&] {
     require_rank(self, 1);
     Tensors parts;
@@ -165,8 +165,7 @@ std::vector<Tensor> tensor_split(const Tensor& self, const Dims& indices, int64_
   });
 }
 
-std::vector<Tensor> tensor_split(const Tensor& self, const Tensor& tensor_indices_or_sections,
-                                 int64_t dim) {
+Tensors tensor_split(const Tensor& self, const Tensor& tensor_indices_or_sections, int64_t dim) {
   return with_op_name("tensor_split", [&] {
     const Tensor& cuts = tensor_indices_or_sections;
     require(cuts.dtype() == kInt64 && cuts.dim() <= 1,
@@ -176,31 +175,18 @@ std::vector<Tensor> tensor_split(const Tensor& self, const Tensor& tensor_indice
   });
 }
 
-std::vector<Tensor> hsplit(const Tensor& self, int64_t sections) {
-  return with_op_name("hsplit",
-                      [&] { return split_along(self, sections, self.dim() == 1 ? 0 : 1, 1); });
-}
+// The two overloads of a split along a fixed dimension, of a tensor of at least some rank.
+#define LIMPID_SPLIT(name, dim, least_rank)                                                   \
+  Tensors name(const Tensor& self, int64_t sections) {                                        \
+    return with_op_name(#name, [&] { return split_along(self, sections, dim, least_rank); }); \
+  }                                                                                           \
+  Tensors name(const Tensor& self, const Dims& indices) {                                     \
+    return with_op_name(#name, [&] { return split_along(self, indices, dim, least_rank); });  \
+  }
 
-std::vector<Tensor> hsplit(const Tensor& self, const Dims& indices) {
-  return with_op_name("hsplit",
-                      [&] { return split_along(self, indices, self.dim() == 1 ? 0 : 1, 1); });
-}
-
-std::vector<Tensor> vsplit(const Tensor& self, int64_t sections) {
-  return with_op_name("vsplit", [&] { return split_along(self, sections, 0, 2); });
-}
-
-std::vector<Tensor> vsplit(const Tensor& self, const Dims& indices) {
-  return with_op_name("vsplit", [&] { return split_along(self, indices, 0, 2); });
-}
-
-std::vector<Tensor> dsplit(const Tensor& self, int64_t sections) {
-  return with_op_name("dsplit", [&] { return split_along(self, sections, 2, 3); });
-}
-
-std::vector<Tensor> dsplit(const Tensor& self, const Dims& indices) {
-  return with_op_name("dsplit", [&] { return split_along(self, indices, 2, 3); });
-}
+LIMPID_SPLIT(hsplit, self.dim() == 1 ? 0 : 1, 1)
+LIMPID_SPLIT(vsplit, 0, 2)
+LIMPID_SPLIT(dsplit, 2, 3)
 
 void declare_shapes() {
   using namespace signature;
@@ -209,13 +195,13 @@ void declare_shapes() {
   declare_composite("atleast_3d(Tensor self) -> Tensor", atleast_3d);
   declare_composite(
       "atleast_1d.Sequence(Tensor[] tensors) -> Tensor[]",
-      +[](const std::vector<Tensor>& tensors) { return each_of(tensors, atleast_1d); });
+      +[](const Tensors& tensors) { return each_of(tensors, atleast_1d); });
   declare_composite(
       "atleast_2d.Sequence(Tensor[] tensors) -> Tensor[]",
-      +[](const std::vector<Tensor>& tensors) { return each_of(tensors, atleast_2d); });
+      +[](const Tensors& tensors) { return each_of(tensors, atleast_2d); });
   declare_composite(
       "atleast_3d.Sequence(Tensor[] tensors) -> Tensor[]",
-      +[](const std::vector<Tensor>& tensors) { return each_of(tensors, atleast_3d); });
+      +[](const Tensors& tensors) { return each_of(tensors, atleast_3d); });
   declare_composite("broadcast_tensors(Tensor[] tensors) -> Tensor[]", broadcast_tensors);
   declare_composite("meshgrid.indexing(Tensor[] tensors, str indexing='ij') -> Tensor[]", meshgrid);
   declare_composite("ravel(Tensor self) -> Tensor", ravel);
