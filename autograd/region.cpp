@@ -4,10 +4,10 @@
 #include <limpid/ops/functions.h>
 #include "autograd/widened.h"
 #include "core/check.h"
+#include "core/dimension_order.h"
 #include "ops/views/views.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace limpid::autograd {
 namespace {
@@ -63,18 +63,6 @@ Tensor add_up(const ops::Unfold& unfold, const Dims& sizes, const Tensor& gradie
   return add_at(sizes, dim, places, gradient.movedim(-1, dim + 1).flatten(dim, dim + 1));
 }
 
-Dims in_order(std::size_t count) {
-  Dims dims = Dims::filled(count, 0);
-  std::iota(dims.begin(), dims.end(), 0);
-  return dims;
-}
-
-Dims outermost_first(const Geometry& geometry) {
-  Dims order = in_order(geometry.rank());
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return geometry.strides[d]; });
-  return order;
-}
-
 }  // namespace
 
 Tensor view_gradient(const BoundOp& view, const Dims& sizes, const Tensor& gradient) {
@@ -118,7 +106,7 @@ void Region::add_step(BoundOp view) {
 
 // The common case: each dimension of the view runs along one dimension of the base.
 bool Region::find_box() {
-  const Dims order = outermost_first(base_);
+  const Dims order = outermost_first(base_.strides);
   Dims start = Dims::filled(base_.rank(), 0), runner = Dims::filled(base_.rank(), -1);
   int64_t rest = view_.offset - base_.offset;
   for (const int64_t d : order) {
@@ -150,7 +138,7 @@ bool Region::find_box() {
     }
     kept.push_back(v >= 0 || kept.empty() ? v : kept.back());
   }
-  Dims permutation = in_order(kept.size());
+  Dims permutation = all_dims(std::ssize(kept));
   std::ranges::stable_sort(permutation, {}, [&](int64_t dim) { return kept[dim]; });
   add_step(ops::Permute{permutation});
   add_step(ops::View{view_.sizes});
@@ -161,7 +149,7 @@ bool Region::find_box() {
 bool Region::find_window() {
   const int64_t count = base_.numel(), offset = view_.offset - base_.offset;
   if (base_.extent() != count || offset + view_.extent() > count) return false;
-  if (!base_.is_contiguous()) add_step(ops::Permute{outermost_first(base_)});
+  if (!base_.is_contiguous()) add_step(ops::Permute{outermost_first(base_.strides)});
   if (view_.is_contiguous() && view_.numel() == count) {
     add_step(ops::View{view_.sizes});
   } else {

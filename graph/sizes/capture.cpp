@@ -1,6 +1,7 @@
 // Captures a function at many sizes, and makes one program of them.
 #include "autograd/history.h"
 #include "core/check.h"
+#include "core/dimension_order.h"
 #include "dispatch/forms.h"
 #include "functionalize/dynamic_sizes.h"
 #include "graph/sizes/equivalence.h"
@@ -8,7 +9,6 @@
 #include "graph/sizes/numbers.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace limpid::detail {
 namespace {
@@ -126,9 +126,7 @@ class ProgramSample final : public sizes::Sample {
 Tensor resized(const Tensor& example, const Dims& sizes) {
   Spec spec(sizes, example.dtype());
   if (const Spec& old = example.spec(); !old.is_contiguous() && !old.overlaps_itself()) {
-    Dims order = sizes;
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return old.strides[d]; });
+    const Dims order = outermost_first(old.strides);
     for (int64_t i = spec.rank(), stride = 1; i-- > 0;
          stride *= std::max<int64_t>(sizes[order[i]], 1)) {
       spec.strides[order[i]] = stride;

@@ -6,14 +6,15 @@
 #include <limpid/ops/reductions.h>
 #include <limpid/ops/views.h>
 #include "core/check.h"
+#include "core/dimension_order.h"
 #include "core/layouts.h"
 #include "graph/ir/call_ops.h"
 #include "graph/passes/absent_tangents.h"
 #include "graph/passes/effects.h"
+#include "graph/passes/storages.h"
 #include "graph/sizes/numbers.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 namespace limpid::sizes {
@@ -84,10 +85,7 @@ std::optional<Content> part_of(const Content& value, const Spec& held, const Spe
       offset < 0 || offset + wanted.extent() > held.numel()) {
     return {};
   }
-  Dims order = held.sizes;
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return held.strides[d]; });
-  return value.viewed(ops::Permute{order})
+  return value.viewed(ops::Permute{outermost_first(held.strides)})
       .viewed(ops::View{held.numel()})
       .viewed(ops::Window{wanted.sizes, wanted.strides, offset});
 }
@@ -125,10 +123,10 @@ class Evaluator {
         table[result->id()] = results[result->index()];
       if (call == 0) continue;
       calls.emplace_back(call, node->name());
-      const auto is_unused = [](const ir::Value* result) { return result->uses().empty(); };
+
       if (ir::has_side_effect(*node)) {
         effects.add(call);
-      } else if (node->has_effect() && std::ranges::all_of(node->results(), is_unused)) {
+      } else if (node->has_effect() && ir::is_unused(*node)) {
         checks.insert(call);
       }
     }

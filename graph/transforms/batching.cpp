@@ -4,6 +4,7 @@
 #include <limpid/ops/functions.h>
 #include "autograd/node.h"
 #include "core/check.h"
+#include "core/dimension_order.h"
 #include "core/log.h"
 #include "dispatch/declare.h"
 #include "dispatch/forms.h"
@@ -12,7 +13,6 @@
 #include "graph/device/registry.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace limpid {
 namespace batching {
@@ -30,9 +30,8 @@ constinit thread_local bool sums_products = false;
 Spec compact(const Spec& row) {
   Spec spec(row.sizes, row.dtype);
   if (row.is_contiguous() || row.overlaps_itself()) return spec;
-  Dims order = Dims::filled(row.rank(), 0);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int64_t d) { return row.strides[d]; });
+  Dims order = outermost_first(row.strides);
+  std::ranges::reverse(order);
   for (int64_t theirs = 1, ours = 1; const int64_t d : order) {
     if (row.sizes[d] == 1) continue;
     spec.strides[d] = ours + (row.strides[d] != theirs ? 1 : 0);

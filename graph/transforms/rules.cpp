@@ -4,12 +4,12 @@
 #include <limpid/ops/functions.h>
 #include <limpid/ops/gathers.h>
 #include "core/check.h"
+#include "core/dimension_order.h"
 #include "dispatch/handlers.h"
 #include "graph/ir/control_ops.h"
 #include "graph/transforms/batching.h"
 
 #include <algorithm>
-#include <numeric>
 #include <unordered_map>
 
 namespace limpid::batching {
@@ -86,10 +86,7 @@ Results shifting(B b) {
       return;
     }
     Dims dims = attribute.is_none() ? Dims() : attribute.to<Dims>();
-    if (dims.empty() && name == "dim") {
-      dims.resize(rank);
-      std::iota(dims.begin(), dims.end(), 0);
-    }
+    if (dims.empty() && name == "dim") dims = all_dims(rank);
     for (int64_t& dim : dims) dim = wrap_dim(dim, rank) + 1;
     attribute = dims;
   });

@@ -1,6 +1,7 @@
 // Gives a program's graph the inputs, weights and outputs of a model, under the signature's names.
 #include <limpid/interop/onnx.h>
 
+#include "core/dimension_order.h"
 #include "core/layouts.h"
 #include "dispatch/handlers.h"
 #include "graph/program/program.h"
@@ -24,9 +25,8 @@ Value elements_of(const Value& value, const Spec& held, Spec wanted) {
   const bool is_dense = held.extent() == held.numel() && !held.overlaps_itself();
   const bool is_within = wanted.offset >= 0 && wanted.offset + wanted.extent() <= held.numel();
   if (held.dtype != wanted.dtype || !is_dense || !is_within) return {};
-  Dims order = axes_from(0, held.rank());
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return held.strides[d]; });
-  return take(flat(permute(value, order)), 0, positions(*value.builder, wanted));
+  const Value in_memory_order = flat(permute(value, outermost_first(held.strides)));
+  return take(in_memory_order, 0, positions(*value.builder, wanted));
 }
 
 // A program may take several stretches of one memory: "x.storage", "x.storage2" and so on.
@@ -173,9 +173,8 @@ class Exporter {
 
   // Says where a stretch of memory starts, in bytes from the first element of its tensor.
   void describe_window(std::size_t input) {
-    const auto start = [](const Spec& spec) { return spec.offset * element_size(spec.dtype); };
     model_.metadata[name_of(input) + ".byte_offset"] =
-        std::to_string(start(spec_of(input)) - start(slot_of(input).spec));
+        std::to_string(byte_offset(spec_of(input)) - byte_offset(slot_of(input).spec));
   }
 
   std::vector<std::string> name_results(std::vector<std::string> names) {

@@ -1,11 +1,11 @@
 #include "interop/pt2/read_graph.h"
 
+#include "core/dimension_order.h"
 #include "interop/io/file_errors.h"
 #include "interop/pt2/binding.h"
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
 
 namespace limpid::pt2 {
@@ -61,14 +61,13 @@ std::optional<Argument> read_literal(std::string_view kind, const Json& json) {
 Dims order_of(const Json& meta) {
   const std::vector<Json>&sizes = meta["sizes"].items(), &strides = meta["strides"].items();
   if (sizes.size() != strides.size() || std::ssize(sizes) > kMaxRank) return {};
-  Dims order = Dims::filled(sizes.size(), 0);
-  std::iota(order.begin(), order.end(), 0);
-  const auto stride = [&](int64_t d) { return example_of(strides[d]).value_or(-1); };
-  std::ranges::stable_sort(order, std::greater(), stride);
+  Dims steps;
+  for (const Json& stride : strides) steps.push_back(example_of(stride).value_or(-1));
+  Dims order = outermost_first(steps);
   int64_t expected = 1;
   for (std::size_t i = order.size(); i-- > 0;) {
     const int64_t size = example_of(sizes[order[i]]).value_or(0);
-    if (size <= 0 || (size > 1 && stride(order[i]) != expected)) return {};
+    if (size <= 0 || (size > 1 && steps[order[i]] != expected)) return {};
     expected = checked_product(expected, size);
   }
   return order;
