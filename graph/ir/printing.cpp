@@ -2,6 +2,7 @@
 #include "graph/ir/printing.h"
 
 #include "core/check.h"
+#include "core/comma_list.h"
 
 #include <algorithm>
 #include <ostream>
@@ -66,11 +67,8 @@ class Names {
   }
 
   std::string list(Values values, bool typed = false) const {
-    std::string all;
-    for (const Value* value : values) {
-      all += (all.empty() ? "" : ", ") + of(value) + (typed ? ": " + type(*value) : "");
-    }
-    return all;
+    return comma_list(
+        values, [&](const Value* value) { return of(value) + (typed ? ": " + type(*value) : ""); });
   }
 
   /// "select.int(%x, 0, 1)". A subgraph stands as its parameter's name.

@@ -2,6 +2,7 @@
 
 #include <limpid/kernels/threads.h>
 #include "core/check.h"
+#include "core/comma_list.h"
 #include "graph/sizes/fit.h"
 
 #include <algorithm>
@@ -447,11 +448,9 @@ Generalization generalize(Sizes sizes, const Point& example,
 }
 
 std::string describe(Sizes sizes, const Point& point) {
-  std::string all;
-  for (std::size_t i = 0; i < sizes.size(); ++i) {
-    all += text("{}{} = {}", i > 0 ? ", " : "", sizes[i].name, point[i]);
-  }
-  return all;
+  return comma_list(sizes, [&](const DynamicSize& size) {
+    return text("{} = {}", size.name, point[&size - sizes.data()]);
+  });
 }
 
 std::vector<std::string> names_of(Sizes sizes) {

@@ -1,6 +1,7 @@
 // Plans, runs and prints the nodes of a graph.
 #include <limpid/ops/functions/creation.h>
 #include "core/check.h"
+#include "core/comma_list.h"
 #include "interop/pt2/model.h"
 
 #include <algorithm>
@@ -64,17 +65,11 @@ void run(const Body& body, const Node& node, Arguments& frame, Arguments& operan
   for (const Slot slot : node.released) frame[slot] = {};
 }
 
-template <class Items, class Spell>
-std::string listed(const Items& items, const Spell& spell) {
-  std::string list;
-  for (const auto& item : items) list += (list.empty() ? "" : ", ") + spell(item);
-  return list;
-}
-
 std::string spelt(const Operand& operand, const Body& body) {
   if (operand.kind == Operand::Constant) return operand.constant.str();
   if (operand.kind == Operand::Value) return body.values[operand.slot].name;
-  return "[" + listed(operand.items, [&](const Operand& item) { return spelt(item, body); }) + "]";
+  return "[" + comma_list(operand.items, [&](const Operand& item) { return spelt(item, body); }) +
+         "]";
 }
 
 }  // namespace
@@ -153,13 +148,13 @@ std::string Body::str(int indent) const {
   const std::string margin(indent, ' ');
   const auto name = [&](Slot slot) { return values[slot].name; };
   const auto spell = [&](const Operand& operand) { return spelt(operand, *this); };
-  std::string lines = text("{}graph({}):\n", margin, listed(inputs, name));
+  std::string lines = text("{}graph({}):\n", margin, comma_list(inputs, name));
   for (const Node& node : nodes) {
-    lines += text("{}  {}{}{}({})\n", margin, listed(node.results, name),
-                  node.results.empty() ? "" : " = ", node.name, listed(node.operands, spell));
+    lines += text("{}  {}{}{}({})\n", margin, comma_list(node.results, name),
+                  node.results.empty() ? "" : " = ", node.name, comma_list(node.operands, spell));
     for (const auto& body : node.bodies) lines += body->str(indent + 4);
   }
-  return lines + text("{}  return {}\n", margin, listed(outputs, spell));
+  return lines + text("{}  return {}\n", margin, comma_list(outputs, spell));
 }
 
 }  // namespace limpid::pt2

@@ -2,6 +2,7 @@
 
 #include <limpid/ops/functions/creation.h>
 #include "core/check.h"
+#include "core/comma_list.h"
 
 #include <algorithm>
 #include <charconv>
@@ -170,9 +171,7 @@ void UserInputs::check(const Size& size, std::span<const int64_t> variables) con
 Arguments UserInputs::checked(const Arguments& given) const {
   const bool has_fixed = given.size() == inputs_.size();
   if (!has_fixed && given.size() != names().size()) {
-    std::string list;
-    for (const std::string& name : names()) list += (list.empty() ? "" : ", ") + name;
-    fail("expected {} inputs ({}), got {}", names().size(), list, given.size());
+    fail("expected {} inputs ({}), got {}", names().size(), comma_list(names()), given.size());
   }
   Arguments values;
   values.reserve(inputs_.size());
@@ -196,12 +195,11 @@ Arguments UserInputs::checked(const Arguments& given) const {
   }
   for (const Expression& guard : guards_) {
     if (guard(variables).toBool()) continue;
-    std::string sizes;
-    for (const std::size_t size : guard.variables()) {
-      sizes += text("{}{} = {}", sizes.empty() ? "" : ", ", names_[size], variables[size]);
-    }
+    const auto with_value = [&](std::size_t size) {
+      return text("{} = {}", names_[size], variables[size]);
+    };
     fail("the export assumed that {}, got {}; export again with an example of such sizes",
-         guard.str(names_), sizes);
+         guard.str(names_), comma_list(guard.variables(), with_value));
   }
   return values;
 }
@@ -244,13 +242,10 @@ std::vector<Tensor> UserInputs::examples() const {
 
 std::string UserInputs::spell(const Input& input) const {
   if (input.fixed) return input.fixed->str();
-  std::string sizes;
-  for (const Size& size : input.sizes) {
-    if (!sizes.empty()) sizes += ", ";
-    sizes += size.formula      ? size.formula->str(names_)
-             : size.is_dynamic ? "?"
-                               : text("{}", size.example);
-  }
+  const std::string sizes = comma_list(input.sizes, [&](const Size& size) {
+    if (size.formula) return size.formula->str(names_);
+    return size.is_dynamic ? "?" : std::to_string(size.example);
+  });
   return input.dtype ? text("{}[{}]", *input.dtype, sizes) : sizes.empty() ? "number" : sizes;
 }
 

@@ -1,5 +1,6 @@
 #include "interop/pt2/read_graph.h"
 
+#include "core/comma_list.h"
 #include "core/dimension_order.h"
 #include "interop/io/file_errors.h"
 #include "interop/pt2/binding.h"
@@ -312,12 +313,11 @@ Body read_graph(const Json& graph) try {
   std::set<std::string> missing;
   Body body = GraphReader(graph, false, missing).read();
   if (missing.empty()) return body;
-  std::string list;
-  for (const std::string& name : missing) list += (list.empty() ? "" : ", ") + name;
+
   fail(
       "limpid lacks {} of the program's operators: {}; add a custom one with register_operator, or "
       "export after run_decompositions()",
-      missing.size(), list);
+      missing.size(), comma_list(missing));
 } catch (const Unsupported& unsupported) {
   fail("limpid cannot return {}; return tensors and numbers", unsupported.what);
 }
