@@ -41,7 +41,7 @@ class ProgramSample final : public sizes::Sample {
   } catch (const Error& error) {
     const std::string node = sizes::first_other_node(
         program.graph, static_cast<const ProgramSample&>(general).program.graph, false);
-    return text("{}that course would fail here, with \"{}\"",
+    return text("{}the other trace would fail here, with \"{}\"",
                 node.empty() ? "" : "they part at " + node + ", and ", error.what());
   }
 
@@ -252,7 +252,7 @@ Program capture_with_dynamic_sizes(
     }
     for (const auto& [argument, each] : sizes)
       arguments.tensors[argument] = resized(arguments.tensors[argument], each);
-    const Setting<bool> one_course(functional::traces_dynamic_sizes, true);
+    const Setting<bool> without_short_cuts(functional::traces_dynamic_sizes, true);
     std::string form;
     const auto run = [&](Operands tensors) {
       const std::lock_guard lock(one_at_a_time);

@@ -29,7 +29,7 @@ class Points {
  public:
   explicit Points(Sizes sizes) : sizes_(sizes) {}
 
-  // To fit from. They avoid sizes of 0 and 1, where the library takes courses of its own.
+  // To fit from. They avoid sizes of 0 and 1, where the library takes short cuts.
   std::vector<Point> probes() {
     add(make([](const DynamicSize& size) { return size.max; }));
     add(make(&first_above_one));
@@ -413,7 +413,7 @@ class Generalizer {
     }
     if (lessons == 0 && worst) {
       fail(
-          "the course at {} is not that at {}: {}; leave out the branch or the loop over that "
+          "the trace at {} differs from that at {}: {}; leave out the branch or the loop over that "
           "size, or narrow the ranges",
           at(pending[*worst]), at(general_->point), verdicts[*worst].difference);
     }
