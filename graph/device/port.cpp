@@ -10,12 +10,6 @@ std::span<std::byte> bytes_of(const Tensor& dense) {
   return {detail::data(dense), static_cast<std::size_t>(dense.nbytes())};
 }
 
-Tensor dense_copy(const Tensor& tensor) {
-  Tensor dense = detail::allocate({tensor.sizes(), tensor.dtype()});
-  kernels::copy(dense, tensor);
-  return dense;
-}
-
 }  // namespace
 
 Handle* handle_of(const Tensor& value) {
@@ -53,7 +47,7 @@ bool Port::can_hold(const Spec& spec) const {
 Tensor Port::uploaded(const Tensor& value) {
   if (handle_of(value) != nullptr || !can_hold(value.spec())) return value;
   const Spec spec(value.sizes(), value.dtype());
-  const Tensor dense = value.is_contiguous() ? value : dense_copy(value);
+  const Tensor dense = kernels::packed(value, value.dtype());
   Tensor result;
   attempt("upload", [&] {
     result = backend_->upload(bytes_of(dense), spec);
@@ -64,7 +58,7 @@ Tensor Port::uploaded(const Tensor& value) {
 }
 
 Tensor Port::snapshot(const Tensor& tensor) {
-  return can_hold(tensor.spec()) ? uploaded(tensor) : dense_copy(tensor);
+  return can_hold(tensor.spec()) ? uploaded(tensor) : kernels::duplicate(tensor, tensor.dtype());
 }
 
 Tensor Port::downloaded(const Tensor& value) {

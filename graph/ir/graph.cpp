@@ -25,12 +25,6 @@ bool is_on_meta(const Tensor& tensor) {
   return tensor.defined() && KeySet(tensor.impl()->keys()).has(Key::Meta);
 }
 
-bool aliases_any(const Tensor& result, Values operands) {
-  return std::ranges::any_of(operands, [&](const Value* operand) {
-    return operand != nullptr && operand->meta().is_alias_of(result);
-  });
-}
-
 }  // namespace
 
 Argument Node::attribute(std::string_view wanted) const {
@@ -197,7 +191,7 @@ Node* Graph::insert(const BoundOp& op, Form form, Values operands, Node* before)
   for (std::uint32_t i = 0; i < operands.size(); ++i) set_use({node, i}, operands[i]);
   for (const Tensor& meta : metas) {
     node->results_.push_back(new_value(meta, node, node->results_.size()));
-    node->results_.back()->owns_storage_ = !aliases_any(meta, operands);
+    node->results_.back()->owns_storage_ = !ir::aliases_any(meta, operands);
   }
   return node;
 }

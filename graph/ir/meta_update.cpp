@@ -75,6 +75,12 @@ Results ir::infer(const BoundOp& op, Form form, Values operands) {
   });
 }
 
+bool ir::aliases_any(const Tensor& meta, Values values) {
+  return std::ranges::any_of(values, [&](const Value* value) {
+    return value != nullptr && value->meta().is_alias_of(meta);
+  });
+}
+
 void Graph::mark(Node* node) {
   if (!std::exchange(node->dirty_, true)) marked_.push_back(node);
 }
@@ -117,9 +123,7 @@ void Graph::recompute(Node& node) {
           metas.size());
   for (Value* result : node.results_) {
     const Tensor& meta = metas[result->index_];
-    const bool owns = std::ranges::none_of(node.operands_, [&](const Value* operand) {
-      return operand != nullptr && operand->meta_.is_alias_of(meta);
-    });
+    const bool owns = !ir::aliases_any(meta, node.operands_);
     // A fresh storage that stays fresh keeps its identity, so its users need no update.
     const bool same_storage = owns ? result->owns_storage_ : meta.is_alias_of(result->meta_);
     result->owns_storage_ = owns;

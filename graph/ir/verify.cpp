@@ -64,9 +64,7 @@ class Verifier {
     for (const Value* result : node.results()) {
       const Tensor& meta = metas[result->index()];
       const detail::Storage* storage = &result->meta().impl()->storage();
-      const bool is_alias = std::ranges::any_of(node.operands(), [&](const Value* operand) {
-        return operand != nullptr && operand->meta().is_alias_of(meta);
-      });
+      const bool is_alias = ir::aliases_any(meta, node.operands());
       require(meta.spec() == result->spec() &&
                   (is_alias ? meta.is_alias_of(result->meta()) : !storages_.contains(storage)),
               "a result's Meta tensor is out of date; call update_meta");

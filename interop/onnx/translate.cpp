@@ -84,14 +84,7 @@ Values translate_node(Builder& builder, const ir::Node& node, Values operands) {
 
 }  // namespace
 
-Argument Site::attribute(std::string_view name) const {
-  std::size_t position = 0;
-  for (const Schema::Parameter& parameter : node.op().schema.parameters) {
-    if (parameter.name == name) break;
-    position += !parameter.is_tensor;
-  }
-  return node.op().encode(node.bound().attributes()).at(position);
-}
+Argument Site::attribute(std::string_view name) const { return node.attribute(name); }
 
 bool Site::has_changing_numbers() const {
   if (!builder.has_dynamic_sizes()) return false;
