@@ -6,6 +6,7 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
+#include "autograd/widened.h"
 
 namespace limpid::autograd {
 namespace {
@@ -14,7 +15,6 @@ using namespace ops;
 
 enum Operand : std::uint8_t { kQuery, kKey, kValue, kMask, kGrad };
 
-Tensor widened(const Tensor& tensor) { return tensor.to(promote_types(tensor.dtype(), kFloat32)); }
 // The adjoint of `repeat_heads`.
 Tensor sum_heads(const Tensor& repeated, const Dims& sizes) {
   if (repeated.sizes() == sizes) return repeated;

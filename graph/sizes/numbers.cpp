@@ -200,8 +200,7 @@ class Walk {
 }  // namespace
 
 std::vector<Scalar> elements_of(const Tensor& literal) {
-  const Tensor dense =
-      literal.spec().is_contiguous() ? literal : kernels::duplicate(literal, literal.dtype());
+  const Tensor dense = kernels::packed(literal, literal.dtype());
   std::vector<Scalar> elements(dense.numel());
   visit_dtype(dense.dtype(), [&]<class T>(T) {
     for (std::size_t i = 0; i < elements.size(); ++i) elements[i] = detail::data<T>(dense)[i];
@@ -210,8 +209,7 @@ std::vector<Scalar> elements_of(const Tensor& literal) {
 }
 
 std::uint64_t digest_of(const Tensor& literal) {
-  const Tensor dense =
-      literal.spec().is_contiguous() ? literal : kernels::duplicate(literal, literal.dtype());
+  const Tensor dense = kernels::packed(literal, literal.dtype());
   return Digest()
       .add(std::string_view(static_cast<const char*>(static_cast<const void*>(detail::data(dense))),
                             dense.nbytes()))

@@ -187,7 +187,7 @@ class Rewriter {
                        size.step > 1 ? text(" in steps of {}", size.step) : ""));
   }
 
-  // The function may take another course outside a range, even if no node needs that size. So an
+  // The function may branch differently outside a range, even if no node needs that size. So an
   // output is reshaped to its own shape, plus a zero that is made of the checked sizes.
   void wait_for_checks(const Value& output) {
     const Value unchecked{&builder_, "sizes/unchecked", output.dtype, output.sizes};
