@@ -1,14 +1,13 @@
 // Formats the small value types for messages and streams.
 #include "core/check.h"
+#include "core/comma_list.h"
 
 #include <ostream>
 
 namespace limpid {
 
 std::string to_string(const Dims& dims) {
-  std::string list;
-  for (const int64_t item : dims) list += (list.empty() ? "" : ", ") + std::to_string(item);
-  return "[" + list + "]";
+  return "[" + comma_list(dims, [](int64_t item) { return std::to_string(item); }) + "]";
 }
 
 std::string to_string(const Scalar& scalar) {

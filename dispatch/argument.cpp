@@ -1,6 +1,7 @@
 #include <limpid/dispatch/argument.h>
 
 #include "core/check.h"
+#include "core/comma_list.h"
 
 #include <algorithm>
 
@@ -12,15 +13,10 @@ std::string spell(const Tensor& tensor) {
   return tensor.defined() ? to_string(tensor.spec()) : "None";
 }
 std::string spell(const std::vector<Tensor>& tensors) {
-  std::string list;
-  for (const Tensor& tensor : tensors) list += (list.empty() ? "" : ", ") + spell(tensor);
-  return "[" + list + "]";
+  return "[" + comma_list(tensors, [](const Tensor& tensor) { return spell(tensor); }) + "]";
 }
 std::string spell(const std::vector<double>& numbers) {
-  std::string list;
-  for (const double number : numbers)
-    list += (list.empty() ? "" : ", ") + to_string(Scalar(number));
-  return "[" + list + "]";
+  return "[" + comma_list(numbers, [](Scalar number) { return to_string(number); }) + "]";
 }
 std::string spell(const std::string& word) { return "'" + word + "'"; }
 std::string spell(const Subgraph&) { return "graph"; }

@@ -1,4 +1,5 @@
 #include <limpid/dispatch/call.h>
+#include "core/comma_list.h"
 
 #include <algorithm>
 
@@ -40,9 +41,7 @@ Arguments Call::arguments() const {
 }
 
 std::string Call::str() const {
-  std::string list;
-  for (const Argument& argument : arguments()) list += (list.empty() ? "" : ", ") + argument.str();
-  return name() + "(" + list + ")";
+  return name() + "(" + comma_list(arguments(), &Argument::str) + ")";
 }
 
 }  // namespace limpid

@@ -3,9 +3,9 @@
 #include <limpid/dispatch/keys.h>
 #include <limpid/nn/any_module.h>
 #include <limpid/nn/layer.h>
+#include "core/comma_list.h"
 #include "nn/parts.h"
 
-#include <fmt/format.h>
 #include <boost/core/demangle.hpp>
 
 namespace limpid::nn {
@@ -276,8 +276,7 @@ IncompatibleKeys Module::load_state_dict(const NamedTensors& state, bool strict)
   }
   expect("load_state_dict", !strict || own.size() + state.size() == 2 * copies.size(),
          "missing keys [{}], unexpected keys [{}]; pass strict = false to load the rest",
-         fmt::to_string(fmt::join(keys.missing_keys, ", ")),
-         fmt::to_string(fmt::join(keys.unexpected_keys, ", ")));
+         comma_list(keys.missing_keys), comma_list(keys.unexpected_keys));
   for (const auto& [target, source] : copies) target.copy_(source);
   return keys;
 }

@@ -2,9 +2,8 @@
 #include <limpid/nn/convolution.h>
 #include <limpid/nn/pooling.h>
 #include <limpid/nn/reshaping.h>
+#include "core/comma_list.h"
 #include "nn/parts.h"
-
-#include <fmt/format.h>
 
 namespace limpid::nn {
 
@@ -236,7 +235,7 @@ Dims adaptive_sizes(const Tensor& x, std::span<const std::optional<int64_t>> wan
 }
 
 std::string braced(const std::vector<int64_t>& sizes) {
-  return "{" + fmt::to_string(fmt::join(sizes, ", ")) + "}";
+  return "{" + comma_list(sizes, [](int64_t size) { return std::to_string(size); }) + "}";
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

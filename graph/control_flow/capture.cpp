@@ -3,6 +3,7 @@
 
 #include <limpid/ops/functions.h>
 #include "core/check.h"
+#include "core/comma_list.h"
 #include "core/layouts.h"
 #include "dispatch/handlers.h"
 #include "graph/control_flow/derivatives.h"
@@ -181,11 +182,10 @@ ControlState gather(std::string_view op, std::initializer_list<const Body*> bodi
 }  // namespace
 
 std::string summary(const Leaves& leaves) {
-  std::string all;
-  for (const Tensor& tensor : leaves.tensors) {
-    all += (all.empty() ? "" : ", ") + (tensor.defined() ? to_string(tensor.spec()) : "undefined");
-  }
-  return "(" + all + ")";
+  const auto spell = [](const Tensor& tensor) {
+    return tensor.defined() ? to_string(tensor.spec()) : "undefined";
+  };
+  return "(" + comma_list(leaves.tensors, spell) + ")";
 }
 
 void require_predicate(std::string_view op, const Tensor& pred) {
