@@ -6,6 +6,11 @@
 
 namespace limpid::ops {
 
+inline void require_floating(const Tensor& tensor) {
+  require(tensor.is_floating_point(), "expected floating point, got {}; convert with to",
+          tensor.dtype());
+}
+
 /// A float16 or bfloat16 tensor as float32. Any other, or an absent one, is left as it is.
 inline Tensor precise(const Tensor& tensor) {
   return tensor.defined() && detail::is_half(tensor.dtype()) ? tensor.to(kFloat32) : tensor;
@@ -13,8 +18,7 @@ inline Tensor precise(const Tensor& tensor) {
 
 /// The same for an operand that has to be floating point.
 inline Tensor precise_floats(const Tensor& tensor) {
-  require(tensor.is_floating_point(), "expected floating point, got {}; convert with to",
-          tensor.dtype());
+  require_floating(tensor);
   return precise(tensor);
 }
 

@@ -34,7 +34,7 @@ void require_square(const Tensor& a) {
 // A result with `sizes` for each matrix of `a`.
 Spec for_each_of(const Tensor& a, const Dims& sizes) {
   require_matrices(a);
-  require(a.is_floating_point(), "expected floating point, got {}; convert with to", a.dtype());
+  require_floating(a);
   Dims all = batch_sizes(a);
   all.append(sizes);
   return {all, a.dtype()};

@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "dispatch/declare.h"
 #include "ops/nn/spatial.h"
+#include "ops/precision.h"
 
 namespace limpid {
 
@@ -26,11 +27,6 @@ int64_t channels(const Dims& sizes) { return sizes[sizes.size() - 3]; }
 void require_pixels(const Dims& sizes) {
   require(sizes[sizes.size() - 2] > 0 && sizes.back() > 0,
           "expected a height and a width of at least 1, got sizes {}", sizes);
-}
-
-void require_floating(const Tensor& tensor) {
-  require(tensor.is_floating_point(), "expected floating point, got {}; convert with to",
-          tensor.dtype());
 }
 
 // The sizes of the images, with the window's positions in place of pixels.

@@ -175,8 +175,7 @@ Spec GridSample::shape(Operands in) const {
           "expected a grid of {} dimensions and sizes [{}, ..., {}], got {}", rank + 2,
           input.size(0), rank, grid.sizes());
   require_one_dtype(input, in);
-  require(input.is_floating_point(), "expected floating point, got {}; convert with to",
-          input.dtype());
+  require_floating(input);
   require(
       interpolation_mode >= GridAxis::kLinear &&
           interpolation_mode <= (rank == 2 ? GridAxis::kCubic : GridAxis::kNearest),

@@ -47,8 +47,7 @@ void require_scores(const Tensor& self) {
 }  // namespace
 
 Spec BinaryCrossEntropy::shape(Operands in) const {
-  require(in[0].is_floating_point(), "expected floating point, got {}; convert with to",
-          in[0].dtype());
+  require_floating(in[0]);
   require_one_dtype(in[0], in);
   require_same_sizes(in[0], in[1]);
   return {in[0].sizes(), in[0].dtype()};

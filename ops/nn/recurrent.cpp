@@ -188,8 +188,7 @@ State run_cell(const Cell& cell, const Tensor& input, const Tensors& hx, const T
 
 Specs LstmSweep::shape(Operands in) const {
   const Tensor &gates = in[0], &h = in[1];
-  require(gates.is_floating_point(), "expected floating point, got {}; convert with to",
-          gates.dtype());
+  require_floating(gates);
   require_one_dtype(gates, in);
   require(gates.dim() == 3 && gates.size(0) > 0 && h.dim() == 2 && in[2].sizes() == h.sizes() &&
               gates.size(1) == h.size(0) && gates.size(2) == 4 * h.size(1) &&
