@@ -192,7 +192,8 @@ Program ProgramTracer::finish(const std::vector<Tensor>& returned, JointGraph& j
   const AutoGradMode as_at_first(plan_.grad_enabled);
   autograd::pass_observer = nullptr;
   require(geometry_refusal_.empty(), "{}", geometry_refusal_);
-  for (const Placeholder& each : placeholders_) require_no_new_taps(each.stand_in, each.history);
+  for (const Placeholder& each : placeholders_)
+    require_no_new_observers(each.stand_in, each.history);
   PlanBuilder builder(*this);
   builder.find_outcomes(returned);
   builder.add_storage_outputs();

@@ -210,7 +210,7 @@ void Tracer::give_history(const Tensor& stand_in) {
   autograd::set_history(stand_in, make_ref<Boundary>()->add_output(stand_in.spec()));
 }
 
-void Tracer::require_no_new_taps(const Tensor& stand_in, const autograd::Edge& first) const {
+void Tracer::require_no_new_observers(const Tensor& stand_in, const autograd::Edge& first) const {
   if (!first || !first.node->observers) return;
   const auto& own = autograd::state_of(stand_in).hooks;
   const auto is_own = [&](const auto& hook) { return std::ranges::count(own, hook.observer) > 0; };

@@ -72,7 +72,7 @@ class Tracer : protected functional::Outside {
   static void give_history(const Tensor& stand_in);
 
   /// Throws if the function left a hook or `retain_grad` on a stand-in's initial history.
-  void require_no_new_taps(const Tensor& stand_in, const autograd::Edge& first) const;
+  void require_no_new_observers(const Tensor& stand_in, const autograd::Edge& first) const;
 
   struct Pullback {
     /// For each output: a new graph input, and the error, if any, of a pass that starts there.

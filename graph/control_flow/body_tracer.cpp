@@ -202,7 +202,7 @@ Body BodyTracer::finish(const std::vector<Tensor>& results) {
     autograd::Accumulator& holder = autograd::accumulator_of(inside.stand_in);
     require(holder.fetch || (inside.gradient && inside.gradient->is_same(holder.gradient())),
             "cannot replace the grad of {}; write to it with copy_", name_of(inside.stand_in));
-    require_no_new_taps(inside.stand_in, inside.history);
+    require_no_new_observers(inside.stand_in, inside.history);
     inside.port.written = is_written(i);
     inside.port.tracked = is_tracked(i);
     require(inside.port.written || !inside.port.tracked,
