@@ -26,6 +26,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 # So that a precompiled header from a compiler's cache is as good as a new one.
 add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
+include(cmake/processor.cmake)
+
 if(LIMPID_DEMO_ONLY)
   include(cmake/demo.cmake)
   return()

@@ -18,7 +18,7 @@ add_executable(demo examples/demo.cpp builtins.cpp ${sources}
 target_include_directories(demo PRIVATE . include)
 target_compile_definitions(demo PRIVATE
   [[LIMPID_DEMO_PARTS="views","reshapes","scatters","copies","factories","pointwise"]]
-  LIMPID_BASELINE_ONLY LIMPID_LEVEL=Baseline HWY_COMPILE_ONLY_STATIC)
+  LIMPID_BASELINE_ONLY LIMPID_LEVEL=Baseline ${limpid_hwy_definitions})
 target_precompile_headers(demo PRIVATE <algorithm> <fmt/core.h> <limpid/dispatch/call.h>)
 target_link_libraries(demo PRIVATE TBB::tbb fmt::fmt hwy::hwy ${CMAKE_DL_LIBS})
 # A source may call one that is left out, from a function that the demo never reaches.

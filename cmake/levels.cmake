@@ -21,14 +21,14 @@ function(limpid_add_level level)
   endif()
   target_compile_definitions(${target} PRIVATE
     LIMPID_LEVEL=${level} Eigen=Eigen_${level} EIGEN_DONT_PARALLELIZE EIGEN_NO_DEBUG
-    HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+    ${limpid_hwy_definitions})
   target_link_libraries(${target} PRIVATE Eigen3::Eigen hwy::hwy)
   target_sources(limpid PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
 if(simd_sources)
   limpid_add_level(Baseline)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_CXX_FLAGS MATCHES LIMPID_BASELINE_ONLY)
+  if(limpid_is_x86 AND NOT CMAKE_CXX_FLAGS MATCHES LIMPID_BASELINE_ONLY)
     # Without the two extensions that hwy::SupportedTargets, which picks the level, does not check.
     limpid_add_level(Avx2 -march=x86-64-v3 -mno-movbe)
     limpid_add_level(Avx512 -march=x86-64-v4 -mno-movbe -mno-avx512cd)

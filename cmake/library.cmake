@@ -19,6 +19,11 @@ function(limpid_library_options target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${LIMPID_WARNINGS_AS_ERRORS}>:-Werror>
     -fno-math-errno -fno-semantic-interposition -ffunction-sections)
+  # Where every processor can fuse a product with a sum, the compiler would do so at will, and two
+  # loops that must agree could round differently.
+  if(NOT limpid_is_x86)
+    target_compile_options(${target} PRIVATE -ffp-contract=off)
+  endif()
   # Each plugin that links the static library has its own operators. GCC would have the loader merge
   # the inline variables that point to them, even across RTLD_LOCAL.
   target_compile_options(${target} PUBLIC $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)

@@ -138,6 +138,8 @@ foreach(program run_cases check_refusals)
   add_executable(${program} conformance/${program}.cpp)
   target_link_libraries(${program} PRIVATE conformance)
 endforeach()
+add_custom_target(conformance_tests)
+add_dependencies(conformance_tests run_cases check_refusals)
 add_executable(run_pt2 conformance/run_pt2.cpp)
 target_link_libraries(run_pt2 PRIVATE reference_device)
 
@@ -147,7 +149,8 @@ function(limpid_script_test name label script)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT LIMPID_VERIFY=1)
 endfunction()
-limpid_script_test(conformance conformance conformance/compare.py
+list(TRANSFORM CMAKE_CROSSCOMPILING_EMULATOR PREPEND --emulator= OUTPUT_VARIABLE emulator)
+limpid_script_test(conformance conformance conformance/compare.py ${emulator}
   $<TARGET_FILE_DIR:run_cases> ${CMAKE_CURRENT_SOURCE_DIR}/conformance/sample.jsonl.xz)
 limpid_script_test(compare tools conformance/compare_test.py)
 limpid_script_test(fetch tools tools/fetch_test.py)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+Command = list[str | Path]
 
 # These capture the program before it runs. No size may depend on data, and a capture that is
 # refused has run none of the earlier steps.
@@ -74,13 +75,13 @@ def fault(case: Json, answer: Json, mode: str) -> str | None:
     return None
 
 
-def run(program: Path, mode: str, cases: list[Json]) -> subprocess.CompletedProcess[str]:
+def run(program: Command, mode: str, cases: list[Json]) -> subprocess.CompletedProcess[str]:
     lines = "".join(json.dumps(case | {"expect": None}) + "\n" for case in cases)
-    return subprocess.run([program, mode], input=lines, stdout=subprocess.PIPE, text=True)
+    return subprocess.run([*program, mode], input=lines, stdout=subprocess.PIPE, text=True)
 
 
-def faults(folder: Path, mode: str, cases: list[Json]) -> Iterator[str]:
-    done = run(folder / "run_cases", mode, cases)
+def faults(runner: Command, checker: Command, mode: str, cases: list[Json]) -> Iterator[str]:
+    done = run(runner, mode, cases)
     answers = done.stdout.splitlines()
     for case, answer in zip(cases, answers):
         if found := fault(case, json.loads(answer), mode):
@@ -90,7 +91,7 @@ def faults(folder: Path, mode: str, cases: list[Json]) -> Iterator[str]:
         yield f"{where}: run_cases stopped with status {done.returncode}"
     refusals = [case for case in cases if "refused" in case.get("tags", [])]
     if refusals and mode not in SNAPSHOT_MODES:
-        if (done := run(folder / "check_refusals", mode, refusals)).returncode:
+        if (done := run(checker, mode, refusals)).returncode:
             yield f"check_refusals stopped with status {done.returncode}"
             yield from done.stdout.splitlines()
 
@@ -105,16 +106,19 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="holds run_cases and check_refusals")
     parser.add_argument("files", type=Path, nargs="+", help=".jsonl or .jsonl.xz")
     parser.add_argument("--spread", action="store_true", help="run each case in only one mode")
+    parser.add_argument("--emulator", action="append", default=[], help="a word of its command")
     options = parser.parse_args()
+    runner = [*options.emulator, options.folder / "run_cases"]
+    checker = [*options.emulator, options.folder / "check_refusals"]
     cases = [case for path in options.files for case in read_cases(path)]
-    usage = subprocess.run([options.folder / "run_cases"], capture_output=True, text=True).stderr
+    usage = subprocess.run(runner, capture_output=True, text=True).stderr
     modes = re.findall(r"\w+(?:\|\w+)+", usage)[0].split("|")
     passed = True
     for number, mode in enumerate(modes):
         chosen = cases[number :: len(modes)] if options.spread else cases
         if mode in SNAPSHOT_MODES:
             chosen = [case for case in chosen if "data-dependent" not in case.get("tags", [])]
-        found = list(faults(options.folder, mode, chosen))
+        found = list(faults(runner, checker, mode, chosen))
         print(
             *found[:20], f"{mode}: {len(chosen)} cases, {len(found)} faults", sep="\n", flush=True
         )

@@ -2,11 +2,8 @@
 #include <kernels/every_level.h>
 #include <support/matchers.h>
 
+#include <cfenv>
 #include <cmath>
-
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
 
 namespace limpid::test {
 namespace {
@@ -53,23 +50,36 @@ TEST_P(Extremes, LongLinesAgreeWithTheirDefinitions) {
   EXPECT_THAT(x.logsumexp(0), HasValues({NAN, -HUGE_VAL}));
 }
 
+// Sets the mode that -ffast-math sets when a program starts, and returns the one before it.
+std::fenv_t flush_denormals() {
+  std::fenv_t before;
+  std::fegetenv(&before);
+  std::fenv_t flushing = before;
 #ifdef __x86_64__
+  flushing.__mxcsr |= 0x8040;
+#elif defined(__aarch64__)
+  flushing.__fpcr |= 1U << 24;
+#endif
+  std::fesetenv(&flushing);
+  return before;
+}
+
 TEST_P(Extremes, EveryFloat16SurvivesAProcessorThatFlushesDenormals) {
   const Tensor all = empty(0x7C01, kFloat16);  // From zero to infinity.
   for (int bits = 0; bits < all.numel(); ++bits) all.data_ptr<Half>()[bits].bits = bits;
-  const unsigned mode = _mm_getcsr();
-  _mm_setcsr(mode | 0x8040);  // What -ffast-math sets when a program starts.
+  const std::fenv_t mode = flush_denormals();
+  const Tensor flushed = full(1, 0x1p-126F) * 0.5;
   const Tensor wide = all.to(kFloat64), back = all.to(kFloat32).to(kFloat16);
   const Tensor doubled = all.slice(0, 0, 3) * 2,
                product = all.slice(0, 0, 64).dot(ones(64, kFloat16));
-  _mm_setcsr(mode);
+  std::fesetenv(&mode);
+  EXPECT_THAT(flushed, HasValues({0}));
   EXPECT_TRUE(wide.slice(0, 0, 2048).equal(arange(2048, kFloat64) * 0x1p-24));
   EXPECT_THAT(wide.slice(0, -2), HasValues({65504, HUGE_VAL}));
   EXPECT_TRUE(back.equal(all));
   EXPECT_THAT(doubled, HasValues({0, 0x1p-23, 0x1p-22}));
   EXPECT_THAT(product, HasValues({2016 * 0x1p-24}));
 }
-#endif
 
 TEST(BatchNorm, RefusesToTrainOnOneValueForEachChannel) {
   const Tensor x = full({1, 2, 1}, 3.0), mean = ones(2), variance = full(2, 4.0);
