@@ -179,22 +179,25 @@ void product_along(const ops::FloatProduct& op, Operands in, Operands out) {
   copy(out[0], wide);
 }
 
+template <bool kLargest, class T>
+void find_running_extremes(int64_t* indexes, const T* x, int64_t length) {
+  T extreme = *x;
+  for (int64_t i = 0, best = 0; i < length; indexes[i++] = best) {
+    if (kLargest ? x[i] < extreme : x[i] > extreme) continue;
+    if (std::isnan(extreme) && !std::isnan(x[i])) continue;
+    best = i;
+    extreme = x[i];
+  }
+}
+
 void running_arg_extreme(const ops::RunningArgExtreme& op, Operands in, Operands out) {
   if (out[0].numel() == 0) return;
   const Split split = Split::along(in[0].sizes(), op.dim);
   with_sum_type(in[0].dtype(), [&]<class T>(T) {
+    const auto find = op.largest ? find_running_extremes<true, T> : find_running_extremes<false, T>;
     for_each_line({{out[0], split, kInt64}, {in[0], split, dtype_of<T>}}, 8,
                   [&](void* const* line) {
-                    const T* x = static_cast<const T*>(line[1]);
-                    const bool largest = op.largest;
-                    T extreme = *x;
-                    for (int64_t i = 0, best = 0, length = split.length; i < length; ++i) {
-                      if ((largest ? x[i] >= extreme : x[i] <= extreme) || std::isnan(x[i])) {
-                        best = i;
-                        extreme = x[i];
-                      }
-                      static_cast<int64_t*>(line[0])[i] = best;
-                    }
+                    find(static_cast<int64_t*>(line[0]), static_cast<T*>(line[1]), split.length);
                   });
   });
 }

@@ -323,12 +323,14 @@ void group_norm_backward_as(const ops::GroupNormBackward& op, Operands in, Opera
   for_each_group(in[0], in[0].size(1), channels, [&](int64_t start, int64_t first) {
     const T* g = grad.data();
     const auto [mean, rstd] = row_statistics(x + start, channels * pixels, op.eps);
+    T *of_weight = data<T>(weight_grads) + start / pixels,
+      *of_bias = data<T>(bias_grads) + start / pixels;
     GradientSums weighted;
     for (int64_t c = first, at = start; c < first + channels; ++c, at += pixels) {
       GradientSums sums;
       loops.add_gradient_sums(sums, g + at, x + at, pixels, mean);
-      data<T>(weight_grads)[at / pixels] = static_cast<T>(sums.by_deviation * rstd);
-      data<T>(bias_grads)[at / pixels] = static_cast<T>(sums.plain);
+      *of_weight++ = static_cast<T>(sums.by_deviation * rstd);
+      *of_bias++ = static_cast<T>(sums.plain);
       weighted.plain += sums.plain * element_or(weight, c, 1);
       weighted.by_deviation += sums.by_deviation * element_or(weight, c, 1);
     }
