@@ -153,7 +153,7 @@ class Expression::Parser {
   Parser(std::string_view source, Lookup lookup) : rest_(source), lookup_(lookup) {}
 
   std::optional<Expression> all() {
-    constexpr std::size_t kLongest = 4096;
+    constexpr std::size_t kLongest = 1 << 16;
     return rest_.size() <= kLongest && formula(0) && rest_.empty() ? std::optional(result_)
                                                                    : std::nullopt;
   }

@@ -3,6 +3,7 @@
 #include <limpid/ops/functions/creation.h>
 #include "core/check.h"
 #include "core/comma_list.h"
+#include "interop/io/file_errors.h"
 
 #include <algorithm>
 #include <charconv>
@@ -12,14 +13,22 @@ namespace {
 
 constexpr std::size_t kMaxVariables = 1 << 15, kLongestName = 1000;
 
-// PyTorch names an input after its path: L['cache'][0].keys is cache_0_keys.
+// PyTorch names an input after its path: L['cache'][0].keys is cache_0_keys. This takes what
+// follows the first bracket.
 std::string placeholder_name(std::string_view path) {
   std::string name;
-  for (const unsigned char letter : path.substr(2)) {
+  for (const unsigned char letter : path) {
     if (letter == '\'' || letter == ']') continue;
     name += std::isalnum(letter) != 0 ? static_cast<char>(std::tolower(letter)) : '_';
   }
   return name;
+}
+
+// Such a guard needs no check, since an input whose layout matters gets the example's.
+bool is_about_layout(std::string_view guard) {
+  constexpr std::string_view kMembers[]{".stride()", ".storage_offset()", "._base."};
+  return std::ranges::any_of(
+      kMembers, [&](std::string_view member) { return guard.find(member) != guard.npos; });
 }
 
 }  // namespace
@@ -74,20 +83,26 @@ void UserInputs::add_fixed(const std::string& name, const Argument& value) {
 }
 
 // A guard spells a size as L['x'].size()[1], or by position as L['flat_args'][0].size()[1],
-// and an integer as L['n'].
+// and an integer as L['n']. An entry of **kwargs, L['kwargs']['x'], is named by its key alone.
 std::optional<std::size_t> UserInputs::find_size(std::string_view source) const {
   constexpr std::string_view kSize = ".size()[", kByPosition = "flat_args_";
+  if (!source.starts_with("L[")) return std::nullopt;
   const std::size_t end = source.find(kSize);
-  std::string name = placeholder_name(source.substr(0, end));
+  const std::string_view path = source.substr(0, end).substr(2);
+  std::string name = placeholder_name(path);
   if (std::size_t position = SIZE_MAX; name.starts_with(kByPosition)) {
     std::from_chars(name.data() + kByPosition.size(), name.data() + name.size(), position);
     if (position < inputs_.size()) name = inputs_[position].name.substr(0, kLongestName);
   }
   source.remove_suffix(1);
-  const auto found =
-      numbers_.find(end < source.size() && end + kSize.size() <= source.size()
-                        ? text("{}.size({})", name, source.substr(end + kSize.size()))
-                        : text("`{}`", name));
+  const auto find = [&](const std::string& input) {
+    return numbers_.find(end < source.size() && end + kSize.size() <= source.size()
+                             ? text("{}.size({})", input, source.substr(end + kSize.size()))
+                             : text("`{}`", input));
+  };
+  auto found = find(name);
+  if (const std::size_t key = path.find("]['"); found == numbers_.end() && key != path.npos)
+    found = find(placeholder_name(path.substr(key + 2)));
   return found != numbers_.end() ? std::optional(found->second) : std::nullopt;
 }
 
@@ -117,7 +132,11 @@ void UserInputs::constrain(const Json& program) {
   for (const Json& source : guards->items()) {
     auto guard =
         Expression::parse(source.string(), [&](std::string_view size) { return find_size(size); });
-    if (guard) guards_.push_back(std::move(*guard));
+    if (guard) {
+      guards_.push_back(std::move(*guard));
+    } else if (!is_about_layout(source.string())) {
+      unread_guard_ = detail::excerpt(source.string());
+    }
   }
 }
 
@@ -153,6 +172,10 @@ void UserInputs::check(const Size& size, std::span<const int64_t> variables) con
   require(size.is_dynamic || got == size.example,
           "expected {} to be {}, got {}; export with that size in dynamic_shapes", name,
           size.example, got);
+  require(unread_guard_.empty() || got == size.example,
+          "expected {} to be {} as in the example, got {}, since limpid cannot check the export's "
+          "condition {}; simplify that condition in the model, or export with these sizes",
+          name, size.example, got, unread_guard_);
   require(got >= size.min, "expected {} to be at least {}, got {}; export with a wider range", name,
           size.min, got);
   require(got <= size.max, "expected {} to be at most {}, got {}; export with a wider range", name,
@@ -260,6 +283,8 @@ std::string UserInputs::str() const {
     }
   }
   for (const Expression& guard : guards_) conditions += text("require {}\n", guard.str(names_));
+  if (!unread_guard_.empty())
+    conditions += text("require the example's sizes, for {}\n", unread_guard_);
   return lines + conditions;
 }
 

@@ -66,6 +66,8 @@ class UserInputs {
 
   std::vector<Input> inputs_;
   std::vector<Expression> guards_;
+  /// Any guard that could not be parsed. It is known to hold only at the example's sizes.
+  std::string unread_guard_;
   /// Of the variables: sizes such as "x.size(0)", and symbols.
   std::vector<std::string> names_;
   std::map<std::string, std::size_t> numbers_;

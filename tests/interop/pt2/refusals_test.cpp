@@ -160,6 +160,33 @@ TEST_F(Pt2Refusal, IntegersMustKeepTheirConditions) {
               HasSubstr("the export assumed that (`n` % 2) != x.size(0)"));
 }
 
+TEST_F(Pt2Refusal, ConditionsHoldForKeywordArgumentsToo) {
+  const Pt2Program model = load(Pt2Writer()
+                                    .input("masks_0", {"s0"})
+                                    .guard("(L['kwargs']['Masks'][0].size()[0] % 2) == 0")
+                                    .graph("return masks_0"));
+  EXPECT_EQ(refusal([&] { model(ones({6})); }), "no refusal");
+  EXPECT_THAT(refusal([&] { model(ones({5})); }),
+              HasSubstr("the export assumed that (masks_0.size(0) % 2) == 0"));
+}
+
+TEST_F(Pt2Refusal, AConditionThatCannotBeCheckedAllowsOnlyTheExamplesSizes) {
+  const auto with_guard = [&](const std::string& guard) {
+    return load(Pt2Writer().input("x", {"s0"}).guard(guard).graph("return x"));
+  };
+  for (const std::string guard :
+       {"math.tanh(L['x'].size()[0] / 6) < 0.7", "(1 if L['x'].size()[0] < 5 else 2) == 1",
+        "L['unknown'].size()[0] < 5"}) {
+    const Pt2Program model = with_guard(guard);
+    EXPECT_EQ(refusal([&] { model(ones({4})); }), "no refusal");
+    EXPECT_THAT(refusal([&] { model(ones({9})); }),
+                HasSubstr("x.size(0) to be 4 as in the example, got 9, since limpid cannot check "
+                          "the export's condition " +
+                          guard));
+  }
+  EXPECT_EQ(refusal([&] { with_guard("L['x'].stride()[0] == 1")(ones({9})); }), "no refusal");
+}
+
 TEST_F(Pt2Refusal, AFailureWhileItRunsNamesTheNode) {
   const Pt2Program model = load(Pt2Writer().input("x", {"2"}).input("n", {}, kInt64).graph(R"(
       #i = aten.item self=n
