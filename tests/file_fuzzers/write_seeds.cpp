@@ -1,4 +1,4 @@
-// write_seeds FOLDER: fills its folders npy, npz, program, pt2 and safetensors with sound files.
+// write_seeds FOLDER: makes a folder in it for each reader, and fills that with sound files.
 #include <limpid/graph/control_flow.h>
 #include <limpid/interop/npy.h>
 #include <limpid/interop/program_file.h>
@@ -8,9 +8,14 @@
 #include <interop/pt2/writer.h>
 #include <interop/sample_programs.h>
 
+#include <zlib.h>
+
 #include <cmath>
 #include <fstream>
 #include <iostream>
+
+#include "support/scratch_folder.h"
+#include "training.h"
 
 namespace {
 
@@ -108,6 +113,43 @@ void write_pt2(Seeds seeds) {
   }
 }
 
+void write_archives(Seeds seeds) {
+  for (int64_t kind = 0; kind < test::Training::kOptimizers; ++kind) {
+    test::Training training(kind);
+    for (int steps = 0; steps < 2; ++steps, training.step()) {
+      serialize::OutputArchive archive;
+      archive.write("kind", kind);
+      training.save(archive);
+      archive.save_to(seeds.next().string());
+    }
+  }
+}
+
+std::string gzipped(const std::string& bytes) {
+  const test::ScratchFolder folder;
+  gzFile file = gzopen((folder / "gz").c_str(), "wb");
+  gzwrite(file, bytes.data(), bytes.size());
+  gzclose(file);
+  return folder.read("gz");
+}
+
+void write_mnist(Seeds seeds) {
+  using namespace std::string_literals;
+  const std::string labels = "\0\0\x08\1\0\0\0\2\7\3"s,
+                    images = "\0\0\x08\3\0\0\0\2\0\0\0\2\0\0\0\3twelve bytes"s;
+  for (const std::string& first : {labels, gzipped(labels)}) {
+    for (const std::string& second : {images, gzipped(images)})
+      std::ofstream(seeds.next(), std::ios::binary)
+          << static_cast<char>(first.size()) << first << second;
+  }
+}
+
+void write_shards(Seeds seeds) {
+  std::ofstream(seeds.next()) << R"({"weight_map": {"x": "a", "y": "./a", "z": "b"}})";
+  std::ofstream(seeds.next())
+      << R"({"metadata": {"total_size": 28, "w": "z"}, "weight_map": {"x": "b", "z": "b"}})";
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -120,6 +162,9 @@ int main(int argc, char** argv) try {
   write_operators(programs);
   write_dynamic_sizes(programs);
   write_pt2(Seeds(folder / "pt2"));
+  write_archives(Seeds(folder / "archive"));
+  write_mnist(Seeds(folder / "mnist"));
+  write_shards(Seeds(folder / "shards"));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return EXIT_FAILURE;

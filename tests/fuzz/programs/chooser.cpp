@@ -2,11 +2,17 @@
 #include "core/layouts.h"
 
 #include "generator.h"
+#include "ingredients.h"
 
 namespace limpid::fuzz {
 namespace {
 
 const Expression kPacked = GIVES(alias_copy(a));
+const Expression kFitted = GIVES(fitted(a, dims, dtype));
+const Expression kDrawn = GIVES(drawn(name, i, j, dtype));
+const Expression kRelaid = GIVES(relaid(a, i != 0));
+
+bool holds_floats(const Tensor& tensor) { return tensor.is_floating_point() && tensor.numel() > 0; }
 
 // The library gives each carried value these strides, where a plain loop would leave it its own.
 bool is_packed(const Tensor& tensor) {
@@ -16,7 +22,7 @@ bool is_packed(const Tensor& tensor) {
 }  // namespace
 
 Tensor Chooser::take(std::optional<Variable> found, const Dims& sizes, DType dtype) {
-  step_.operands.push_back(found ? *found : dice.fresh(sizes, dtype));
+  step_.operands.push_back(found ? *found : dice.fresh(sizes, dtype, /*may_learn=*/true));
   return dice.value(step_.operands.back());
 }
 
@@ -24,7 +30,7 @@ Tensor Chooser::any() { return ranked(0); }
 
 Tensor Chooser::ranked(int64_t rank) {
   return take(dice.find([&](const Tensor& each) { return each.dim() >= rank; }),
-              Dims::filled(rank, 3), kFloat64);
+              Dims::filled(rank, 3), dice.usual_dtype());
 }
 
 Tensor Chooser::target(int64_t rank) {
@@ -34,7 +40,9 @@ Tensor Chooser::target(int64_t rank) {
     return each.dim() >= rank && !each.spec().overlaps_itself() &&
            !(GradMode::is_enabled() && base.requires_grad() && base.is_leaf());
   };
-  return take(dice.find(is_writable), Dims::filled(std::max<int64_t>(rank, 1), 3), kFloat64);
+  const std::optional<Variable> found = dice.find(is_writable);
+  return found ? take(found)
+               : constant(Dims::filled(std::max<int64_t>(rank, 1), 3), dice.usual_dtype());
 }
 
 Tensor Chooser::like(const Dims& sizes, DType dtype) {
@@ -47,6 +55,33 @@ Tensor Chooser::like(const Dims& sizes, DType dtype) {
 Tensor Chooser::fitting(const Tensor& other) {
   const auto fits = [&](const Tensor& each) { return broadcasts_to(each.sizes(), other.sizes()); };
   return take(dice.one_in(6) ? std::nullopt : dice.find(fits), other.sizes(), other.dtype());
+}
+
+Tensor Chooser::floats(int64_t rank) {
+  const auto fits = [&](const Tensor& each) { return each.dim() >= rank && holds_floats(each); };
+  return take(dice.find(fits), Dims::filled(rank, 3), dice.usual_dtype());
+}
+
+Tensor Chooser::image() {
+  const auto fits = [](const Tensor& each) { return each.dim() == 4 && holds_floats(each); };
+  const std::optional<Variable> found = dice.find(fits);
+  return found ? take(found) : derived(dice.some_image(), dice.usual_dtype());
+}
+
+Tensor Chooser::constant(const Dims& sizes, DType dtype) { return take(dice.fresh(sizes, dtype)); }
+
+Tensor Chooser::derived(const Dims& sizes, DType dtype) {
+  const std::optional<Variable> source = dice.find(
+      [&](const Tensor& each) { return is_floating(dtype) || !each.is_floating_point(); });
+  if (!source) return like(sizes, dtype);
+  return take(dice.add_sure({&kFitted, {*source}, {}, {.dims = sizes, .dtype = dtype}}));
+}
+
+Tensor Chooser::drawn(DType dtype, bool may_learn) {
+  const Numbers own{.i = n.i, .j = std::ssize(step_.operands), .dtype = dtype, .name = n.name};
+  const Variable operand = dice.add_source({&kDrawn, {}, {}, own}, may_learn);
+  return take(dice.one_in(4) ? dice.add_sure({&kRelaid, {operand}, {}, {.i = dice.below(2)}})
+                             : operand);
 }
 
 void Chooser::block() {
@@ -66,7 +101,7 @@ Tensor Chooser::apart(const std::function<bool(const Tensor&)>& test) {
              return each.is_alias_of(dice.value(other));
            });
   };
-  return take(dice.find(fits), 3, kFloat64);
+  return take(dice.find(fits), 3, dice.usual_dtype());
 }
 
 Tensor Chooser::unshared() {

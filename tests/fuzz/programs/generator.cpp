@@ -4,6 +4,7 @@
 #include "generator.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "ingredients.h"
@@ -23,14 +24,18 @@ const Expression kAttempt = GIVES(trial.attempt(block));
 const Expression kWithoutGrad = DOES(trial.with_grad(false, block));
 const Expression kGuarded = DOES(trial.guarded(static_cast<Remove>(i), block));
 
-constexpr std::array<int64_t, kTopicCount> kUsualWeights{20, 4, 4, 14, 24, 2, 4,
-                                                         5,  4, 1, 0,  2,  2, 0};
+constexpr std::array<int64_t, kTopicCount> kUsualWeights{20, 4, 4, 14, 24, 2, 4, 5,
+                                                         4,  1, 0, 2,  2,  0, 0, 0};
 constexpr int kDeepest = 3;
 
 }  // namespace
 
 Generator::Generator(std::uint64_t seed)
-    : bits_(seed), is_large_(one_in(4000)), has_gradients_(one_in(2)) {
+    : bits_(seed),
+      most_elements_(one_in(4000) ? kMostElements
+                     : one_in(60) ? kManyElements
+                                  : kFewElements),
+      has_gradients_(one_in(2)) {
   for (std::size_t topic = 0; topic < weights_.size(); ++topic) {
     const bool is_staple = topic == kViews || topic == kWrites || topic == kReads;
     weights_[topic] = kUsualWeights[topic] * between(is_staple ? 1 : 0, 2);
@@ -38,12 +43,19 @@ Generator::Generator(std::uint64_t seed)
   if (!has_gradients_) weights_[kGradients] = weights_[kLeaves] = 0;
   weights_[kControl] = one_in(6) ? 12 : 0;
   weights_[kState] = one_in(3) ? 16 : 0;
+  weights_[kLayers] = one_in(3) || is_large() ? 20 * between(1, 3) : 0;
+  weights_[kSamples] = one_in(3) ? 20 * between(1, 3) : 0;
+  // Compiled code has the most paths of its own for float32.
+  if (one_in(2) || (is_large() && one_in(2))) usual_dtype_ = kFloat32;
+  if (one_in(10)) usual_dtype_ = one_in(2) ? kFloat16 : kBFloat16;
   // These would tell that control flow gives a history for the course not taken, too.
   if (weights_[kControl] > 0 && has_gradients_) weights_[kLeaves] = weights_[kStorageViews] = 0;
 }
 
 Dims Generator::some_sizes() {
-  if (is_large_ && !one_in(4)) return one_in(2) ? Dims{300, 300} : Dims{3, 170, 257};
+  if (most_elements_ == kMostElements && !one_in(4))
+    return one_in(2) ? Dims{300, 300} : Dims{3, 170, 257};
+  if (is_large() && !one_in(4)) return {between(1, 70), between(1, 70)};
   Dims sizes = Dims::filled(one_in(12) ? 0 : between(1, 3), between(2, 4));
   for (int64_t& size : sizes) {
     if (one_in(2)) size = one_in(30) ? 0 : between(1, 5);
@@ -51,9 +63,23 @@ Dims Generator::some_sizes() {
   return sizes;
 }
 
+Dims Generator::some_image() {
+  const int64_t side = most_elements_ == kMostElements ? 48 : is_large() ? 12 : 5;
+  return {between(1, 2), some_channels(), between(2, side), between(2, side)};
+}
+
+int64_t Generator::some_channels() {
+  constexpr int64_t kWide[]{3, 8, 16, 32, 35, 64};
+  return is_large() ? kWide[below(std::size(kWide))] : between(1, 4);
+}
+
 DType Generator::some_dtype() {
-  constexpr DType kRarer[]{kFloat32, kFloat32, kFloat32, kInt64, kInt32, kUInt8, kBool};
-  return one_in(4) ? kRarer[below(std::size(kRarer))] : kFloat64;
+  return one_in(4) ? kAllDTypes[below(std::size(kAllDTypes))] : usual_dtype_;
+}
+
+DType Generator::some_float() {
+  constexpr DType kFloats[]{kFloat64, kFloat64, kFloat32, kFloat32, kFloat16, kBFloat16};
+  return kFloats[below(std::size(kFloats))];
 }
 
 Variable Generator::declare(const Tensor& tensor) {
@@ -73,8 +99,19 @@ std::optional<Variable> Generator::find(const Test& test) {
   return fit[std::max(first, second)];
 }
 
-Variable Generator::fresh(const Dims& sizes, DType dtype) {
-  return add_sure({&kNumbers, {}, {}, {.i = below(100), .dims = sizes, .dtype = dtype}});
+Variable Generator::fresh(const Dims& sizes, DType dtype, bool may_learn) {
+  return add_source({&kNumbers, {}, {}, {.i = below(100), .dims = sizes, .dtype = dtype}},
+                    may_learn);
+}
+
+Variable Generator::add_source(Step step, bool may_learn) {
+  const bool is_closed_over = is_in_function_ && !is_in_body_ && one_in(2);
+  const detail::Setting<std::vector<Step>*> place(steps_, is_closed_over ? outermost_ : steps_);
+  const Variable source = add_sure(std::move(step));
+  if (!is_closed_over) return source;
+  if (may_learn && has_gradients_ && value(source).is_floating_point() && one_in(2))
+    add({&kLeaf, {source}});
+  return closed_over_.emplace_back(source);
 }
 
 Variables Generator::some_variables(int64_t count) {
@@ -100,10 +137,17 @@ bool Generator::add(Step step) {
   } catch (const Abandonment&) {
     return false;
   }
-  const auto is_too_large = [&](const Tensor& each) {
-    return each.defined() && (each.numel() > (is_large_ ? 300000 : 300) || each.dim() > 5);
+  // A NaN would soon be in every variable, and hide all else.
+  const auto is_unfit = [&](const Tensor& each) {
+    if (!each.defined() || std::ranges::any_of(step.operands, [&](Variable operand) {
+          return value(operand).is_same(each);
+        }))
+      return false;
+    return each.numel() > most_elements_ || each.dim() > 5 ||
+           !std::ranges::all_of(each.to_vector<double>(),
+                                [](double x) { return std::isfinite(x); });
   };
-  if (std::ranges::any_of(results, is_too_large)) return false;
+  if (std::ranges::any_of(results, is_unfit)) return false;
   if (step.expression != &kCall && results.size() > 4) results.resize(4);
   for (const Tensor& result : results) step.results.push_back(declare(result));
   steps_->push_back(std::move(step));
@@ -166,7 +210,9 @@ Body Generator::function(const Tensors& samples,
 
 void Generator::add_inputs() {
   for (int64_t count = between(1, 3); count > 0; --count) {
-    const Dims sizes = in_sight_.empty() || one_in(2) ? some_sizes() : value(0).sizes();
+    const Dims sizes = in_sight_.empty() || one_in(2)
+                           ? (weights_[kLayers] > 0 && one_in(2) ? some_image() : some_sizes())
+                           : value(0).sizes();
     const Variable base = fresh(sizes, some_dtype());
     if (!has_gradients_ || one_in(3) || !value(base).is_floating_point()) continue;
     add({&kLeaf, {base}});
@@ -190,6 +236,7 @@ void Generator::add_function(const Variables& arguments) {
     results.insert(results.end(), outcomes_.begin(), outcomes_.end());
     return results;
   });
+  in_sight_.insert(in_sight_.end(), closed_over_.begin(), closed_over_.end());
   steps_->push_back({&kWrap, {}, {}, {}, {body}});
   Step call{&kCall, arguments};
   for (const Variable result : body.results) call.results.push_back(declare(Tensor(value(result))));
@@ -246,8 +293,9 @@ Variables Generator::other_arguments(const Variables& arguments) {
 
 Program Generator::write() {
   Program program;
-  steps_ = &program.steps;
-  program.has_state = weights_[kState] > 0;
+  steps_ = outermost_ = &program.steps;
+  program.has_state = has_state();
+  program.is_large = is_large();
   add_inputs();
   const Variables arguments = some_variables(between(1, 3));
   add_function(arguments);

@@ -21,20 +21,35 @@ class Generator {
   bool has_gradients() const { return has_gradients_; }
   /// If so, a result may have a history for a course that was not taken.
   bool may_branch() const { return weights_[kControl] > 0; }
+  /// Whether the function under test may depend on elements.
+  bool has_state() const { return weights_[kState] > 0; }
+  bool is_large() const { return most_elements_ > kFewElements; }
   Dims some_sizes();
+  /// Of a batch of images, and of its channels alone.
+  Dims some_image();
+  int64_t some_channels();
   DType some_dtype();
+  DType some_float();
+  /// The float dtype of most of the program's tensors.
+  DType usual_dtype() const { return usual_dtype_; }
 
  private:
   friend class Chooser;
   using Test = std::function<bool(const Tensor&)>;
+  /// The limits on a result's elements. With the second, kernels pack and tile their operands, and
+  /// with the third they use threads.
+  static constexpr int64_t kFewElements = 300, kManyElements = 20000, kMostElements = 300000;
 
   const Tensor& value(Variable variable) const { return machine_.variables[variable]; }
   Variable declare(const Tensor& tensor);
   /// A variable in sight, more likely a recent one.
   std::optional<Variable> find(const Test& test);
-  Variable fresh(const Dims& sizes, DType dtype);
+  Variable fresh(const Dims& sizes, DType dtype, bool may_learn = false);
+  /// Adds a step that has no operands. The function under test may close over its result instead,
+  /// as a layer does over a weight.
+  Variable add_source(Step step, bool may_learn);
 
-  /// Runs the step, and adds it unless it is refused or its results are too large.
+  /// Runs the step, and adds it unless it is refused or its results are too large or not finite.
   bool add(Step step);
   void add_refused(Step step, std::string_view refusal);
   /// For a step that cannot be refused and gives one tensor.
@@ -54,12 +69,17 @@ class Generator {
 
   std::mt19937_64 bits_;
   std::array<int64_t, kTopicCount> weights_{};
-  const bool is_large_, has_gradients_;
+  const int64_t most_elements_;
+  const bool has_gradients_;
+  DType usual_dtype_ = kFloat64;
   Trial trial_{{Way::Plain}};
   Machine machine_{trial_};
   /// Where steps go now, and the variables that they may use.
   std::vector<Step>* steps_ = nullptr;
   Variables in_sight_;
+  /// The program's own steps, and the variables that `add_source` has put there.
+  std::vector<Step>* outermost_ = nullptr;
+  Variables closed_over_;
   /// The results of the attempts in the function under test, which it returns.
   Variables outcomes_;
   int depth_ = 0;
@@ -82,6 +102,16 @@ class Chooser {
   Tensor like(const Tensor& other) { return like(other.sizes(), other.dtype()); }
   /// One that broadcasts to the other's sizes.
   Tensor fitting(const Tensor& other);
+  /// Floats, with elements and with at least this many dimensions.
+  Tensor floats(int64_t rank);
+  /// Floats with elements and four dimensions.
+  Tensor image();
+  /// A new one that needs no gradient.
+  Tensor constant(const Dims& sizes, DType dtype);
+  /// One that is made of another variable's elements.
+  Tensor derived(const Dims& sizes, DType dtype);
+  /// The operand that the step's row of the table has in this place, perhaps in another layout.
+  Tensor drawn(DType dtype, bool may_learn);
 
   /// One whose storage no other variable has.
   Tensor unshared();
@@ -101,7 +131,7 @@ class Chooser {
   Generator& dice;
 
  private:
-  Tensor take(std::optional<Variable> found, const Dims& sizes, DType dtype);
+  Tensor take(std::optional<Variable> found, const Dims& sizes = {}, DType dtype = kFloat64);
   Tensor apart(const std::function<bool(const Tensor&)>& test);
   Variables closure();
 

@@ -1,5 +1,7 @@
 #include "ingredients.h"
 
+#include <algorithm>
+#include <map>
 #include <mutex>
 
 namespace limpid::fuzz {
@@ -12,7 +14,7 @@ Tensor residues(const Dims& sizes, int64_t modulus, int64_t least, int64_t seed,
     state = state * 1664525 + 1013904223;
     value = least + (state >> 16) % modulus;
   }
-  return from_blob(values.data(), sizes, kInt64).to(dtype, false, true);
+  return from_blob(values.data(), sizes, kInt64).to(dtype, false, true).to(device_in_use);
 }
 
 Spec common_spec(Operands in) {
@@ -73,6 +75,33 @@ Tensor call_own(const Tensor& a, const Tensor& b) {
   return call(Op{}, a, b);
 }
 
+// It may first be needed in a capture, where no element could be read.
+std::vector<Row> make_table() {
+  const detail::Setting<detail::ThreadState> plain(detail::thread_state, {});
+  const Tensor state = generator_state().clone();
+  std::map<std::string, int64_t> counts;
+  std::vector<Row> rows;
+  for (const test::Sample& each : test::samples()) {
+    const int64_t nth = counts[each.name]++;
+    if (each.has(test::kUninitialised | test::kReadsLayout) || each.name == "set_.source_Tensor")
+      continue;
+    Row& row = rows.emplace_back(Row{each, nth});
+    const Tensors operands = each.operands(kFloat64);
+    for (const Tensor& operand : operands) row.elements.push_back(operand.to_vector<double>());
+    if (each.op().schema.has_out) row.result = each(operands)[0].spec();
+  }
+  generator_state().copy_(state);
+  return rows;
+}
+
+const Row& row_named(std::string_view name, int64_t nth) {
+  const auto found = std::ranges::find_if(
+      table(), [&](const Row& row) { return row.nth == nth && row.name == name; });
+  if (found == table().end())
+    throw std::logic_error("the table lacks a row of " + std::string(name));
+  return *found;
+}
+
 }  // namespace
 
 Tensor numbers(const Dims& sizes, int64_t seed, DType dtype) {
@@ -95,11 +124,11 @@ Tensor describe(const Tensor& subject, bool with_history) {
   for (const Dims& dims : {subject.sizes(), seen.strides()}) {
     for (const int64_t each : dims) digest = (digest * 31 + each) % 1000003;
   }
-  return scalar_tensor(digest, kInt64);
+  return scalar_tensor(digest, here(kInt64));
 }
 
 Tensor loss_of(const Tensors& tensors) {
-  Tensor loss = zeros({}, kFloat64);
+  Tensor loss = zeros({}, here(kFloat64));
   int64_t seed = 0;
   for (const Tensor& each : tensors) {
     ++seed;
@@ -107,6 +136,55 @@ Tensor loss_of(const Tensors& tensors) {
     loss = loss + (each * numbers(each.sizes(), seed, kFloat64)).sum();
   }
   return loss;
+}
+
+Tensor fitted(const Tensor& source, const Dims& sizes, DType dtype) {
+  const int64_t count = limpid::product(sizes);
+  if (source.numel() == 0) return numbers(sizes, 0, dtype);
+  Tensor line = source.flatten();
+  if (line.numel() < count) line = line.repeat(count / line.numel() + 1);
+  return line.narrow(0, 0, count).view(sizes).to(dtype);
+}
+
+Tensor relaid(const Tensor& source, bool with_gaps) {
+  Dims order;
+  for (int64_t d = source.dim(); d-- > 0;) order.push_back(d);
+  const Tensor turned = source.permute(order).clone(MemoryFormat::Contiguous);
+  return (with_gaps ? stack({turned, turned}, -1).select(-1, 1) : turned).permute(order);
+}
+
+const std::vector<Row>& table() {
+  static const std::vector<Row> kRows = make_table();
+  return kRows;
+}
+
+bool takes_any_elements(const test::Recipe& operand) {
+  const test::Recipe plain;
+  return operand.low == plain.low && operand.high == plain.high && !operand.dtype &&
+         !operand.is_constant && operand.adjust == nullptr;
+}
+
+bool takes_any_tensors(const Row& row) {
+  const std::vector<test::Recipe> recipes = row.recipes();
+  return !recipes.empty() && recipes.size() <= 2 &&
+         std::ranges::all_of(recipes, takes_any_elements);
+}
+
+Tensor drawn(std::string_view name, int64_t nth, int64_t operand, DType dtype) {
+  const Row& row = row_named(name, nth);
+  const test::Recipe recipe = row.recipes().at(operand);
+  std::vector<double> elements = row.elements[operand];
+  const Tensor wide = from_blob(elements.data(), recipe.sizes, kFloat64);
+  dtype = recipe.dtype.value_or(dtype);
+  return (is_floating(dtype) ? wide : wide.to(kInt64)).to(dtype, false, true).to(device_in_use);
+}
+
+Tensors sample(std::string_view name, int64_t nth, const Tensors& operands,
+               std::optional<Form> form) {
+  const Row& row = row_named(name, nth);
+  Tensors results = form ? row.in_form(*form)(operands) : row(operands);
+  for (Tensor& result : results) result = operands.empty() ? result.to(device_in_use) : result;
+  return results;
 }
 
 void accumulate(const Tensor& total, const Tensor& x) { call_own<Accumulate>(total, x); }

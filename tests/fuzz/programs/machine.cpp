@@ -23,8 +23,8 @@ Tensors Machine::evaluate(const Step& step) {
     return [this, &body = step.bodies[i]](const Tensors& in) { return call(body, in); };
   };
   return step.expression->run(
-      {trial, all, operand(0), operand(1), operand(2), [&] { run(step.bodies[0].steps); },
-       function(0), function(1), wrapped},
+      {trial, all, operand(0), operand(1), operand(2), operand(3), operand(4),
+       [&] { run(step.bodies[0].steps); }, function(0), function(1), wrapped},
       step.numbers);
 }
 

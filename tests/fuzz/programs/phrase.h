@@ -11,9 +11,9 @@ class Chooser;
 /// The names that a phrase's expression may use, with those of Numbers.
 struct Terms {
   Trial& trial;
-  /// All the operands, and the first three.
+  /// All the operands, and the first five.
   const Tensors& all;
-  const Tensor &a, &b, &c;
+  const Tensor &a, &b, &c, &d, &e;
   /// The step's first body as a block, and its first two as functions.
   Block block;
   Function first, second;
@@ -30,15 +30,16 @@ struct Expression {
   bool has_block() const { return text.find("block") != std::string_view::npos; }
 };
 
-#define LIMPID_EXPRESSION(text, is_list, ...)                                                  \
-  Expression {                                                                                 \
-    text,                                                                                      \
-        [](const Terms& terms, const Numbers& own) {                                           \
-          [[maybe_unused]] const auto& [trial, all, a, b, c, block, first, second, f] = terms; \
-          [[maybe_unused]] const auto& [i, j, k, dims, strides, dtype] = own;                  \
-          __VA_ARGS__;                                                                         \
-        },                                                                                     \
-        is_list                                                                                \
+#define LIMPID_EXPRESSION(text, is_list, ...)                                                 \
+  Expression {                                                                                \
+    text,                                                                                     \
+        [](const Terms& terms, const Numbers& own) {                                          \
+          [[maybe_unused]] const auto& [trial, all, a, b, c, d, e, block, first, second, f] = \
+              terms;                                                                          \
+          [[maybe_unused]] const auto& [i, j, k, dims, strides, dtype, name] = own;           \
+          __VA_ARGS__;                                                                        \
+        },                                                                                    \
+        is_list                                                                               \
   }
 #define GIVES(...) LIMPID_EXPRESSION(#__VA_ARGS__, false, return Tensors{__VA_ARGS__})
 #define GIVES_EACH(...) LIMPID_EXPRESSION(#__VA_ARGS__, true, return __VA_ARGS__)
@@ -66,9 +67,15 @@ enum Topic : std::uint8_t {
   kAttempts,
   kLeaves,
   kState,
+  kLayers,
+  kSamples,
   kTopicCount
 };
 
 const std::vector<Phrase>& vocabulary(Topic topic);
+
+/// Two of its topics, which have files of their own.
+std::vector<Phrase> layers();
+std::vector<Phrase> samples();
 
 }  // namespace limpid::fuzz

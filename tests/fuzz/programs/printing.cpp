@@ -20,7 +20,9 @@ void collect_locals(const std::vector<Step>& steps, Variables& locals) {
 
 std::string spell(DType dtype) {
   const std::map<DType, const char*> names{{kFloat64, "kFloat64"}, {kFloat32, "kFloat32"},
+                                           {kFloat16, "kFloat16"}, {kBFloat16, "kBFloat16"},
                                            {kInt64, "kInt64"},     {kInt32, "kInt32"},
+                                           {kInt16, "kInt16"},     {kInt8, "kInt8"},
                                            {kUInt8, "kUInt8"},     {kBool, "kBool"}};
   return names.at(dtype);
 }
@@ -84,7 +86,8 @@ class Printer {
   std::string term(std::string_view word, const Step& step, int depth) {
     const Numbers& numbers = step.numbers;
     const std::string indent(std::size_t{2} * depth, ' ');
-    if (word == "a" || word == "b" || word == "c") return list({step.operands.at(word[0] - 'a')});
+    if (word.size() == 1 && word[0] >= 'a' && word[0] <= 'e')
+      return list({step.operands.at(word[0] - 'a')});
     if (word == "all") return fmt::format("{{{}}}", list(step.operands));
     if (word == "i") return std::to_string(numbers.i);
     if (word == "j") return std::to_string(numbers.j);
@@ -92,6 +95,7 @@ class Printer {
     if (word == "dims") return spell(numbers.dims);
     if (word == "strides") return spell(numbers.strides);
     if (word == "dtype") return spell(numbers.dtype);
+    if (word == "name") return fmt::format("\"{}\"", numbers.name);
     if (word == "block")
       return "[&] {\n" + statements(step.bodies[0].steps, depth + 1) + indent + "}";
     if (word != "first" && word != "second") return std::string(word);

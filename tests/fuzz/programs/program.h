@@ -27,6 +27,8 @@ struct Numbers {
   int64_t i = 0, j = 0, k = 0;
   Dims dims, strides;
   DType dtype = kFloat64;
+  /// Of a row in the table of operators.
+  std::string_view name;
 };
 
 struct Step {
@@ -41,6 +43,8 @@ struct Program {
   Variable variable_count = 0;
   /// Whether it may depend on C++ state or read elements, which no capture follows.
   bool has_state = false;
+  /// Whether its tensors may have thousands of elements.
+  bool is_large = false;
 
   /// Refers to this program.
   Script script() const;

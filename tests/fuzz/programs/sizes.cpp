@@ -4,15 +4,17 @@
 #include <limpid/limpid.h>
 
 #include <fmt/core.h>
-#include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
+#include "checks.h"
+#include "ingredients.h"
+#include "nudging.h"
+
 namespace limpid::fuzz {
 namespace {
-
-using Tensors = std::vector<Tensor>;
 
 /// A step's two operands, and numbers that it derives from their sizes.
 struct Terms {
@@ -20,6 +22,7 @@ struct Terms {
   /// A dimension of `a`, its size, and two places from 0 to that size.
   int64_t d, n, i, j;
   double real;
+  const Row& row;
 };
 
 struct Phrase {
@@ -30,7 +33,7 @@ struct Phrase {
 #define PHRASE(...)                                       \
   Phrase {                                                \
 #__VA_ARGS__, [](const Terms& terms) -> Tensor {        \
-      [[maybe_unused]] const auto& [a, b, d, n, i, j, real] = terms; \
+      [[maybe_unused]] const auto& [a, b, d, n, i, j, real, row] = terms; \
       return __VA_ARGS__;                                   \
     } \
   }
@@ -45,10 +48,19 @@ Tensor mapped(const Tensor& a) {
   return map([](const Tensor& row) { return row.sin() / row.numel(); }, a);
 }
 
-// The first one is a course that depends on a size.
+/// All of its dimensions but the last as one.
+Tensor image(const Tensor& a) { return a.reshape({1, 1, -1, a.size(-1)}); }
+
+Tensor filters(const Tensor& like) { return arange(18, like.options()).sin().view({2, 1, 3, 3}); }
+
+Tensor called(const Row& row, const Tensor& a, const Tensor& b) {
+  return row(row.elements.size() == 1 ? Tensors{a} : Tensors{a, b})[0].to(kFloat64);
+}
+
+// The first one is a course that depends on a size, and the second a row of the table of operators.
 // clang-format off
 constexpr Phrase kPhrases[]{
-    PHRASE(n == 1 + d * 2 ? a.cos() : a.sin()),
+    PHRASE(n == 1 + d * 2 ? a.cos() : a.sin()), PHRASE(called(row, a, b)),
     PHRASE(a.slice(d, i)), PHRASE(a.slice(d, 0, i + 1)), PHRASE(a.slice(d, i, j + 1)), PHRASE(a.slice(d, 0, n, 2)),
     PHRASE(a.select(d, std::min(i, n - 1))), PHRASE(a.select(d, -1)), PHRASE(a.transpose(d, 0)), PHRASE(a.transpose(d, -1)),
     PHRASE(a.unsqueeze(d)), PHRASE(a.flatten()), PHRASE(a.reshape({n, a.numel() / std::max<int64_t>(n, 1)})),
@@ -62,13 +74,20 @@ constexpr Phrase kPhrases[]{
     PHRASE(full({i + 1}, real, a.dtype())), PHRASE(arange(a.numel(), a.dtype()).view(a.sizes())),
     PHRASE(a.add_(b)), PHRASE(a.mul_(real)), PHRASE(a.copy_(b)), PHRASE(a.slice(d, i, j).fill_(n)),
     PHRASE(a.slice(d, 0, i).neg_()), PHRASE(a.select(d, n / 2).add_(1)), PHRASE(a.narrow(d, 0, i).copy_(b.narrow(d, n - i, i))),
-    PHRASE(branched(a, b)), PHRASE(mapped(a))};
+    PHRASE(branched(a, b)), PHRASE(mapped(a)),
+    PHRASE(a.log_softmax(d)), PHRASE(a.var(d, false)), PHRASE(rms_norm(a, {a.size(-1)}, {}, 1e-3)), PHRASE(group_norm(image(a), 1)),
+    PHRASE(conv2d(image(a), filters(a), {}, 1 + d % 2, 1)), PHRASE(max_pool2d(image(a), 3, 2, 1)), PHRASE(avg_pool2d(image(a), 2, 1, 1)),
+    PHRASE(adaptive_avg_pool2d(image(a), 1)), PHRASE(upsample_nearest2d(image(a), {2 * n, 3})),
+    PHRASE(scaled_dot_product_attention(image(a), image(b), image(b), {}, 0, d == 0)),
+    PHRASE(cat({image(a), image(a)}, 1).contiguous(MemoryFormat::ChannelsLast)),
+    PHRASE((a.to(kBFloat16) * real).to(a.dtype())), PHRASE(a.to(kFloat16).softmax(d).to(a.dtype()))};
 // clang-format on
 
 struct Step {
   const Phrase* phrase;
   std::size_t a, b;
   int64_t dim, first, second, real;
+  const Row* row;
 
   Tensor run(const Tensors& variables) const {
     const Tensor& x = variables[a];
@@ -79,7 +98,7 @@ struct Step {
         n % 3, n / 3};
     const auto count = static_cast<double>(x.numel() + 1);
     const double reals[]{0.5, 1 / count, std::sqrt(n), 0.1 * static_cast<double>(n)};
-    return phrase->run({x, variables[b], d, n, places[first], places[second], reals[real]});
+    return phrase->run({x, variables[b], d, n, places[first], places[second], reals[real], *row});
   }
 };
 
@@ -97,8 +116,10 @@ class Program {
         return steps_.size() + kInputs - 1 -
                std::min(below(steps_.size() + kInputs), below(steps_.size() + kInputs));
       };
-      const int64_t phrase = may_branch && below(6) == 0 ? 0 : 1 + below(std::size(kPhrases) - 1);
-      steps_.push_back({&kPhrases[phrase], pick(), pick(), below(4), below(8), below(8), below(4)});
+      int64_t phrase = below(6) == 0 ? 1 : 1 + below(std::size(kPhrases) - 1);
+      if (may_branch && below(6) == 0) phrase = 0;
+      steps_.push_back(
+          {&kPhrases[phrase], pick(), pick(), below(4), below(8), below(8), below(4), &some_row()});
       if (!runs_at_the_ends()) steps_.pop_back();
     }
   }
@@ -121,12 +142,12 @@ class Program {
   /// Empty if the function agrees with eager mode at some sizes.
   std::string difference(const std::function<Tensors(const Tensors&)>& function) {
     const Dims sizes = some_sizes();
-    Tensors got = observe(function, sizes),
-            expected = observe([this](const Tensors&in) { return run(in); }, sizes);
+    const auto eager = [this](const Tensors& in) { return run(in); };
+    Tensors got = observe(function, sizes), expected = observe(eager, sizes);
     // A captured branch notices the overwriting of what its other side would have saved.
     if (got.size() > 1 && !got.back().defined() && expected.size() >= got.size() &&
         expected.back().defined()) {
-      has_refused_backward = true;
+      early_end = "a gradient is refused for a course that was not taken";
       got.pop_back();
       expected.resize(got.size());
     }
@@ -134,27 +155,42 @@ class Program {
       return x.defined() == y.defined() &&
              (!x.defined() || (x.sizes() == y.sizes() && allclose(x, y, 1e-7, 1e-7, true)));
     };
-    return std::ranges::equal(got, expected, are_close)
-               ? ""
-               : fmt::format("at {} by {}", sizes[0], sizes[1]);
+    if (std::ranges::equal(got, expected, are_close)) return "";
+    for (unsigned seed = 0; seed < kNudgedRuns; ++seed) {
+      const Nudging nudging(seed, /*moves_pointwise=*/true);
+      Tensors nudged = observe(eager, sizes);
+      nudged.resize(expected.size());
+      if (std::ranges::equal(nudged, expected, are_close)) continue;
+      early_end = "rounding decides the result";
+      return "";
+    }
+    return fmt::format("differs at {} by {}", sizes[0], sizes[1]);
   }
 
   std::string str() const {
     std::string lines = fmt::format("  rows to {}, columns from {} to {}, gradients {}\n",
                                     rows_.max, columns_.min, columns_.max, has_gradients_);
-    for (std::size_t i = kInputs; const auto& [phrase, a, b, dim, first, second, real] : steps_) {
-      lines += fmt::format("  v{} = {}  with a = v{}, b = v{}, choices {} {} {} {}\n", i++,
-                           phrase->source, a, b, dim, first, second, real);
+    for (std::size_t i = kInputs;
+         const auto& [phrase, a, b, dim, first, second, real, row] : steps_) {
+      lines +=
+          fmt::format("  v{} = {}  with a = v{}, b = v{}, choices {} {} {} {}, row {} {}\n", i++,
+                      phrase->source, a, b, dim, first, second, real, row->name, row->nth);
     }
     return lines;
   }
 
-  bool has_refused_backward = false;
+  std::string_view early_end;
 
  private:
   static constexpr std::size_t kInputs = 3;
 
   int64_t below(std::uint64_t count) { return static_cast<int64_t>(random_() % count); }
+  const Row& some_row() {
+    while (true) {
+      const Row& row = table()[below(table().size())];
+      if (!row.has(test::kSizedByValues) && takes_any_tensors(row)) return row;
+    }
+  }
   Dims some_sizes() {
     const auto one = [&](const DynamicSize& size) {
       return size.min + (below(4) == 0 ? 0 : below(size.max - size.min + 1));
@@ -187,6 +223,7 @@ class Program {
   Tensors observe(const std::function<Tensors(const Tensors&)>& function, const Dims& sizes) const {
     const Tensors sources = leaves(sizes), in = copies(sources);
     Tensors seen;
+    manual_seed(0);
     try {
       seen = function(in);
       const Tensor loss = (seen[0] * seen[0]).sum() + seen[1].sin().sum();
@@ -219,44 +256,25 @@ class Program {
 };
 
 }  // namespace
-}  // namespace limpid::fuzz
 
-int main(int argc, char** argv) try {
-  std::uint64_t first = 0, count = 10000;
-  bool prints = false;
-  CLI::App app("Checks that programs with dynamic sizes are right, or refused.");
-  app.option_defaults()->always_capture_default();
-  app.add_option("--seed", first, "The first program's seed; the others follow it");
-  app.add_option("--programs", count, "How many programs to run");
-  app.add_flag("--print", prints, "Print each program that is refused, and why");
-  CLI11_PARSE(app, argc, argv);
-
-  std::uint64_t wrong = 0, refused = 0, branching = 0;
-  for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    limpid::fuzz::Program program(seed);
-    std::function<std::vector<limpid::Tensor>(const std::vector<limpid::Tensor>&)> exported;
-    try {
-      exported = program.exported();
-    } catch (const limpid::Error& error) {
-      ++(program.has_branch() ? branching : refused);
-      if (prints && !program.has_branch())
-        fmt::print("seed {}: {}\n{}", seed, error.what(), program.str());
-      continue;
-    }
-    std::string difference;
-    for (int call = 0; call < 4 && difference.empty(); ++call)
-      difference = program.difference(exported);
-    refused += program.has_refused_backward ? 1 : 0;
-    if (difference.empty()) continue;
-    ++wrong;
-    fmt::print("seed {} is wrong {}:\n{}", seed, difference, program.str());
+void check_sizes(std::uint64_t seed, Tally& tally) {
+  constexpr const char* kWay = "dynamic sizes";
+  Program program(seed);
+  std::function<Tensors(const Tensors&)> exported;
+  try {
+    exported = program.exported();
+  } catch (const Error& error) {
+    return tally.note_early_end(kWay, program.has_branch() ? "refused, for it branches on a size"
+                                                           : "refused: " + gist(error.what()));
   }
-  fmt::print(
-      "{} programs from seed {}: {} wrong, {} refused that branch on a size, {} others refused\n",
-      count, first, wrong, branching, refused);
-  // Refusing everything would be right too, but useless.
-  return wrong == 0 && refused * 4 <= count ? EXIT_SUCCESS : EXIT_FAILURE;
-} catch (const std::exception& error) {
-  fmt::print(stderr, "{}\n", error.what());
-  return EXIT_FAILURE;
+  for (int call = 0; call < 4; ++call) {
+    const std::string difference = program.difference(exported);
+    if (difference.empty()) continue;
+    return tally.note_mismatch(kWay,
+                               fmt::format("seed {} {}\n{}", seed, difference, program.str()));
+  }
+  if (program.early_end.empty()) return tally.note_agreement(kWay);
+  tally.note_early_end(kWay, program.early_end);
 }
+
+}  // namespace limpid::fuzz

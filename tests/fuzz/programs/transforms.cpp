@@ -4,11 +4,11 @@
 // makes from nothing to all its variables.
 #include <limpid/graph/transforms.h>
 
-#include <CLI/CLI.hpp>
+#include <algorithm>
 
-#include <iostream>
-#include <map>
-
+#include "checks.h"
+#include "ingredients.h"
+#include "nudging.h"
 #include "program.h"
 
 namespace limpid::fuzz {
@@ -95,78 +95,93 @@ bool agree(const Tensors& a, const Tensors& b, double tolerance, bool with_nans 
   });
 }
 
-class Fuzzer {
- public:
-  /// Whether the program could be compared.
-  bool check(std::uint64_t seed);
-
-  std::map<std::string, int> tally;
-  int failures = 0;
-
- private:
-  /// `expected` holds functions that must all agree, or else the comparison is left out.
-  bool compare(const std::string& what, const Function& got, const std::vector<Function>& expected,
-               const Tensors& inputs, double tolerance);
-
-  std::string source_;
-};
-
-bool Fuzzer::compare(const std::string& what, const Function& got,
-                     const std::vector<Function>& expected, const Tensors& inputs,
-                     double tolerance) {
-  Tensors wanted;
-  try {
-    wanted = expected[0](inputs);
-    for (std::size_t i = 1; i < expected.size(); ++i) {
-      if (!agree(wanted, expected[i](inputs), tolerance / 4, false))
-        throw Error("it is not smooth");
-    }
-  } catch (const std::exception&) {
-    ++tally[what + ": no reference, for the program is refused or not smooth"];
-    return false;
-  }
-  try {
-    const bool holds = agree(got(inputs), wanted, tolerance);
-    ++tally[what + (holds ? ": agrees" : ": WRONG")];
-    if (!holds) std::cout << "// " << what << " is wrong\n" << source_ << std::endl;
-    failures += holds ? 0 : 1;
-  } catch (const std::exception& error) {
-    const std::string message = error.what(), reason = message.substr(message.rfind(": ") + 1);
-    ++tally[what + ": refused," +
-            reason.substr(0, std::min<std::size_t>(reason.find_first_of("[0123456789"), 60))];
+/// Whether the function's result holds when its operators round otherwise.
+bool is_steady(const Function& function, const Tensors& inputs, const Tensors& result,
+               double tolerance) try {
+  for (unsigned seed = 0; seed < kNudgedRuns; ++seed) {
+    const Nudging nudging(seed, /*moves_pointwise=*/true);
+    if (!agree(function(inputs), result, tolerance / 2)) return false;
   }
   return true;
+} catch (const std::exception&) {
+  return false;
 }
 
-bool Fuzzer::check(std::uint64_t seed) {
+struct Comparer {
+  /// `expected` holds functions that must all agree. Gives whether they did.
+  bool operator()(const char* way, const Function& got, const std::vector<Function>& expected,
+                  const Tensors& inputs, double tolerance) const {
+    Tensors wanted;
+    try {
+      wanted = expected[0](inputs);
+      for (std::size_t i = 1; i < expected.size(); ++i) {
+        if (!agree(wanted, expected[i](inputs), tolerance / 4, false))
+          return tally.note_early_end(way, "the program is not smooth there"), false;
+      }
+    } catch (const std::exception&) {
+      return tally.note_early_end(way, "the reference is refused"), false;
+    }
+    try {
+      if (agree(got(inputs), wanted, tolerance)) {
+        tally.note_agreement(way);
+      } else if (is_steady(expected[0], inputs, wanted, tolerance)) {
+        tally.note_mismatch(way, "other values\n" + source);
+      } else {
+        tally.note_early_end(way, "rounding decides the result");
+      }
+    } catch (const std::exception& error) {
+      tally.note_early_end(way, "refused: " + gist(error.what()));
+    }
+    return true;
+  }
+
+  Tally& tally;
+  const std::string& source;
+};
+
+// These make a derivative differ from the slope, by design or by rounding.
+bool has_other_derivative(const std::string& source) {
+  const auto is_unfit = [&](const Row& row) {
+    return (row.has(test::kNoGradient | test::kReadsPrecision) ||
+            std::ranges::any_of(row.recipes(), &test::Recipe::is_constant)) &&
+           source.find('"' + row.name + "\", " + std::to_string(row.nth) + ',') !=
+               std::string::npos;
+  };
+  return mentions(source, {"detach", "with_grad", "view(k", "view_copy", "Float16", "Float32",
+                           "batch_norm("}) ||
+         std::ranges::any_of(table(), is_unfit);
+}
+
+}  // namespace
+
+void check_transforms(std::uint64_t seed, Tally& tally) {
   Program program = generate(seed);
   const auto is_function = [](const Step& step) {
     return step.operands.empty() && !step.bodies.empty() && !step.bodies[0].parameters.empty();
   };
   program.steps.erase(std::ranges::find_if(program.steps, is_function) + 2, program.steps.end());
-  source_ = program.as_test("Seed" + std::to_string(seed), {});
-  // The rows draw other numbers than a loop's, and may not add to a `grad`.
+  const std::string source = program.as_test("Seed" + std::to_string(seed), {});
+  // The rows may not add to a `grad`, and draw other numbers than a loop's.
   if (program.has_state ||
-      mentions(source_, {"rand", "bernoulli", "uniform", "normal", "dropout", "manual_seed",
-                         "requires_grad", "backward", "gradient", "attempt"})) {
-    return false;
-  }
+      mentions(source, {"manual_seed", "requires_grad", "backward(", "gradient(", "attempt"}))
+    return;
+  const Tensor generator = generator_state().clone();
   Tensors inputs;
   try {
     run_on(program, inputs);
   } catch (const std::exception&) {
-    return false;
+    return;
   }
-  if (inputs.empty()) return false;
+  if (inputs.empty() || !generator_state().equal(generator)) return;
+
+  const Comparer compare{tally, source};
   const Function function = [&](Tensors given) { return run_on(program, given); };
   const Function mapped = func::vmap(function);
   const Tensors rows = two_rows(inputs, 1);
-  if (!compare("vmap", mapped, {looped(function)}, rows, 1e-9)) return false;
+  if (!compare("vmap", mapped, {looped(function)}, rows, 1e-9)) return;
   compare("vmap of vmap", func::vmap(mapped), {looped(looped(function))}, two_rows(rows, 2), 1e-9);
 
-  // These make a derivative differ from the slope, by design or by rounding.
-  if (mentions(source_, {"detach", "with_grad", "view(k", "view_copy", "Float16", "Float32"}))
-    return true;
+  if (has_other_derivative(source)) return;
   for (Tensor& x : inputs) x = x.dtype() == kFloat64 ? x + wave(x, 3) / 8 : x;
   const auto differences = [](const Function& of, int seed) {
     return std::vector{slope(of, seed, 1e-7), slope(of, seed, -1e-7), slope(of, seed, 1e-6)};
@@ -177,29 +192,6 @@ bool Fuzzer::check(std::uint64_t seed) {
   compare("vmap of jvp", func::vmap(first), {looped(first)}, two_rows(inputs, 6), 1e-9);
   compare("jvp of vmap", slope(mapped, 4, 0), {slope(looped(function), 4, 0)}, two_rows(inputs, 6),
           1e-9);
-  return true;
 }
 
-}  // namespace
 }  // namespace limpid::fuzz
-
-int main(int argc, char** argv) try {
-  std::uint64_t seed = 0, count = 10000;
-  CLI::App app(
-      "Checks vmap against the plain loop, and jvp against finite differences, on random "
-      "programs.");
-  app.option_defaults()->always_capture_default();
-  app.add_option("--seed", seed, "The first program's seed; the others follow it");
-  app.add_option("--programs", count, "How many programs to compare");
-  CLI11_PARSE(app, argc, argv);
-
-  limpid::fuzz::Fuzzer fuzzer;
-  for (std::uint64_t done = 0; done < count && fuzzer.failures < 5; ++seed)
-    done += fuzzer.check(seed) ? 1 : 0;
-  for (const auto& [outcome, programs] : fuzzer.tally)
-    std::cout << programs << '\t' << outcome << '\n';
-  return fuzzer.failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-} catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return EXIT_FAILURE;
-}

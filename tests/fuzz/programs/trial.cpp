@@ -5,32 +5,12 @@
 
 #include <algorithm>
 
+#include "ingredients.h"
+#include "nudging.h"
+#include "reference_device.h"
+
 namespace limpid::fuzz {
 namespace {
-
-enum Option : unsigned {
-  kRemovesViews = 1,
-  // Functionalized
-  kScramblesLayouts = 2,
-  // Exported
-  kKeepsInputMutations = 2,
-  // Exported and Frozen
-  kSavesEverything = 4,
-  // Compiled
-  kHasBackend = 4,
-  // Compiled and Frozen
-  kNoSimplifying = 2,
-  kNoReinplacing = 8,
-  kNoFusing = 16,
-};
-
-Remove removed(unsigned options) {
-  return (options & kRemovesViews) != 0 ? Remove::MutationsAndViews : Remove::Mutations;
-}
-
-Partitioner partitioner(unsigned options) {
-  return (options & kSavesEverything) != 0 ? save_everything : min_cut;
-}
 
 /// Stands for a backend that has no writes, and that gives its results column-major strides.
 class ScramblingBackend : public Mode {
@@ -75,34 +55,36 @@ std::string refusal_of(const Block& block) {
   return "";
 }
 
+Device device_for(Way way) {
+  if (way.kind != Way::OnDevice) return kCPU;
+  static const Device lazy =
+      register_device("lazy", std::make_shared<reference::Backend>(), {.lazy = true});
+  return way.has(Way::kIsLazy) ? lazy : reference::device();
+}
+
 }  // namespace
 
 std::string Way::str() const {
-  constexpr const char* kNames[]{"Plain",    "Eager",    "Functionalized",
-                                 "Compiled", "Exported", "Frozen"};
+  constexpr const char* kNames[]{"Plain",    "Eager",    "Functionalized", "Compiled",
+                                 "OnDevice", "Exported", "Saved",          "Frozen"};
   return fmt::format("{{Way::{}, {}}}", kNames[kind], options);
 }
 
-Function Trial::functionalized(const Function& function) {
-  return [this, guarded = functionalize(function, removed(way_.options))](const Tensors& in) {
-    std::optional<ScramblingBackend> backend;
-    if ((way_.options & kScramblesLayouts) != 0) backend.emplace(is_suspended_);
-    return guarded(in);
-  };
+CompileOptions Way::compile_options() const {
+  return {.simplify = !has(kNoSimplifying),
+          .reinplace = !has(kNoReinplacing),
+          .fuse = !has(kNoFusing),
+          .partitioner = partitioner(),
+          .frozen = kind == Frozen,
+          .backend = kind == Compiled && has(kHasBackend) ? interpreting_backend : Backend(),
+          .remove = remove()};
 }
 
-// A program is kept for as long as it accepts the inputs, so its checks are on trial too.
-Function Trial::exported(const Function& function) const {
-  const ExportOptions options{.remove = removed(way_.options),
-                              .keep_input_mutations = (way_.options & kKeepsInputMutations) != 0,
-                              .partitioner = partitioner(way_.options)};
-  return [=, program = std::optional<ExportedProgram>()](const Tensors& in) mutable {
-    try {
-      if (program) return (*program)(in);
-    } catch (const Error& error) {
-      if (refuser(error.what()) != "ExportedProgram") throw;
-    }
-    return program.emplace(export_program(function, in, options))(in);
+Function Trial::functionalized(const Function& function) {
+  return [this, guarded = functionalize(function, way_.remove())](const Tensors& in) {
+    std::optional<ScramblingBackend> backend;
+    if (way_.has(Way::kScramblesLayouts)) backend.emplace(is_suspended_);
+    return guarded(in);
   };
 }
 
@@ -123,17 +105,8 @@ bool Trial::note_layouts(const Tensors& arguments) {
 Function Trial::wrap(const Function& function) {
   Function wrapped = function;
   if (way_.kind == Way::Functionalized) wrapped = functionalized(function);
-  if (way_.kind == Way::Exported) wrapped = exported(function);
-  if (way_.kind == Way::Compiled || way_.kind == Way::Frozen) {
-    const bool has_backend = way_.kind == Way::Compiled && (way_.options & kHasBackend) != 0;
-    wrapped = compile(function, {.simplify = (way_.options & kNoSimplifying) == 0,
-                                 .reinplace = (way_.options & kNoReinplacing) == 0,
-                                 .fuse = (way_.options & kNoFusing) == 0,
-                                 .partitioner = partitioner(way_.options),
-                                 .frozen = way_.kind == Way::Frozen,
-                                 .backend = has_backend ? interpreting_backend : Backend(),
-                                 .remove = removed(way_.options)});
-  }
+  if (way_.kind == Way::Compiled) wrapped = compile(function, way_.compile_options());
+  if (way_.is_captured()) wrapped = captured(function);
   return [this, wrapped](const Tensors& in) {
     const bool has_other_strides = note_layouts(in);
     const detail::Setting<bool> calling(is_in_call_, true);
@@ -142,7 +115,7 @@ Function Trial::wrap(const Function& function) {
     record.note_call(refusal_of([&] { results = wrapped(in); }));
     ++calls_;
     record.has_resized_argument |= sizes_of(in) != sizes;
-    if (has_other_strides) record.observe_last(results);
+    if (has_other_strides) record.observe_after_other_strides(results);
     record.has_several_histories |= std::ranges::count_if(results, [](const Tensor& each) {
                                       return each.defined() && each.requires_grad();
                                     }) > 1;
@@ -172,7 +145,7 @@ Tensor Trial::attempt(const Block& block) {
     record.note_doubt(refusal);
   if (is_in_call_ && depends_on_data(refusal)) record.note_doubt(refusal);
   if (!is_in_call_) record.note_statement(refusal);
-  return scalar_tensor(!refusal.empty(), kBool);
+  return scalar_tensor(!refusal.empty(), here(kBool));
 }
 
 // A program is one node of autograd, so its results do not lead to each other, and it cannot tell
@@ -213,18 +186,34 @@ void Trial::suspended(const Block& block) {
 
 Record run(const Script& script, Way way) {
   manual_seed(0);
+  const detail::Setting<Device> placed(device_in_use, device_for(way));
   Trial trial(way);
+  trial.record.is_on_lazy_device = way.kind == Way::OnDevice && way.has(Way::kIsLazy);
   try {
     trial.record.note_statement(refusal_of([&] { script(trial); }));
     trial.observe({generator_state().clone()});
   } catch (const Abandonment& end) {
     trial.record.note_abandonment(end.what());
   }
+  trial.record.note_statement(refusal_of(synchronize));
   return std::move(trial.record);
 }
 
+Verdict judge(const Script& script, Way way, const Record& model) {
+  const Record record = run(script, way);
+  Verdict verdict = record.compared_with(model, way.likeness());
+  if (verdict.difference.empty() || way.likeness() == Likeness::Exact) return verdict;
+  std::vector<Record> nudged;
+  for (unsigned seed = 0; seed < kNudgedRuns; ++seed) {
+    // `compile` promises eager mode's bits for pointwise operators.
+    const Nudging nudging(seed, /*moves_pointwise=*/way.kind != Way::Compiled);
+    nudged.push_back(run(script, way.model()));
+  }
+  return record.compared_with(model, way.likeness(), nudged);
+}
+
 std::string difference(const Script& script, Way way) {
-  return run(script, way).difference_from(run(script, way.model()), way.likeness());
+  return judge(script, way, run(script, way.model())).difference;
 }
 
 }  // namespace limpid::fuzz

@@ -2,6 +2,8 @@
 // differs between the ways, so that eager mode can run it with no guard and no graph at all.
 #pragma once
 
+#include <limpid/graph/compile_guard.h>
+
 #include "record.h"
 
 namespace limpid::fuzz {
@@ -9,17 +11,50 @@ namespace limpid::fuzz {
 /// The ways are numbered, so that a failure can name its own.
 struct Way {
   /// Plain is eager mode with C++'s own loops and `if` for the library's.
-  enum Kind : std::uint8_t { Plain, Eager, Functionalized, Compiled, Exported, Frozen };
+  enum Kind : std::uint8_t {
+    Plain,
+    Eager,
+    Functionalized,
+    Compiled,
+    OnDevice,
+    Exported,
+    Saved,
+    Frozen
+  };
+  enum Option : unsigned {
+    kRemovesViews = 1,
+    // Functionalized
+    kScramblesLayouts = 2,
+    // OnDevice
+    kIsLazy = 2,
+    // Exported and Saved
+    kKeepsInputMutations = 2,
+    kIsCompiled = 8,
+    // Exported, Saved and Frozen
+    kSavesEverything = 4,
+    // Compiled
+    kHasBackend = 4,
+    // Compiled and Frozen
+    kNoSimplifying = 2,
+    kNoReinplacing = 8,
+    kNoFusing = 16,
+  };
+
   Kind kind = Eager;
-  /// Bits that choose among the kind's options; see `wrap`.
   unsigned options = 0;
 
+  bool has(Option option) const { return (options & option) != 0; }
+  Remove remove() const {
+    return has(kRemovesViews) ? Remove::MutationsAndViews : Remove::Mutations;
+  }
+  Partitioner partitioner() const { return has(kSavesEverything) ? save_everything : min_cut; }
+  CompileOptions compile_options() const;
   bool is_captured() const { return kind >= Exported; }
   /// What it is compared with, and how closely.
   Way model() const { return {kind == Eager ? Plain : Eager}; }
   Likeness likeness() const {
     if (is_captured()) return Likeness::Captured;
-    return kind == Eager || kind == Compiled ? Likeness::Rounded : Likeness::Exact;
+    return kind == Functionalized ? Likeness::Exact : Likeness::Rounded;
   }
   /// As C++.
   std::string str() const;
@@ -80,7 +115,8 @@ class Trial {
 
  private:
   Function functionalized(const Function& function);
-  Function exported(const Function& function) const;
+  /// Exported, saved or frozen (capture.cpp). Where the capture is refused, the call is eager.
+  Function captured(const Function& function);
   /// Whether an argument had the same sizes and other strides in an earlier call.
   bool note_layouts(const Tensors& arguments);
   Tensors control(const std::function<Tensors()>& plain, const std::function<Tensors()>& own);
@@ -95,6 +131,9 @@ class Trial {
 using Script = std::function<void(Trial&)>;
 
 Record run(const Script& script, Way way);
+
+/// Compares the way with `model`, which is the script's record in the way's model.
+Verdict judge(const Script& script, Way way, const Record& model);
 
 /// How the way differs from its model on this script; empty if it does not.
 std::string difference(const Script& script, Way way);

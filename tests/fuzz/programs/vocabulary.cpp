@@ -1,4 +1,5 @@
-// Every expression that a random program may contain, with how its terms are chosen.
+// The expressions that a random program may contain, with how their terms are chosen. More are in
+// layers.cpp and samples.cpp.
 #include "generator.h"
 #include "ingredients.h"
 
@@ -92,7 +93,7 @@ void made_up(Chooser& c) {
   c.n = {.i = c.dice.below(100), .dims = c.dice.some_sizes(), .dtype = c.dice.some_dtype()};
 }
 void any_and_sizes(Chooser& c) { c.any(), made_up(c); }
-void any_and_float(Chooser& c) { c.any(), c.n.dtype = c.dice.one_in(2) ? kFloat32 : kFloat64; }
+void any_and_float(Chooser& c) { c.any(), c.n.dtype = c.dice.some_float(); }
 
 /// Makes `dims` the sizes of a list of indexes below `j` for dimension `i`, and `k` its seed. Gives
 /// the sizes of what they select.
@@ -128,7 +129,8 @@ void place_and_source(Chooser& c) {
 
 void factors(Chooser& c) {
   const Tensor a = c.ranked(1);
-  c.like({a.size(-1), c.dice.one_in(2) ? std::min<int64_t>(a.size(-1), 5) : 3}, a.dtype());
+  c.like({a.size(-1), c.dice.one_in(2) ? std::min<int64_t>(a.size(-1), 5) : c.dice.some_channels()},
+         a.dtype());
 }
 void factors_and_bias(Chooser& c) {
   factors(c);
@@ -173,6 +175,7 @@ std::vector<Phrase> storage_views() {
           {GIVES(a.as_strided_scatter(numbers(dims, 1, a.dtype()), dims, strides, i)), geometry},
           {GIVES(a.view(kInt64)), any},
           {GIVES(a.view(kInt32)), any},
+          {GIVES(a.view(kInt16)), any},
           {GIVES(a.view(kUInt8)), any}};
 }
 
@@ -192,9 +195,10 @@ std::vector<Phrase> metadata() {
 
 std::vector<Phrase> reads() {
   return {{GIVES(numbers(dims, i, dtype)), made_up},
-          {GIVES(zeros(dims, dtype)), made_up},
+          {GIVES(zeros(dims, here(dtype))), made_up},
           {GIVES(ones_like(a)), any},
           {GIVES(a.clone()), any},
+          {GIVES(a.clone(MemoryFormat::Contiguous)), any},
           {GIVES(a.to(dtype)), any_and_float},
           {GIVES(a + b), pair},
           {GIVES(a * b), pair},
@@ -248,7 +252,7 @@ std::vector<Phrase> writes() {
 }
 
 std::vector<Phrase> random_numbers() {
-  return {{GIVES(randint(5, dims, kFloat64)), made_up},
+  return {{GIVES(randint(5, dims, here(kFloat64))), made_up},
           {GIVES(rand_like(a)), any},
           {GIVES(dropout(a, 0.5, true)), any},
           {DOES(a.uniform_()), target},
@@ -293,7 +297,7 @@ std::vector<Phrase> leaves() {
 std::vector<Phrase> state() {
   return {{GIVES(a * trial.count()), any},
           {GIVES(a.clamp_min(0.5 * trial.count())), any},
-          {GIVES(full(dims, trial.count(), dtype)), made_up},
+          {GIVES(full(dims, trial.count(), here(dtype))), made_up},
           {DOES(a.add_(b, trial.count())), target_and_source},
           {DOES(a.fill_(trial.count())), target},
           {GIVES(a.select(i, trial.position(a.size(i)))), place},
@@ -349,8 +353,9 @@ std::vector<Phrase> faults() {
 
 const std::vector<Phrase>& vocabulary(Topic topic) {
   static const std::array<std::vector<Phrase>, kTopicCount> kPhrases{
-      views(),     storage_views(), metadata(), reads(),   writes(),   random_numbers(), users(),
-      gradients(), blocks(),        faults(),   control(), attempts(), leaves(),         state()};
+      views(),  storage_views(), metadata(), reads(),  writes(),  random_numbers(),
+      users(),  gradients(),     blocks(),   faults(), control(), attempts(),
+      leaves(), state(),         layers(),   samples()};
   return kPhrases[topic];
 }
 
