@@ -2,9 +2,9 @@
 
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
-#include "autograd/widened.h"
 #include "core/check.h"
 #include "core/dimension_order.h"
+#include "ops/precision.h"
 #include "ops/views/views.h"
 
 #include <algorithm>
@@ -36,7 +36,7 @@ ops::Window window_of(const Geometry& geometry) {
 
 // Zeros of these sizes, with each slice of `terms` added at its place along `dim`.
 Tensor add_at(const Dims& sizes, int64_t dim, const Tensor& places, const Tensor& terms) {
-  const Tensor wide = widened(terms);
+  const Tensor wide = ops::precise(terms);
   return zeros(sizes, wide.options()).index_add(dim, places.reshape(-1), wide).to(terms.dtype());
 }
 

@@ -1,4 +1,5 @@
-// A composite of several steps takes them in at least float32, and rounds once at the end.
+// A composite or a derivative of several steps takes them in at least float32, and rounds once at
+// the end: in bfloat16, 256 + 1 is 256.
 #pragma once
 
 #include <limpid/core/tensor.h>

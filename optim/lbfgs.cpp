@@ -7,8 +7,8 @@
 #include <limpid/ops/functions/creation.h>
 #include <limpid/ops/functions/manipulation.h>
 #include <limpid/ops/functions/pointwise.h>
-#include "autograd/widened.h"
 #include "core/check.h"
+#include "ops/precision.h"
 
 #include <algorithm>
 #include <cmath>
@@ -24,7 +24,7 @@ Tensor flat_grad(const std::vector<Tensor>& parameters) {
   parts.reserve(parameters.size());
   for (const Tensor& each : parameters) {
     parts.push_back(
-        autograd::widened(each.grad().defined() ? each.grad() : zeros_like(each)).reshape(-1));
+        ops::precise(each.grad().defined() ? each.grad() : zeros_like(each)).reshape(-1));
   }
   return cat(parts);
 }

@@ -6,7 +6,7 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
-#include "autograd/widened.h"
+#include "ops/precision.h"
 
 namespace limpid::autograd {
 namespace {
@@ -30,8 +30,8 @@ Tensor centred(const Tensor& rows, const Tensor& weights) {
 
 Tensor mask_gradient(const Backward<Attention>& b) {
   const Tensor weights = b.op.weights(b.in(kQuery), b.in(kKey), b.in(kMask));
-  const Tensor value = repeat_heads(widened(b.in(kValue)), b.in(kQuery));
-  return weights * centred(matmul(widened(b.grad()), value.mT()), weights);
+  const Tensor value = repeat_heads(precise(b.in(kValue)), b.in(kQuery));
+  return weights * centred(matmul(precise(b.grad()), value.mT()), weights);
 }
 
 Slots first_order_saves(const Attention&, Slots wanted) {
@@ -56,10 +56,10 @@ void first_order(const Backward<Attention>& b, Gradients& grads) {
 //   <S, T> + <P, G C'>,  where T = scale (A K' + Q B').
 void second_order(const Backward<AttentionBackward>& b, Gradients& grads) {
   const double scale = b.op.scale;
-  const Tensor q = widened(b.in(kQuery)), g = widened(b.in(kGrad));
-  const auto for_each_head = [&](const Tensor& shared) { return repeat_heads(widened(shared), q); };
+  const Tensor q = precise(b.in(kQuery)), g = precise(b.in(kGrad));
+  const auto for_each_head = [&](const Tensor& shared) { return repeat_heads(precise(shared), q); };
   const Tensor k = for_each_head(b.in(kKey)), v = for_each_head(b.in(kValue));
-  const Tensor by_query = widened(b.grad(kQuery));
+  const Tensor by_query = precise(b.grad(kQuery));
   const Tensor by_key = for_each_head(b.grad(kKey)), by_value = for_each_head(b.grad(kValue));
 
   const Tensor p = Attention{b.op.is_causal, scale}.weights(q, k, b.in(kMask));

@@ -5,7 +5,7 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
-#include "autograd/widened.h"
+#include "ops/precision.h"
 
 namespace limpid::autograd {
 namespace {
@@ -45,7 +45,7 @@ Tensor to_maxima(const Backward<MaxPool2d>& b) {
   const auto& [kernel_size, stride, padding, dilation, ceil_mode] = b.op;
   const Tensor places =
       call(MaxPool2dIndices{kernel_size, stride, padding, dilation, ceil_mode}, b.in(0));
-  const Tensor grad = widened(b.grad()).flatten(-2);
+  const Tensor grad = precise(b.grad()).flatten(-2);
   Dims planes = grad.sizes();
   planes.back() = product(b.sizes(0).slice(grad.dim() - 1));
   return zeros(planes, grad.options()).scatter_add_(-1, places.flatten(-2), grad).view(b.sizes(0));

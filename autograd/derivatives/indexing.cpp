@@ -6,9 +6,9 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/ops/functions.h>
 #include "autograd/node.h"
-#include "autograd/widened.h"
 #include "core/check.h"
 #include "ops/indexing/gathers.h"
+#include "ops/precision.h"
 
 #include <algorithm>
 
@@ -33,7 +33,7 @@ Slots saves_indices(const Op&, Slots) {
 // float32 at least. The engine rounds the sums to the operand's dtype.
 template <class Add>
 Tensor summed_into_zeros(const SavedCall& b, const Add& add) {
-  const Tensor grad = widened(b.grad());
+  const Tensor grad = precise(b.grad());
   return add(zeros(b.sizes(0), grad.options()), grad);
 }
 

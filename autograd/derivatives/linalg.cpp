@@ -5,7 +5,7 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
-#include "autograd/widened.h"
+#include "ops/precision.h"
 
 #include <cmath>
 
@@ -32,9 +32,9 @@ Tensor over(const Tensor& a, const Tensor& b) {
 Tensor vector_norm(const Backward<VectorNorm>& b) {
   const auto p = b.op.ord.to<double>();
   if (p == 0) return b.zeros(0);
-  const Tensor x = widened(b.in(0));
+  const Tensor x = precise(b.in(0));
   const Dims kept = VectorNorm{1, b.op.dim, true, {}}.shape(detail::Borrowed(x)).sizes;
-  const Tensor grad = widened(b.grad()).reshape(kept), norm = widened(b.out()).reshape(kept);
+  const Tensor grad = precise(b.grad()).reshape(kept), norm = precise(b.out()).reshape(kept);
   if (p == 1) return grad * x.sign();
   if (p == 2) return x * over(grad, norm);
   if (std::isinf(p)) {
@@ -67,7 +67,7 @@ Slots saves_of_system(const Op& /*op*/, Slots wanted) {
 }
 
 Tensor cholesky(const Backward<Cholesky>& b) {
-  const auto as_lower = [&](const Tensor& a) { return widened(b.op.upper ? a.mT() : a); };
+  const auto as_lower = [&](const Tensor& a) { return precise(b.op.upper ? a.mT() : a); };
   const Tensor lower = as_lower(b.out());
   const Tensor middle = mirrored_lower(matmul(lower.mT(), as_lower(b.grad()))) / 2;
   return linalg_solve_triangular(lower, linalg_solve_triangular(lower.mT(), middle, true), false,
@@ -77,7 +77,7 @@ Tensor cholesky(const Backward<Cholesky>& b) {
 // A matrix is a square one and a rest: to its right L times that of U, or below it that of L times
 // U.
 Tensor lu(const Backward<Lu>& b) {
-  const Tensor factors = widened(b.out(0)), grad = widened(b.grad(0));
+  const Tensor factors = precise(b.out(0)), grad = precise(b.grad(0));
   const int64_t k = std::min(factors.size(-2), factors.size(-1));
   const auto square = [&](const Tensor& a) { return a.slice(-2, 0, k).slice(-1, 0, k); };
   const auto right = [&](const Tensor& a) { return a.slice(-2, 0, k).slice(-1, k); };
@@ -113,7 +113,7 @@ Tensor det(const Backward<Det>& b) {
 
 // A wide matrix is a square one beside a rest, which is Q times the rest of R.
 Tensor qr(const Backward<Qr>& b) {
-  const Tensor q = widened(b.out(0)), r = widened(b.out(1)), of_r = widened(b.grad(1));
+  const Tensor q = precise(b.out(0)), r = precise(b.out(1)), of_r = precise(b.grad(1));
   const int64_t k = r.size(-2);
   if (k > r.size(-1)) {
     throw Error("linalg_qr",
@@ -135,16 +135,16 @@ Tensor turns(const Tensor& basis, const Tensor& of_basis, const Tensor& values) 
 }
 
 Tensor eigh(const Backward<Eigh>& b) {
-  const Tensor v = widened(b.out(1));
+  const Tensor v = precise(b.out(1));
   const Tensor middle =
-      as_diagonal(b.grad(0)) + turns(v, widened(b.grad(1)), widened(b.out(0))) / 2;
+      as_diagonal(b.grad(0)) + turns(v, precise(b.grad(1)), precise(b.out(0))) / 2;
   return matmul(matmul(v, middle), v.mT());
 }
 
 // The vectors beyond the number of singular values are arbitrary, and no gradient flows from them.
 Tensor svd(const Backward<Svd>& b) {
-  const Tensor s = widened(b.out(1)), across = s.unsqueeze(-2);
-  const auto thin = [&](const Tensor& basis) { return widened(basis.narrow(-1, 0, s.size(-1))); };
+  const Tensor s = precise(b.out(1)), across = s.unsqueeze(-2);
+  const auto thin = [&](const Tensor& basis) { return precise(basis.narrow(-1, 0, s.size(-1))); };
   const Tensor u = thin(b.out(0)), v = thin(b.out(2).mT());
   const Tensor of_u = thin(b.grad(0)), of_v = thin(b.grad(2).mT());
   const Tensor middle = turns(u, of_u, s.square()) * across + as_diagonal(b.grad(1)) +

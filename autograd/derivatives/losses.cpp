@@ -4,7 +4,7 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
-#include "autograd/widened.h"
+#include "ops/precision.h"
 
 namespace limpid::autograd {
 
@@ -29,12 +29,12 @@ Tensor refuse_weight(const Backward<Op>& /*b*/) {
 }
 
 Tensor probability_gradient(const Backward<BinaryCrossEntropy>& b) {
-  const Tensor p = widened(b.in(0));
+  const Tensor p = precise(b.in(0));
   return b.grad() * (p - b.in(1)) / (p * (1 - p)).clamp_min(1e-12);
 }
 
 Tensor target_gradient(const Backward<BinaryCrossEntropy>& b) {
-  const Tensor p = widened(b.in(0));
+  const Tensor p = precise(b.in(0));
   return b.grad() * (p.neg().log1p().clamp_min(-100) - p.log().clamp_min(-100));
 }
 

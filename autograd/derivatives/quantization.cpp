@@ -4,13 +4,13 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/ops/functions.h>
 #include <limpid/ops/quantized_tensor.h>
-#include "autograd/widened.h"
+#include "ops/precision.h"
 
 namespace limpid::autograd {
 namespace {
 
 Tensor to_input(const Backward<ops::QuantizedLinear>& b) {
-  const Tensor grad = widened(b.grad());
+  const Tensor grad = ops::precise(b.grad());
   return grad.matmul(dequantize({b.in(1), b.in(2), b.op.size, grad.dtype()}));
 }
 

@@ -6,7 +6,7 @@
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include <limpid/ops/pointwise.h>
-#include "autograd/widened.h"
+#include "ops/precision.h"
 
 namespace limpid::autograd {
 namespace {
@@ -15,14 +15,14 @@ using namespace ops;
 
 // The state that each step starts from.
 Tensor before_each(const LstmSweep& op, const Tensor& first, const Tensor& after_each) {
-  return widened(op.backwards ? cat({after_each.slice(0, 1), first.unsqueeze(0)})
+  return precise(op.backwards ? cat({after_each.slice(0, 1), first.unsqueeze(0)})
                               : cat({first.unsqueeze(0), after_each.slice(0, 0, -1)}));
 }
 
 void lstm_sweep(const Backward<LstmSweep>& b, Gradients& gradients) {
   const Tensor old_h = before_each(b.op, b.in(1), b.out(0)),
                old_c = before_each(b.op, b.in(2), b.out(1));
-  const Tensor weight = widened(b.in(3)), squashed = widened(b.out(1)).tanh();
+  const Tensor weight = precise(b.in(3)), squashed = precise(b.out(1)).tanh();
   const std::vector<Tensor> sums = (linear(old_h, weight) + b.in(0)).chunk(4, 2);
   const Tensor input = sums[0].sigmoid(), forget = sums[1].sigmoid(), fresh = sums[2].tanh(),
                output = sums[3].sigmoid();

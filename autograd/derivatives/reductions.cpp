@@ -4,7 +4,7 @@
 #include <limpid/ops/functions.h>
 #include <limpid/ops/reductions.h>
 #include <limpid/ops/scans.h>
-#include "autograd/widened.h"
+#include "ops/precision.h"
 
 #include <cmath>
 
@@ -44,10 +44,10 @@ Tensor var_gradient(const Backward<Var>& b) {
 
 // Where all elements are equal the gradient is zero, as in PyTorch.
 Tensor std_gradient(const Backward<Std>& b) {
-  const Tensor self = widened(b.in(0)), result = widened(b.out());
+  const Tensor self = precise(b.in(0)), result = precise(b.out());
   const Tensor centered = self - self.mean(b.op.dim.value_or(Dims()), true);
   return centered / aligned(b, result.masked_fill(result == 0, HUGE_VAL)) *
-         aligned(b, widened(b.grad()) / b.op.divisor(reduced(b).count(self.sizes())));
+         aligned(b, precise(b.grad()) / b.op.divisor(reduced(b).count(self.sizes())));
 }
 
 // Ties share the gradient equally. As in PyTorch, so do NaNs in a full reduction, while in a

@@ -4,8 +4,8 @@
 #include <limpid/autograd/derivative.h>
 #include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
-#include "autograd/widened.h"
 #include "ops/nn/grid_sampling.h"
+#include "ops/precision.h"
 
 namespace limpid::autograd {
 namespace {
@@ -14,7 +14,7 @@ using namespace ops;
 
 Tensor to_weight(const Tensor& slices, const Tensor& index, const Tensor& results) {
   const Tensor taps = slices.index_select(1, index.flatten()).unflatten(1, index.sizes());
-  return (taps * widened(results).unsqueeze(2)).sum({0, 3});
+  return (taps * precise(results).unsqueeze(2)).sum({0, 3});
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <limpid/ops/functions.h>
 #include <limpid/ops/gamma.h>
 #include <limpid/ops/special.h>
-#include "autograd/widened.h"
+#include "ops/precision.h"
 
 #include <numbers>
 
@@ -30,10 +30,10 @@ void install_special() {
   derive<Tan>({{out(0), [](auto& b) { return b.grad() * (b.out().square() + 1); }}});
   derive<Asin>({{in(0), [](auto& b) { return b.grad() * one_less_square(b.in(0)).rsqrt(); }}});
   derive<Acos>({{in(0), [](auto& b) { return -b.grad() * one_less_square(b.in(0)).rsqrt(); }}});
-  derive<Atan>({{in(0), [](auto& b) { return b.grad() / (widened(b.in(0)).square() + 1); }}});
+  derive<Atan>({{in(0), [](auto& b) { return b.grad() / (precise(b.in(0)).square() + 1); }}});
   derive<Sinh>({{in(0), [](auto& b) { return b.grad() * b.in(0).cosh(); }}});
   derive<Cosh>({{in(0), [](auto& b) { return b.grad() * b.in(0).sinh(); }}});
-  derive<Asinh>({{in(0), [](auto& b) { return b.grad() * (widened(b.in(0)).square() + 1).rsqrt(); }}});
+  derive<Asinh>({{in(0), [](auto& b) { return b.grad() * (precise(b.in(0)).square() + 1).rsqrt(); }}});
   derive<Acosh>({{in(0), [](auto& b) { return b.grad() * (b.in(0) - 1).rsqrt() * (b.in(0) + 1).rsqrt(); }}});
   derive<Atanh>({{in(0), [](auto& b) { return b.grad() / one_less_square(b.in(0)); }}});
   derive<Exp2>({{out(0), [](auto& b) { return b.grad() * b.out() * ln2; }}});
