@@ -7,12 +7,14 @@
 
 namespace limpid {
 
-/// 0, 1, ..., rank - 1.
-inline Dims all_dims(int64_t rank) {
+/// first, first + 1, ..., end - 1.
+inline Dims dims_from(int64_t first, int64_t end) {
   Dims dims;
-  for (int64_t dim = 0; dim < rank; ++dim) dims.push_back(dim);
+  for (int64_t dim = first; dim < end; ++dim) dims.push_back(dim);
   return dims;
 }
+
+inline Dims all_dims(int64_t rank) { return dims_from(0, rank); }
 
 /// The dimensions by decreasing stride. Those of equal strides keep their order.
 inline Dims outermost_first(const Dims& strides) {

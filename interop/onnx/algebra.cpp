@@ -1,4 +1,5 @@
 #include "interop/onnx/algebra.h"
+#include "core/dimension_order.h"
 
 #include <algorithm>
 
@@ -130,7 +131,7 @@ Value permute(const Value& x, const Dims& order) {
 }
 
 Value transposed(const Value& x) {
-  Dims order = axes_from(0, x.rank() - 2);
+  Dims order = all_dims(x.rank() - 2);
   order.append(Dims{x.rank() - 1, x.rank() - 2});
   return permute(x, order);
 }
@@ -193,12 +194,6 @@ Value positions(Builder& builder, const Geometry& geometry) {
   return reshape(sum, geometry.sizes);
 }
 
-Dims axes_from(int64_t first, int64_t end) {
-  Dims axes;
-  for (int64_t axis = first; axis < end; ++axis) axes.push_back(axis);
-  return axes;
-}
-
 int64_t count_over(const Value& x, const Dims& axes) {
   int64_t count = 1;
   for (const int64_t axis : axes) count *= x.sizes[axis];
@@ -208,7 +203,7 @@ int64_t count_over(const Value& x, const Dims& axes) {
 Value for_summing(const Value& x, const Dims& axes) {
   const int64_t count = count_over(x, axes);
   const int64_t first = axes.empty() ? x.rank() : std::ranges::min(axes);
-  const bool is_row = count == count_over(x, axes_from(first, x.rank()));
+  const bool is_row = count == count_over(x, dims_from(first, x.rank()));
   const bool is_long = count < 0 || count > (is_row ? kLongestRow : kLongestRun);
   return x.dtype == kFloat32 && !x.builder->always(!is_long) ? cast(x, kFloat64) : x;
 }

@@ -86,7 +86,6 @@ Value positions(Builder& builder, const Geometry& geometry);
 
 // Reductions. They keep their axes, with size 1.
 
-Dims axes_from(int64_t first, int64_t end);
 int64_t count_over(const Value& x, const Dims& axes);
 /// `x`, in float64 if it has too many elements along `axes` for a runtime to add in float32.
 Value for_summing(const Value& x, const Dims& axes);

@@ -1,4 +1,5 @@
 // Decompositions of matrix products, normalisations, attention and losses.
+#include "core/dimension_order.h"
 #include "core/layouts.h"
 #include "ops/decompositions/rules.h"
 #include "ops/matmul.h"
@@ -87,7 +88,7 @@ Normalized by_rows(const Op& op, X x) {
 }
 
 Dims all_but_channels(X x) {
-  Dims dims = dims_from(0, x.dim());
+  Dims dims = all_dims(x.dim());
   dims.erase_at(1);
   return dims;
 }
@@ -215,7 +216,7 @@ void install_layers() {
     return plus(times(by_rows(op, in[0]).values, in[1]), in[2]);
   });
   define_wide<LayerNormBackward>([](const LayerNormBackward& op, Operands in, Out out) {
-    return by_rows(op, in[0]).gradients(in[1], in[2], dims_from(0, out.rank() - op.dims));
+    return by_rows(op, in[0]).gradients(in[1], in[2], all_dims(out.rank() - op.dims));
   });
   define_wide<BatchNormTraining>(batch_normalized);
   define_wide<BatchNormBackward>(batch_gradients);

@@ -5,6 +5,7 @@
 #include <limpid/ops/manipulation.h>
 #include <limpid/ops/scatters.h>
 #include "core/check.h"
+#include "core/dimension_order.h"
 #include "dispatch/handlers.h"
 #include "ops/decompositions/rules.h"
 
@@ -73,7 +74,7 @@ Tensor put_slice(const Slice& region, X base, X source) {
 
 Tensor swapped(X x, int64_t first, int64_t second) {
   if (x.dim() == 0) return x;
-  Dims order = dims_from(0, x.dim());
+  Dims order = all_dims(x.dim());
   std::swap(order[wrap_dim(first, x.dim())], order[wrap_dim(second, x.dim())]);
   return permuted(x, order);
 }

@@ -50,12 +50,6 @@ Tensor with_spare(X x, int64_t dim, const Scalar& value) {
   return cat({x, full(sizes, value, x.dtype())}, dim);
 }
 
-Dims dims_from(int64_t first, int64_t end) {
-  Dims dims;
-  for (int64_t dim = first; dim < end; ++dim) dims.push_back(dim);
-  return dims;
-}
-
 Specs specs_of(const Call& call) {
   const Call fresh{call.op, call.attributes, call.operands, Form::Fresh, /*on_values=*/true};
   if (call.op->has(kView)) return {detail::view_copy_spec(fresh)};

@@ -40,8 +40,6 @@ inline Tensor with_a_dim(X x) { return x.dim() > 0 ? x : flat(x); }
 Tensor along(X x, int64_t dim, int64_t rank);
 /// With one more slice, of this value, at the end of the dimension.
 Tensor with_spare(X x, int64_t dim, const Scalar& value = 0);
-/// The integers from `first` up to `end`.
-Dims dims_from(int64_t first, int64_t end);
 
 /// The results of the fresh form, by the shape rule.
 Specs specs_of(const Call& call);

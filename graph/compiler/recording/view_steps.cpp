@@ -1,21 +1,15 @@
 #include "graph/compiler/recording/view_steps.h"
 
+#include "core/dimension_order.h"
 #include "core/layouts.h"
 #include "ops/views/views.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace limpid::recording {
 namespace {
 
 using Steps = std::vector<BoundOp>;
-
-Dims identity(int64_t rank) {
-  Dims dims = Dims::filled(rank, 0);
-  std::iota(dims.begin(), dims.end(), 0);
-  return dims;
-}
 
 // The dimensions with a size above 1 and a nonzero stride, by decreasing stride.
 Dims moving_dimensions(const Geometry& geometry) {
@@ -50,7 +44,7 @@ struct Way {
 Way reshaped(const Spec& whole, const Dims& sizes) {
   Way way{whole};
   if (!whole.is_contiguous()) {
-    Dims order = identity(whole.rank());
+    Dims order = all_dims(whole.rank());
     std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return whole.strides[d]; });
     way.permute(order);
   }
@@ -103,7 +97,7 @@ std::optional<Steps> cut_out(Way way, const Spec& part) {
   }
   // A dimension of size 1 may stay where it is.
   for (std::size_t i = 1; i < left.size(); ++i) left[i] = left[i] < 0 ? left[i - 1] : left[i];
-  Dims order = identity(std::ssize(left));
+  Dims order = all_dims(std::ssize(left));
   std::ranges::stable_sort(order, {}, [&](int64_t i) { return left[i]; });
   way.permute(order);
 

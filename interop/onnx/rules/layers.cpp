@@ -1,4 +1,5 @@
 // The rules of matrix products, layer norm and attention.
+#include "core/dimension_order.h"
 #include "interop/onnx/translate.h"
 #include "ops/nn/norms.h"
 
@@ -34,7 +35,7 @@ Value layer_norm(S s) {
   const Value x = widened(s.in[0]), weight = widened(s.in[1]), bias = widened(s.in[2]);
   const int64_t first = x.rank() - op.dims;
   // LayerNormalization keeps its statistics, and its epsilon, in float32.
-  const Dims group = axes_from(first, x.rank());
+  const Dims group = dims_from(first, x.rank());
   if (!op.center || for_summing(x, group).dtype != kFloat32) return decomposed(s)[0];
   const Value scale = weight ? weight : filled(s.builder, x.sizes.slice(first), 1, x.dtype);
   return emit("LayerNormalization", {x, scale, bias}, x.sizes,

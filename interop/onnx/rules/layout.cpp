@@ -2,6 +2,7 @@
 // inverses, copies, arrangements and factories.
 #include <limpid/ops/manipulation.h>
 #include "core/check.h"
+#include "core/dimension_order.h"
 #include "interop/onnx/translate.h"
 #include "ops/views/views.h"
 
@@ -67,7 +68,7 @@ Value slice_scatter(S s) {
 Value transpose(S s) {
   const auto& [first, second] = s.op<ops::Transpose>();
   const Value x = with_an_axis(s.in[0]);
-  Dims order = axes_from(0, x.rank());
+  Dims order = all_dims(x.rank());
   std::swap(order[wrap_dim(first, x.rank())], order[wrap_dim(second, x.rank())]);
   return permute(x, order);
 }
