@@ -11,7 +11,7 @@
 namespace limpid::detail::functional {
 namespace {
 
-kernels::Layout layout_of(const Spec& spec) { return {spec.dtype, spec.sizes, spec.strides}; }
+using kernels::layout_of;
 
 // The same memory as bytes, with a last dimension for each element's bytes.
 Spec as_bytes(Spec spec) {
@@ -83,8 +83,8 @@ void WrittenRegions::copy(const Tensor& value, const Spec& root, Storage& storag
 
 void store(const Tensor& value, const Spec& spec, Storage& storage) {
   if (value.numel() == 0) return;
-  kernels::strided_copy(storage.data() + spec.offset * element_size(spec.dtype), layout_of(spec),
-                        data(value), kernels::layout_of(value));
+  kernels::strided_copy(storage.data() + byte_offset(spec), layout_of(spec), data(value),
+                        layout_of(value));
 }
 
 }  // namespace limpid::detail::functional

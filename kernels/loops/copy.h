@@ -6,10 +6,7 @@
 
 namespace limpid::kernels {
 
-inline Layout layout_of(const Tensor& tensor) {
-  const Spec& spec = tensor.impl()->spec();
-  return {spec.dtype, spec.sizes, spec.strides};
-}
+inline Layout layout_of(const Tensor& tensor) { return layout_of(tensor.impl()->spec()); }
 
 /// Broadcasts and converts `source`; within one dtype it moves bits exactly. The two share no
 /// memory, unless they are the very same elements.

@@ -12,7 +12,7 @@
 //   });
 #pragma once
 
-#include <limpid/core/dtype.h>
+#include <limpid/core/geometry.h>
 #include "kernels/runtime/scratch.h"
 
 #include <algorithm>
@@ -26,6 +26,9 @@ struct Layout {
   DType dtype;
   std::span<const int64_t> sizes, strides;
 };
+
+/// It refers to `spec`, which must outlive it.
+inline Layout layout_of(const Spec& spec) { return {spec.dtype, spec.sizes, spec.strides}; }
 
 class LoopNest {
  public:

@@ -13,16 +13,6 @@ namespace {
 // Winograd's sums are taken for this many output channels at a time: whole panels at every level.
 constexpr int64_t kUnit = 64;
 
-// Calls `body(row, col, length)` for the part of [begin, end) in each row of a grid.
-template <class Body>
-void for_each_row(int64_t begin, int64_t end, int64_t width, const Body& body) {
-  for (int64_t row = begin / width, col = begin % width; begin < end; ++row, col = 0) {
-    const int64_t length = std::min(width - col, end - begin);
-    body(row, col, length);
-    begin += length;
-  }
-}
-
 class Convolver {
  public:
   Convolver(const Convolution& shape, const ChannelsLastOperands& operands)

@@ -4,6 +4,8 @@
 #include "kernels/matmul/gemm_blocks.h"
 #include "kernels/nn/conv_geometry.h"
 
+#include <algorithm>
+
 namespace limpid::kernels {
 
 /// Consecutive outputs that lie in one row of an image. A block's runs fill its columns in order.
@@ -11,6 +13,16 @@ struct Run {
   int64_t source;  ///< The first output's place in the padded planes.
   int64_t length;
 };
+
+/// Calls `body(row, col, length)` for the part of [begin, end) in each row of a grid.
+template <class Body>
+void for_each_row(int64_t begin, int64_t end, int64_t width, const Body& body) {
+  for (int64_t row = begin / width, col = begin % width; begin < end; ++row, col = 0) {
+    const int64_t length = std::min(width - col, end - begin);
+    body(row, col, length);
+    begin += length;
+  }
+}
 
 /// Where a run of 2x2 Winograd tiles goes: the part of it that lies inside the result.
 struct TileRun {

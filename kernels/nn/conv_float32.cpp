@@ -39,16 +39,6 @@ void with_padded_images(const Convolution& c, const PaddedPlane& layout, const f
   }
 }
 
-// Calls `body(row, col, length)` for the part of [begin, end) in each row of a grid.
-template <class Body>
-void for_each_row(int64_t begin, int64_t end, int64_t width, const Body& body) {
-  for (int64_t row = begin / width, col = begin % width; begin < end; ++row, col = 0) {
-    const int64_t length = std::min(width - col, end - begin);
-    body(row, col, length);
-    begin += length;
-  }
-}
-
 // Shares a grid of blocks by strips of output channels among the threads, and calls
 // `body(block, first channel, last channel)` for each thread's part of each block.
 template <class Body>

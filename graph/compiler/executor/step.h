@@ -42,8 +42,6 @@ std::unique_ptr<Step> step_of(Body body) {
   return std::make_unique<Made>(std::move(body));
 }
 
-inline kernels::Layout layout_of(const Spec& spec) {
-  return {spec.dtype, spec.sizes, spec.strides};
-}
+using kernels::layout_of;
 
 }  // namespace limpid::exec
