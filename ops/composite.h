@@ -5,15 +5,19 @@
 #include <limpid/dispatch/operator.h>
 
 namespace limpid {
+
+using Tensors = std::vector<Tensor>;
+using TensorPair = std::tuple<Tensor, Tensor>;
+
 namespace detail {
 
 void add_composite(std::string_view schema, std::size_t parameters,
                    std::function<Results(std::span<const Argument>)> function);
 
 Results as_results(const Tensor& result);
-Results as_results(const std::vector<Tensor>& results);
-template <class... Tensors>
-Results as_results(const std::tuple<Tensors...>& results) {
+Results as_results(const Tensors& results);
+template <class... Each>
+Results as_results(const std::tuple<Each...>& results) {
   return std::apply([](const auto&... each) { return Results{each...}; }, results);
 }
 
@@ -33,9 +37,6 @@ using In = const Tensor&;
 using Number = const Scalar&;
 using List = const Dims&;
 using Options = const TensorOptions&;
-using Two = std::tuple<Tensor, Tensor>;
-using Three = std::tuple<Tensor, Tensor, Tensor>;
-using Several = std::vector<Tensor>;
 }  // namespace signature
 
 /// Makes a function that only calls other operators callable by name. Its parameters are the

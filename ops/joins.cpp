@@ -9,8 +9,6 @@
 namespace limpid {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 Tensor cat_as(Tensor (*shaped)(const Tensor&), Tensors tensors, int64_t dim) {
   for (Tensor& tensor : tensors) tensor = shaped(tensor);
   return cat(tensors, dim);

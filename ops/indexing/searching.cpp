@@ -251,7 +251,7 @@ void declare_searching() {
   declare_composite("bincount(Tensor self, Tensor? weights=None, int minlength=0) -> Tensor",
                     bincount);
   declare_composite("one_hot(Tensor self, int num_classes=-1) -> Tensor", one_hot);
-  declare_composite<Several, In>("where(Tensor condition) -> Tensor[]", where);
+  declare_composite<Tensors, In>("where(Tensor condition) -> Tensor[]", where);
   declare_composite("nonzero_static(Tensor self, int size, int fill_value=-1) -> Tensor",
                     nonzero_static);
 }

@@ -16,11 +16,10 @@ using namespace ops;
 
 namespace {
 
-using Pair = std::tuple<Tensor, Tensor>;
 using Triple = std::tuple<Tensor, Tensor, Tensor>;
 using Tolerance = std::optional<double>;
 
-Pair pair_of(const Results& results) { return {results[0], results[1]}; }
+TensorPair pair_of(const Results& results) { return {results[0], results[1]}; }
 
 void require_matrices(const Tensor& a) {
   require(a.dim() >= 2, "expected matrices, of sizes [..., rows, columns], got {}", a.sizes());
@@ -57,7 +56,7 @@ Spec solution(const Tensor& a, const Tensor& b) {
 }
 
 // The operands of A X = B with one batch, for a system that may be X A = B.
-Pair left_system(const Tensor& a, const Tensor& b, bool left) {
+TensorPair left_system(const Tensor& a, const Tensor& b, bool left) {
   require_square(a);
   require_matrices(b);
   const auto expanded = [&](const Tensor& matrices) {
@@ -162,7 +161,7 @@ Specs Svd::shape(Operands in) const {
           for_each_of(in[0], {full_matrices ? n : k, n})};
 }
 
-Pair linalg_solve_ex(const Tensor& a, const Tensor& b, bool left, bool check_errors) {
+TensorPair linalg_solve_ex(const Tensor& a, const Tensor& b, bool left, bool check_errors) {
   return with_op_name("linalg_solve_ex", [&] {
     require_square(a);
     const bool has_vectors = b.dim() == 1 || b.sizes() == a.sizes().slice(0, a.dim() - 1);
@@ -170,7 +169,7 @@ Pair linalg_solve_ex(const Tensor& a, const Tensor& b, bool left, bool check_err
             b.sizes());
     const auto [matrices, sides] = left_system(a, has_vectors ? b.unsqueeze(-1) : b, left);
     const auto [x, info] = pair_of(call_all(Solve{check_errors}, matrices, sides));
-    return Pair{has_vectors ? x.squeeze(-1) : left ? x : transpose_copy(x, -2, -1), info};
+    return TensorPair{has_vectors ? x.squeeze(-1) : left ? x : transpose_copy(x, -2, -1), info};
   });
 }
 
@@ -183,12 +182,12 @@ Tensor linalg_solve_triangular(const Tensor& self, const Tensor& b, bool upper, 
   });
 }
 
-Pair linalg_inv_ex(const Tensor& a, bool check_errors) {
+TensorPair linalg_inv_ex(const Tensor& a, bool check_errors) {
   return with_op_name("linalg_inv_ex",
                       [&] { return pair_of(call_all(Solve{check_errors}, a, identity_like(a))); });
 }
 
-Pair linalg_cholesky_ex(const Tensor& self, bool upper, bool check_errors) {
+TensorPair linalg_cholesky_ex(const Tensor& self, bool upper, bool check_errors) {
   return pair_of(call_all(Cholesky{upper, check_errors}, self));
 }
 
@@ -210,7 +209,7 @@ Triple linalg_lu_factor_ex(const Tensor& a, bool pivot, bool check_errors) {
   });
 }
 
-Pair linalg_lu_factor(const Tensor& a, bool pivot) {
+TensorPair linalg_lu_factor(const Tensor& a, bool pivot) {
   const auto [lu, pivots, info] =
       with_op_name("linalg_lu_factor", [&] { return linalg_lu_factor_ex(a, pivot, true); });
   return {lu, pivots};
@@ -301,7 +300,7 @@ Tensor linalg_vander(const Tensor& x, std::optional<int64_t> n) {
 }
 
 Tensor linalg_det(const Tensor& a) { return call(Det{}, a); }
-Pair linalg_slogdet(const Tensor& a) { return pair_of(call_all(Slogdet{}, a)); }
+TensorPair linalg_slogdet(const Tensor& a) { return pair_of(call_all(Slogdet{}, a)); }
 Tensor linalg_matrix_exp(const Tensor& self) { return call(MatrixExp{}, self); }
 
 Tensor logdet(const Tensor& self) {
@@ -311,16 +310,16 @@ Tensor logdet(const Tensor& self) {
   });
 }
 
-Pair linalg_qr(const Tensor& a, std::string_view mode) {
+TensorPair linalg_qr(const Tensor& a, std::string_view mode) {
   return with_op_name("linalg_qr", [&] {
     require(mode == "reduced" || mode == "complete" || mode == "r",
             "expected a mode of 'reduced', 'complete' or 'r', got '{}'", mode);
     const Results qr = call_all(Qr{mode == "complete"}, a);
-    return Pair{mode == "r" ? a.new_zeros(0) : qr[0], qr[1]};
+    return TensorPair{mode == "r" ? a.new_zeros(0) : qr[0], qr[1]};
   });
 }
 
-Pair linalg_eigh(const Tensor& self, std::string_view uplo) {
+TensorPair linalg_eigh(const Tensor& self, std::string_view uplo) {
   return with_op_name("linalg_eigh", [&] {
     require_square(self);
     const bool upper = uplo == "U" || uplo == "u";
@@ -376,7 +375,7 @@ Tensor cholesky_inverse(const Tensor& self, bool upper) {
 Tensor det(const Tensor& self) {
   return with_op_name("det", [&] { return linalg_det(self); });
 }
-Pair slogdet(const Tensor& self) {
+TensorPair slogdet(const Tensor& self) {
   return with_op_name("slogdet", [&] { return linalg_slogdet(self); });
 }
 Tensor linalg_eigvalsh(const Tensor& self, std::string_view uplo) {

@@ -13,16 +13,15 @@ using namespace ops;
 
 namespace {
 
-using Pair = std::tuple<Tensor, Tensor>;
-
 double scale_for(const Tensor& query, std::optional<double> scale) {
   return scale.value_or(1 / std::sqrt(std::max<int64_t>(query.size(-1), 1)));
 }
 
 // The result, and the weights of the values.
-Pair with_weights(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
-                  double dropout_p, bool is_causal, const Tensor& dropout_mask,
-                  std::optional<double> scale, bool /*enable_gqa*/) {
+TensorPair with_weights(const Tensor& query, const Tensor& key, const Tensor& value,
+                        const Tensor& mask, double dropout_p, bool is_causal,
+                        const Tensor& dropout_mask, std::optional<double> scale,
+                        bool /*enable_gqa*/) {
   const Attention op{is_causal, scale_for(query, scale)};
   op.shape(detail::Borrowed(query, key, value, mask));
   require(!dropout_mask.defined(), "expected no dropout_mask; apply it to the weights instead");
@@ -32,8 +31,9 @@ Pair with_weights(const Tensor& query, const Tensor& key, const Tensor& value, c
 }
 
 // The result, and the logsumexp of each query's scores in at least float32.
-Pair with_logsumexp(const Tensor& query, const Tensor& key, const Tensor& value, double dropout_p,
-                    bool is_causal, const Tensor& mask, std::optional<double> scale) {
+TensorPair with_logsumexp(const Tensor& query, const Tensor& key, const Tensor& value,
+                          double dropout_p, bool is_causal, const Tensor& mask,
+                          std::optional<double> scale) {
   const Tensor result =
       scaled_dot_product_attention(query, key, value, mask, dropout_p, is_causal, scale, true);
   const Attention op{is_causal, scale_for(query, scale)};
@@ -48,10 +48,11 @@ Tensor kept_by(const Tensor& mask, std::optional<int64_t> mask_type) {
 }
 
 // On [batch, length, embed_dim]. The weights are empty unless they are asked for.
-Pair multi_head(const Tensor& query, const Tensor& key, const Tensor& value, int64_t embed_dim,
-                int64_t heads, const Tensor& qkv_weight, const Tensor& qkv_bias,
-                const Tensor& proj_weight, const Tensor& proj_bias, const Tensor& mask,
-                bool need_weights, bool average, std::optional<int64_t> mask_type) {
+TensorPair multi_head(const Tensor& query, const Tensor& key, const Tensor& value,
+                      int64_t embed_dim, int64_t heads, const Tensor& qkv_weight,
+                      const Tensor& qkv_bias, const Tensor& proj_weight, const Tensor& proj_bias,
+                      const Tensor& mask, bool need_weights, bool average,
+                      std::optional<int64_t> mask_type) {
   require(heads > 0 && embed_dim % heads == 0, "expected heads that divide a width of {}, got {}",
           embed_dim, heads);
   require_one_dtype(query, {key, value, qkv_weight, qkv_bias, proj_weight, proj_bias});
@@ -68,7 +69,7 @@ Pair multi_head(const Tensor& query, const Tensor& key, const Tensor& value, int
   const Tensor kept = kept_by(mask, mask_type);
   const auto [mixed, weights] =
       need_weights ? with_weights(q, k, v, kept, 0, false, {}, {}, false)
-                   : Pair{scaled_dot_product_attention(q, k, v, kept), q.new_zeros(0)};
+                   : TensorPair{scaled_dot_product_attention(q, k, v, kept), q.new_zeros(0)};
   const Tensor result =
       linear(mixed.transpose(1, 2).flatten(2), precise(proj_weight), precise(proj_bias));
   return {result.to(query.dtype()),

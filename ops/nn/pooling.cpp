@@ -17,8 +17,6 @@ using namespace ops;
 
 namespace {
 
-using Pair = std::tuple<Tensor, Tensor>;
-
 // The window of one step.
 struct Window {
   Dims size, stride, padding, dilation;
@@ -74,7 +72,7 @@ Tensor as_volumes(const Tensor& rows, const Tensor& slices, const Tensor& volume
   return rows.view(sizes);
 }
 
-Pair adaptive_maxima(const Tensor& self, const Dims& output_size, int64_t rank) {
+TensorPair adaptive_maxima(const Tensor& self, const Dims& output_size, int64_t rank) {
   const Dims sides = per_dimension("output_size", output_size, rank, 1);
   const Tensor places = call(AdaptiveMaxPoolIndices{sides}, self);
   return {self.flatten(-rank).gather(-1, places.flatten(-rank)).unflatten(-1, sides), places};
@@ -147,26 +145,27 @@ Tensor max_pool3d(const Tensor& self, const Dims& kernel_size, const Dims& strid
   });
 }
 
-Pair max_pool1d_with_indices(const Tensor& self, const Dims& kernel_size, const Dims& stride,
-                             const Dims& padding, const Dims& dilation, bool ceil_mode) {
+TensorPair max_pool1d_with_indices(const Tensor& self, const Dims& kernel_size, const Dims& stride,
+                                   const Dims& padding, const Dims& dilation, bool ceil_mode) {
   return with_op_name("max_pool1d_with_indices", [&] {
     const Window window = signal_window(kernel_size, stride, padding, dilation);
     const Tensor row = as_row(self);
-    return Pair{window.maxima(row, ceil_mode).squeeze(-2),
-                window.places(row, ceil_mode).squeeze(-2)};
+    return TensorPair{window.maxima(row, ceil_mode).squeeze(-2),
+                      window.places(row, ceil_mode).squeeze(-2)};
   });
 }
 
-Pair max_pool2d_with_indices(const Tensor& self, const Dims& kernel_size, const Dims& stride,
-                             const Dims& padding, const Dims& dilation, bool ceil_mode) {
+TensorPair max_pool2d_with_indices(const Tensor& self, const Dims& kernel_size, const Dims& stride,
+                                   const Dims& padding, const Dims& dilation, bool ceil_mode) {
   return with_op_name("max_pool2d_with_indices", [&] {
-    return Pair{max_pool2d(self, kernel_size, stride, padding, dilation, ceil_mode),
-                call(MaxPool2dIndices{kernel_size, stride, padding, dilation, ceil_mode}, self)};
+    return TensorPair{
+        max_pool2d(self, kernel_size, stride, padding, dilation, ceil_mode),
+        call(MaxPool2dIndices{kernel_size, stride, padding, dilation, ceil_mode}, self)};
   });
 }
 
-Pair max_pool3d_with_indices(const Tensor& self, const Dims& kernel_size, const Dims& stride,
-                             const Dims& padding, const Dims& dilation, bool ceil_mode) {
+TensorPair max_pool3d_with_indices(const Tensor& self, const Dims& kernel_size, const Dims& stride,
+                                   const Dims& padding, const Dims& dilation, bool ceil_mode) {
   return with_op_name("max_pool3d_with_indices", [&] {
     const auto [of_slices, of_depth] = volume_windows(kernel_size, stride, padding, dilation);
     const Tensor input = as_slices(self), slices = of_slices.maxima(input, ceil_mode);
@@ -174,8 +173,8 @@ Pair max_pool3d_with_indices(const Tensor& self, const Dims& kernel_size, const 
     const Tensor in_volume = of_slices.places(input, ceil_mode) + starts.view({-1, 1, 1});
     const Tensor rows = as_rows_of_depth(slices), winners = of_depth.places(rows, ceil_mode);
     const Tensor places = in_volume.flatten(1).gather(1, winners.flatten(1)).view(winners.sizes());
-    return Pair{as_volumes(of_depth.maxima(rows, ceil_mode), slices, self),
-                as_volumes(places, slices, self)};
+    return TensorPair{as_volumes(of_depth.maxima(rows, ceil_mode), slices, self),
+                      as_volumes(places, slices, self)};
   });
 }
 
@@ -255,13 +254,13 @@ Tensor adaptive_avg_pool3d(const Tensor& self, const Dims& output_size) {
   });
 }
 
-Pair adaptive_max_pool1d(const Tensor& self, const Dims& output_size) {
+TensorPair adaptive_max_pool1d(const Tensor& self, const Dims& output_size) {
   return with_op_name("adaptive_max_pool1d", [&] { return adaptive_maxima(self, output_size, 1); });
 }
-Pair adaptive_max_pool2d(const Tensor& self, const Dims& output_size) {
+TensorPair adaptive_max_pool2d(const Tensor& self, const Dims& output_size) {
   return with_op_name("adaptive_max_pool2d", [&] { return adaptive_maxima(self, output_size, 2); });
 }
-Pair adaptive_max_pool3d(const Tensor& self, const Dims& output_size) {
+TensorPair adaptive_max_pool3d(const Tensor& self, const Dims& output_size) {
   return with_op_name("adaptive_max_pool3d", [&] { return adaptive_maxima(self, output_size, 3); });
 }
 

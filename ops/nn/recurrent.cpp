@@ -14,8 +14,6 @@ using namespace ops;
 
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 // `c` is an LSTM's alone.
 struct State {
   Tensor h, c;
@@ -220,23 +218,23 @@ std::tuple<Tensor, Tensor, Tensor> lstm(const Tensor& input, const Tensors& hx,
   return run_layers(kLstm, input, hx, params, has_biases, num_layers, dropout, train, bidirectional,
                     batch_first);
 }
-std::tuple<Tensor, Tensor> lstm_cell(const Tensor& input, const Tensors& hx, const Tensor& w_ih,
-                                     const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {
+TensorPair lstm_cell(const Tensor& input, const Tensors& hx, const Tensor& w_ih, const Tensor& w_hh,
+                     const Tensor& b_ih, const Tensor& b_hh) {
   const auto [h, c] = run_cell(kLstm, input, hx, w_ih, w_hh, b_ih, b_hh);
   return {h, c};
 }
 // The layers and the cell of a kind whose only state is h.
-#define LIMPID_WITHOUT_MEMORY(name, cell)                                                          \
-  std::tuple<Tensor, Tensor> name(const Tensor& input, const Tensor& hx, const Tensors& params,    \
-                                  bool has_biases, int64_t num_layers, double dropout, bool train, \
-                                  bool bidirectional, bool batch_first) {                          \
-    const auto [output, h, c] = run_layers(cell, input, {hx}, params, has_biases, num_layers,      \
-                                           dropout, train, bidirectional, batch_first);            \
-    return {output, h};                                                                            \
-  }                                                                                                \
-  Tensor name##_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih,                    \
-                     const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {                 \
-    return run_cell(cell, input, {hx}, w_ih, w_hh, b_ih, b_hh).h;                                  \
+#define LIMPID_WITHOUT_MEMORY(name, cell)                                                        \
+  TensorPair name(const Tensor& input, const Tensor& hx, const Tensors& params, bool has_biases, \
+                  int64_t num_layers, double dropout, bool train, bool bidirectional,            \
+                  bool batch_first) {                                                            \
+    const auto [output, h, c] = run_layers(cell, input, {hx}, params, has_biases, num_layers,    \
+                                           dropout, train, bidirectional, batch_first);          \
+    return {output, h};                                                                          \
+  }                                                                                              \
+  Tensor name##_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih,                  \
+                     const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {               \
+    return run_cell(cell, input, {hx}, w_ih, w_hh, b_ih, b_hh).h;                                \
   }
 
 LIMPID_WITHOUT_MEMORY(gru, kGru)

@@ -15,7 +15,6 @@ namespace {
 
 using MaybeDType = std::optional<DType>;
 using MaybeDim = std::optional<int64_t>;
-using TensorPair = std::tuple<Tensor, Tensor>;
 
 template <class Op>
 Tensor call_as(std::string_view name, const Op& op, const Tensor& self) {

@@ -15,7 +15,6 @@ namespace {
 
 using X = const Tensor&;
 using Combine = Tensor (*)(X earlier, X later);
-using TensorPair = std::tuple<Tensor, Tensor>;
 
 int64_t length_along(X self, int64_t dim) {
   const int64_t along = wrap_dim(dim, self.dim());
@@ -107,14 +106,12 @@ Tensor cumprod(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
   });
 }
 
-std::tuple<Tensor, Tensor> cummax(const Tensor& self, int64_t dim) {
-  return with_op_name(
-      "cummax", [&]() -> std::tuple<Tensor, Tensor> { return running_extremes(self, dim, true); });
+TensorPair cummax(const Tensor& self, int64_t dim) {
+  return with_op_name("cummax", [&]() -> TensorPair { return running_extremes(self, dim, true); });
 }
 
-std::tuple<Tensor, Tensor> cummin(const Tensor& self, int64_t dim) {
-  return with_op_name(
-      "cummin", [&]() -> std::tuple<Tensor, Tensor> { return running_extremes(self, dim, false); });
+TensorPair cummin(const Tensor& self, int64_t dim) {
+  return with_op_name("cummin", [&]() -> TensorPair { return running_extremes(self, dim, false); });
 }
 
 Tensor logcumsumexp(const Tensor& self, int64_t dim) {

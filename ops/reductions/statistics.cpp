@@ -13,7 +13,6 @@ namespace limpid {
 namespace {
 
 using ops::Reduced;
-using TensorPair = std::tuple<Tensor, Tensor>;
 
 enum class Nans : bool { Spread, Skipped };
 
@@ -406,19 +405,19 @@ void declare_statistics() {
   declare_composite("trace(Tensor self) -> Tensor", trace);
   declare_composite("aminmax(Tensor self, int? dim=None, bool keepdim=False) -> (Tensor, Tensor)",
                     aminmax);
-  declare_composite<Two, In, List, const std::optional<Scalar>&, bool>(
+  declare_composite<TensorPair, In, List, const std::optional<Scalar>&, bool>(
       "var_mean.correction(Tensor self, int[] dim=[], Scalar? correction=None, bool keepdim=False) "
       "-> (Tensor, Tensor)",
       var_mean);
-  declare_composite<Two, In, List, bool, bool>(
+  declare_composite<TensorPair, In, List, bool, bool>(
       "var_mean.dim(Tensor self, int[] dim=[], bool unbiased=True, bool keepdim=False) -> (Tensor, "
       "Tensor)",
       var_mean);
-  declare_composite<Two, In, List, const std::optional<Scalar>&, bool>(
+  declare_composite<TensorPair, In, List, const std::optional<Scalar>&, bool>(
       "std_mean.correction(Tensor self, int[] dim=[], Scalar? correction=None, bool keepdim=False) "
       "-> (Tensor, Tensor)",
       std_mean);
-  declare_composite<Two, In, List, bool, bool>(
+  declare_composite<TensorPair, In, List, bool, bool>(
       "std_mean.dim(Tensor self, int[] dim=[], bool unbiased=True, bool keepdim=False) -> (Tensor, "
       "Tensor)",
       std_mean);
@@ -444,16 +443,16 @@ void declare_statistics() {
       +[](In self, List dim, bool unbiased, bool keepdim) {
         return self.std(dim, unbiased, keepdim);
       });
-  declare_composite<Two, In, int64_t, bool>(
+  declare_composite<TensorPair, In, int64_t, bool>(
       "sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor, Tensor)", sort);
   declare_composite<Tensor, In, bool, int64_t, bool>(
       "argsort.stable(Tensor self, bool stable, int dim=-1, bool descending=False) -> Tensor",
       argsort);
   declare_composite<Tensor, In>("median(Tensor self) -> Tensor", median);
-  declare_composite<Two, In, int64_t, bool>(
+  declare_composite<TensorPair, In, int64_t, bool>(
       "median.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)", median);
   declare_composite<Tensor, In>("nanmedian(Tensor self) -> Tensor", nanmedian);
-  declare_composite<Two, In, int64_t, bool>(
+  declare_composite<TensorPair, In, int64_t, bool>(
       "nanmedian.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)", nanmedian);
   declare_composite(
       "kthvalue(Tensor self, int k, int dim=-1, bool keepdim=False) -> (Tensor, Tensor)", kthvalue);

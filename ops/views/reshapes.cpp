@@ -11,8 +11,6 @@
 namespace limpid {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 int64_t length_along(const Tensor& self, int64_t dim) {
   require(self.dim() > 0, "expected at least 1 dimension, got a 0-dim tensor");
   return self.sizes()[wrap_dim(dim, self.dim())];

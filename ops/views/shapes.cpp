@@ -8,8 +8,6 @@
 namespace limpid {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 Tensors each_of(Tensors tensors, Tensor (*change)(const Tensor&)) {
   for (Tensor& tensor : tensors) tensor = change(tensor);
   return tensors;
@@ -215,25 +213,25 @@ void declare_shapes() {
       "movedim.intlist(Tensor self, int[] source, int[] destination) -> Tensor", movedim);
   declare_composite("swapaxes(Tensor self, int axis0, int axis1) -> Tensor", swapaxes);
   declare_composite("numpy_T(Tensor self) -> Tensor", numpy_T);
-  declare_composite<Several, In, int64_t, int64_t>(
+  declare_composite<Tensors, In, int64_t, int64_t>(
       "tensor_split.sections(Tensor self, int sections, int dim=0) -> Tensor[]", tensor_split);
-  declare_composite<Several, In, List, int64_t>(
+  declare_composite<Tensors, In, List, int64_t>(
       "tensor_split.indices(Tensor self, int[] indices, int dim=0) -> Tensor[]", tensor_split);
-  declare_composite<Several, In, In, int64_t>(
+  declare_composite<Tensors, In, In, int64_t>(
       "tensor_split.tensor_indices_or_sections(Tensor self, Tensor tensor_indices_or_sections, int "
       "dim=0) -> Tensor[]",
       tensor_split);
-  declare_composite<Several, In, int64_t>("hsplit.int(Tensor self, int sections) -> Tensor[]",
+  declare_composite<Tensors, In, int64_t>("hsplit.int(Tensor self, int sections) -> Tensor[]",
                                           hsplit);
-  declare_composite<Several, In, List>("hsplit.array(Tensor self, int[] indices) -> Tensor[]",
+  declare_composite<Tensors, In, List>("hsplit.array(Tensor self, int[] indices) -> Tensor[]",
                                        hsplit);
-  declare_composite<Several, In, int64_t>("vsplit.int(Tensor self, int sections) -> Tensor[]",
+  declare_composite<Tensors, In, int64_t>("vsplit.int(Tensor self, int sections) -> Tensor[]",
                                           vsplit);
-  declare_composite<Several, In, List>("vsplit.array(Tensor self, int[] indices) -> Tensor[]",
+  declare_composite<Tensors, In, List>("vsplit.array(Tensor self, int[] indices) -> Tensor[]",
                                        vsplit);
-  declare_composite<Several, In, int64_t>("dsplit.int(Tensor self, int sections) -> Tensor[]",
+  declare_composite<Tensors, In, int64_t>("dsplit.int(Tensor self, int sections) -> Tensor[]",
                                           dsplit);
-  declare_composite<Several, In, List>("dsplit.array(Tensor self, int[] indices) -> Tensor[]",
+  declare_composite<Tensors, In, List>("dsplit.array(Tensor self, int[] indices) -> Tensor[]",
                                        dsplit);
   declare_composite<Tensor, In, int64_t, In, int64_t>(
       "narrow.Tensor(Tensor self, int dim, Tensor start, int length) -> Tensor", narrow);
