@@ -23,6 +23,11 @@ inline Tensor precise_floats(const Tensor& tensor) {
   return precise(tensor);
 }
 
+/// The dtype of a sum or a product. Integers and bools give int64, unless another is `wanted`.
+inline DType accumulated_dtype(const Tensor& self, std::optional<DType> wanted) {
+  return wanted.value_or(self.is_floating_point() ? self.dtype() : kInt64);
+}
+
 /// Throws unless those of `others` that are present have the dtype of `first`.
 inline void require_one_dtype(const Tensor& first, std::span<const Tensor> others) {
   for (const Tensor& other : others) {

@@ -19,10 +19,6 @@ void require_integers(const Tensor& index) {
           "expected an index of int64 or int32, got {}", index.dtype());
 }
 
-void require_int64(const Tensor& index) {
-  require(index.dtype() == kInt64, "expected an index of int64, got {}", index.dtype());
-}
-
 void require_same_dtype(const Tensor& self, const Tensor& source) {
   require(source.dtype() == self.dtype(), "expected a source of {}, got {}; convert it with to",
           self.dtype(), source.dtype());

@@ -33,10 +33,6 @@ Tensor resized(const Tensor& tensor, const Dims& sizes, const Scalar& value = 0)
   return tensor.sizes() == sizes ? tensor : constant_pad_nd(tensor, pad, value);
 }
 
-void require_positions(const Tensor& index) {
-  require(index.dtype() == kInt64, "expected an index of int64, got {}", index.dtype());
-}
-
 std::string_view modern_name(std::string_view reduce) {
   require(reduce == "add" || reduce == "multiply", R"(expected "add" or "multiply", got "{}")",
           reduce);
@@ -86,14 +82,14 @@ Tensor ScatterCombine::decompose(Operands in) const {
 
 Tensor take(const Tensor& self, const Tensor& index) {
   return with_op_name("take", [&] {
-    require_positions(index);
+    require_int64(index);
     return limpid::index(self.flatten(), {index});
   });
 }
 
 Tensor put(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulate) {
   return with_op_name("put", [&] {
-    require_positions(index);
+    require_int64(index);
     require(source.numel() == index.numel(), "expected a source with {} elements, got sizes {}",
             index.numel(), source.sizes());
     return view_copy(index_put(self.flatten(), {index.flatten()}, source.flatten(), accumulate),
@@ -103,7 +99,7 @@ Tensor put(const Tensor& self, const Tensor& index, const Tensor& source, bool a
 
 Tensor take_along_dim(const Tensor& self, const Tensor& indices, std::optional<int64_t> dim) {
   return with_op_name("take_along_dim", [&] {
-    require_positions(indices);
+    require_int64(indices);
     if (!dim) return take(self, indices.flatten());
     require(indices.dim() == self.dim(), "expected indices with {} dimensions, got sizes {}",
             self.dim(), indices.sizes());

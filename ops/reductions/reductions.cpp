@@ -3,6 +3,7 @@
 
 #include "core/check.h"
 #include "dispatch/declare.h"
+#include "ops/precision.h"
 
 namespace limpid {
 
@@ -21,10 +22,6 @@ Spec chosen_spec(const Op& op, const Tensor& self, DType dtype) {
   require(self.numel() > 0 || Reduced(op.dim, self.dim()).count(self.sizes()) > 0,
           "expected an element to choose, got an empty dimension among sizes {}", self.sizes());
   return reduced_spec(op, self, dtype);
-}
-
-DType summed_dtype(const Tensor& self, std::optional<DType> wanted) {
-  return wanted.value_or(self.is_floating_point() ? self.dtype() : kInt64);
 }
 
 DType floating_dtype(const Tensor& self, std::optional<DType> wanted) {
@@ -61,7 +58,7 @@ Dims Reduced::result_sizes(const Dims& sizes, bool keepdim) const {
 }
 
 Spec Sum::shape(Operands in) const {
-  return reduced_spec(*this, in[0], summed_dtype(in[0], dtype));
+  return reduced_spec(*this, in[0], accumulated_dtype(in[0], dtype));
 }
 
 Spec Mean::shape(Operands in) const {
@@ -97,7 +94,7 @@ Spec Logsumexp::shape(Operands in) const {
 
 Spec Cumsum::shape(Operands in) const {
   wrap_dim(dim, in[0].dim());
-  return {in[0].sizes(), summed_dtype(in[0], dtype)};
+  return {in[0].sizes(), accumulated_dtype(in[0], dtype)};
 }
 
 template <bool kLog>

@@ -37,10 +37,6 @@ TensorPair running_extremes(X self, int64_t dim, bool largest) {
   return {self.gather(dim, indices), indices};
 }
 
-DType product_type(X self, std::optional<DType> wanted) {
-  return wanted.value_or(self.is_floating_point() ? self.dtype() : kInt64);
-}
-
 // Each round multiplies one half by the other.
 Tensor folded_product(Tensor x, int64_t dim, bool keepdim) {
   if (length_along(x, dim) == 0) return x.sum(dim, keepdim) + 1;
@@ -94,7 +90,7 @@ Tensor prod(const Tensor& self, std::optional<DType> dtype) {
 
 Tensor prod(const Tensor& self, int64_t dim, bool keepdim, std::optional<DType> dtype) {
   return with_op_name("prod", [&] {
-    const DType result = product_type(self, dtype);
+    const DType result = ops::accumulated_dtype(self, dtype);
     if (is_floating(result)) return call(ops::FloatProduct{dim, keepdim}, self.to(result));
     return folded_product(self.to(result), dim, keepdim).to(result);
   });
@@ -102,7 +98,7 @@ Tensor prod(const Tensor& self, int64_t dim, bool keepdim, std::optional<DType> 
 
 Tensor cumprod(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
   return with_op_name("cumprod", [&] {
-    return call(ops::RunningProduct{dim}, self.to(product_type(self, dtype)));
+    return call(ops::RunningProduct{dim}, self.to(ops::accumulated_dtype(self, dtype)));
   });
 }
 
