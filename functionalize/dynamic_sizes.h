@@ -1,4 +1,4 @@
-// Switches off the short cuts that hang on a coincidence of sizes. Internal to the library.
+// Switches off the shortcuts that depend on a coincidence of sizes. Internal to the library.
 //
 // A view that shows all of its source, as `x.slice(0, 0, 8)` does if x has 8 rows, normally adds no
 // step to a view chain, and two views of the same elements share a pending write.

@@ -10,7 +10,6 @@
 #include "kernels/loops/copy.h"
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 
 namespace limpid::devices {

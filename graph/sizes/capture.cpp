@@ -252,7 +252,7 @@ Program capture_with_dynamic_sizes(
     }
     for (const auto& [argument, each] : sizes)
       arguments.tensors[argument] = resized(arguments.tensors[argument], each);
-    const Setting<bool> without_short_cuts(functional::traces_dynamic_sizes, true);
+    const Setting<bool> without_shortcuts(functional::traces_dynamic_sizes, true);
     std::string form;
     const auto run = [&](Operands tensors) {
       const std::lock_guard lock(one_at_a_time);

@@ -1,6 +1,6 @@
 // Decides whether two programs for the same sizes compute the same. Internal to the library.
 //
-// The library takes short cuts that depend on sizes: at a size of 1, `contiguous` copies nothing
+// The library takes shortcuts that depend on sizes: at a size of 1, `contiguous` copies nothing
 // and a gradient needs no sum. So each value gets a digest of how its elements are computed, which
 // sees through copies, views, sums of one element, shared nodes and the choice of what to save for
 // the backward pass. Equal digests mean equal elements.

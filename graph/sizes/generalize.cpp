@@ -29,7 +29,7 @@ class Points {
  public:
   explicit Points(Sizes sizes) : sizes_(sizes) {}
 
-  // To fit from. They avoid sizes of 0 and 1, where the library takes short cuts.
+  // To fit from. They avoid sizes of 0 and 1, where the library takes shortcuts.
   std::vector<Point> probes() {
     add(make([](const DynamicSize& size) { return size.max; }));
     add(make(&first_above_one));
@@ -164,7 +164,7 @@ class Generalizer {
   using Take = detail::FunctionRef<std::shared_ptr<Sample>(const Point&)>;
   Generalizer(Sizes sizes, Take take) : sizes_(sizes), take_(take) {}
 
-  // The commonest skeleton may itself come of a short cut, so the next ones are tried too.
+  // The most common skeleton may itself come of a shortcut, so the next ones are tried too.
   Generalization run(const Point& example) {
     constexpr std::size_t kMostTries = 3;
     const std::vector<Point> probes = Points(sizes_).probes();
@@ -211,7 +211,7 @@ class Generalizer {
     fail("at {}: {}; mend that, or narrow the ranges", at(point), error.what());
   }
 
-  // The commonest first.
+  // The most common first.
   std::vector<Samples> by_skeleton(const std::vector<Point>& points) const {
     Samples all(points.size());
     for_each_patiently(all.size(),

@@ -24,7 +24,7 @@ class Builder {
   bool is_steady(std::optional<std::uint64_t> value);
   /// The same for a list, which may then be a node's attribute.
   bool are_steady(const Dims& values);
-  /// Whether a condition holds whatever the sizes are. Guard each short cut with it, so that the
+  /// Whether a condition holds whatever the sizes are. Guard each shortcut with it, so that the
   /// nodes are the same at all sizes.
   bool always(bool holds) { return is_steady(holds ? std::optional(1U) : std::nullopt); }
   bool has_dynamic_sizes() const { return answers_ != nullptr; }

@@ -261,7 +261,7 @@ class Rewriter {
   std::map<std::string, Value> items_;
 };
 
-/// Thrown by a sample at which a short cut does not hold after all.
+/// Thrown by a sample at which a shortcut does not hold after all.
 struct Belied {
   Point point;
 };

@@ -36,7 +36,7 @@ int64_t existing_dimension(const Spec& spec, int64_t dim) {
   return wrap_dim(dim, spec.rank());
 }
 
-// The commonest `view`, in two short loops: of row-major elements, as positive sizes that fit.
+// The most common `view`, in two short loops: of row-major elements, as positive sizes that fit.
 bool regroup_row_major(Spec& spec, const Dims& sizes) {
   int64_t count = 1, wanted = 1;
   for (int64_t d = spec.rank(); d-- > 0; count *= spec.sizes[d]) {
