@@ -1,20 +1,44 @@
 // The first run builds the usual autograd graph, but each tensor that a node saves is replaced by
 // a promise. When one is needed, the function runs again, and the n-th tensor that this run saves
 // keeps the n-th promise. The second run's own graph is thrown away.
+//
+// What the function closes over may have changed in between, as a loop's variable does. So the
+// first run keeps a sketch of each tensor that it saves, and the second must match it.
 #include <limpid/autograd/checkpoint.h>
 
 #include <limpid/dispatch/keys.h>
 #include <limpid/dispatch/ops/generator.h>
+#include <limpid/ops/functions/creation.h>
+#include <limpid/ops/functions/pointwise.h>
 #include "autograd/node.h"
 #include "core/check.h"
 #include "dispatch/recomputation.h"
 
+#include <algorithm>
 #include <mutex>
 
 namespace limpid::autograd {
 namespace {
 
 struct Promise;
+
+// As floats whose squares can be added up, even if it is a mask of -inf.
+Tensor tamed(const Tensor& tensor) {
+  constexpr double kLargest = 1e12;
+  const Tensor floats = tensor.detach().to(promote_types(tensor.dtype(), kFloat32));
+  return (floats.dim() == 0 ? floats.unsqueeze(0) : floats).clamp(-kLargest, kLargest);
+}
+
+// One number for each row. The weights are as good as random, so two sketches are about as far
+// apart as their tensors.
+Tensor sketch_of(const Tensor& tame) {
+  return tame.matmul(arange(tame.size(-1), tame.options()).cos());
+}
+
+// How far `compile` or a device may move a tensor by rounding in another order, in squared norms.
+double rounding_of(const Spec& spec) {
+  return spec.dtype == kBFloat16 ? 0x1p-7 : spec.dtype == kFloat16 ? 0x1p-10 : 0x1p-23;
+}
 
 // Notes what a run reads and saves, by which two runs can be told apart.
 struct Run : SaveInterceptor {
@@ -33,6 +57,8 @@ struct Checkpoint final : Run, std::enable_shared_from_this<Checkpoint> {
   std::function<void()> function;
   Tensor random_state;
   std::vector<std::weak_ptr<Promise>> promises;
+  std::vector<Tensor> sketches;
+  double rounding = 0;
   bool has_returned = false, is_recomputed = false;
   std::mutex mutex;
 };
@@ -49,14 +75,28 @@ struct Promise final : DeferredSave {
 };
 
 struct SecondRun final : Run {
+  explicit SecondRun(const Checkpoint& first) : first(first) {}
+
   std::shared_ptr<DeferredSave> defer(const Tensor& tensor) override {
     const detail::Setting<SaveInterceptor*> plainly(save_interceptor, nullptr);
     saved.emplace_back(tensor.sizes(), tensor.dtype());
+    const std::size_t i = values.size();
     values.emplace_back(tensor);
+    if (i < first.saved.size() && saved[i] == first.saved[i]) compare(tensor, first.sketches[i]);
     return nullptr;
   }
 
+  void compare(const Tensor& tensor, const Tensor& sketch) {
+    if (tensor.is_meta()) return;
+    const Tensor tame = tamed(tensor);
+    differences.push_back((sketch_of(tame) - sketch).square().sum() >
+                          tame.square().sum() * first.rounding);
+  }
+
+  const Checkpoint& first;
   std::vector<SavedTensor> values;
+  // They are read at the end, so as not to cut a compiled run into pieces.
+  std::vector<Tensor> differences;
 };
 
 std::shared_ptr<DeferredSave> Checkpoint::defer(const Tensor& tensor) {
@@ -64,12 +104,14 @@ std::shared_ptr<DeferredSave> Checkpoint::defer(const Tensor& tensor) {
   promise->checkpoint = shared_from_this();
   promises.push_back(promise);
   saved.emplace_back(tensor.sizes(), tensor.dtype());
+  sketches.push_back(sketch_of(tamed(tensor)));
+  rounding = std::max(rounding, rounding_of(saved.back()));
   return promise;
 }
 
 void Checkpoint::recompute() {
   require(has_returned, "cannot run a backward pass inside a checkpointed function; move it out");
-  SecondRun again;
+  SecondRun again(*this);
   // The backward pass may be mapped, as for a Jacobian, but the first run was not.
   const detail::Setting<const detail::VmapFrame*> unmapped(detail::thread_state.vmap, nullptr);
   const Tensor generator = generator_state(), resumed = generator.clone();
@@ -90,11 +132,16 @@ void Checkpoint::recompute() {
   require(again.versions == versions,
           "a tensor that a checkpointed function reads has since been "
           "overwritten; write to a clone, or after the backward pass");
+  require(
+      std::ranges::none_of(again.differences, [](const Tensor& each) { return each.item<bool>(); }),
+      "a checkpointed function computed other values the second time; capture by value what "
+      "changes before the backward pass, or pass it as an argument");
   for (std::size_t i = 0; i < promises.size(); ++i) {
     if (const auto promise = promises[i].lock()) promise->value = std::move(again.values[i]);
   }
   is_recomputed = true;
   function = nullptr;
+  sketches.clear();
 }
 
 }  // namespace

@@ -50,6 +50,43 @@ TEST_P(Checkpointing, RefusesWhatChangedBeforeTheBackwardPass) {
   EXPECT_THAT(after([&](const Tensor&) { is_longer = true; }), HasSubstr("ran other operators"));
 }
 
+TEST_P(Checkpointing, RefusesOtherValuesInWhatItClosesOver) {
+  const Tensor x = sample({4, 6});
+  Tensor weight = sample({6, 6}, 1), mask = arange(6) < 3;
+  double scale = 2;
+  const auto f = [&](const Tensor& in) {
+    return ((in * scale).mm(weight) + zeros(6).masked_fill(~mask, -HUGE_VAL)).softmax(1);
+  };
+  const auto after = [&](const std::function<void()>& change) {
+    const Tensor loss = checkpoint(f, x).square().sum();
+    change();
+    return refusal([&] { loss.backward(); });
+  };
+  const auto is_refused = HasSubstr("computed other values the second time");
+  EXPECT_THAT(after([&] { weight = sample({6, 6}, 2); }), is_refused);
+  EXPECT_THAT(after([&] { scale = 2.1; }), is_refused);
+  EXPECT_THAT(after([&] { mask.copy_(mask.flip(0)); }), is_refused);
+  EXPECT_EQ(after([&] { mask = mask.clone(); }), "no refusal");
+}
+
+TEST(Checkpoints, TakeACompiledFirstRunInAnyDtype) {
+  for (const DType dtype : {kFloat64, kFloat32, kFloat16, kBFloat16}) {
+    const Tensor weight = (randn({8, 8, 3, 3}) / 8).to(dtype).requires_grad_();
+    const auto block = [&](const Tensor& in) {
+      return conv2d(conv2d(in, weight).tanh(), weight).to(kFloat32).softmax(1);
+    };
+    const auto forward = compile([&](const Tensor& in) { return checkpoint(block, in); });
+    const Tensor x = randn({2, 8, 12, 12}).to(dtype);
+    const auto slope = [&](const Tensor& y) {
+      return autograd::grad({y.square().sum()}, {weight})[0].to(kFloat32);
+    };
+    const Tensor expected = slope(block(x));
+    const double rounding = dtype == kFloat16 || dtype == kBFloat16 ? 2e-2 : 1e-5;
+    for (int call = 0; call < 3; ++call)
+      EXPECT_LT(((slope(forward(x)) - expected).norm() / expected.norm()).item<double>(), rounding);
+  }
+}
+
 TEST(Checkpoints, KeepNoIntermediateAndRunOnceMore) {
   const Tensor x = sample({2});
   Tensor intermediate;
