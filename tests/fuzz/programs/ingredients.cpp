@@ -83,8 +83,11 @@ std::vector<Row> make_table() {
   std::vector<Row> rows;
   for (const test::Sample& each : test::samples()) {
     const int64_t nth = counts[each.name]++;
-    if (each.has(test::kUninitialised | test::kReadsLayout) || each.name == "set_.source_Tensor")
+    // The random functions call the operators that take a generator, with the thread's own.
+    if (each.has(test::kUninitialised | test::kReadsLayout) || each.name.ends_with(".generator") ||
+        each.name == "set_.source_Tensor") {
       continue;
+    }
     Row& row = rows.emplace_back(Row{each, nth});
     const Tensors operands = each.operands(kFloat64);
     for (const Tensor& operand : operands) row.elements.push_back(operand.to_vector<double>());
@@ -100,6 +103,32 @@ const Row& row_named(std::string_view name, int64_t nth) {
   if (found == table().end())
     throw std::logic_error("the table lacks a row of " + std::string(name));
   return *found;
+}
+
+// Cloned first, so that their versions are the same on the CPU.
+Tensors moved_to_device(Tensors tensors) {
+  for (Tensor& each : tensors) each = each.clone().to(device_in_use);
+  return tensors;
+}
+
+// Whether the call is refused for the elements: on copies of them in other words than on Meta.
+bool refuses_elements(const test::Sample& call, const Tensors& operands) {
+  const auto refusal = [&](const std::function<Tensor(const Tensor&)>& replace) -> std::string {
+    try {
+      Tensors others;
+      std::ranges::transform(operands, std::back_inserter(others), replace);
+      call(others);
+      return "";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  const auto copy = [](const Tensor& x) { return x.detach().clone(); };
+  const auto blank = [](const Tensor& x) { return empty(x.sizes(), x.options().device(kMeta)); };
+  const Tensor state = generator_state().clone();
+  const std::string on_copies = refusal(copy), on_meta = refusal(blank);
+  generator_state().copy_(state);
+  return !on_copies.empty() && on_copies != on_meta;
 }
 
 }  // namespace
@@ -182,9 +211,17 @@ Tensor drawn(std::string_view name, int64_t nth, int64_t operand, DType dtype) {
 Tensors sample(std::string_view name, int64_t nth, const Tensors& operands,
                std::optional<Form> form) {
   const Row& row = row_named(name, nth);
-  Tensors results = form ? row.in_form(*form)(operands) : row(operands);
-  for (Tensor& result : results) result = operands.empty() ? result.to(device_in_use) : result;
-  return results;
+  const test::Sample call = form ? row.in_form(*form) : test::Sample(row);
+  try {
+    const Tensors results = call(operands);
+    return row.recipes().empty() && !form ? moved_to_device(results) : results;
+  } catch (const Error& error) {
+    const detail::ThreadState& state = detail::thread_state;
+    const bool is_eager = state.scope == 0 && state.included == Key::Track &&
+                          state.mode == nullptr && state.vmap == nullptr && device_in_use.is_cpu();
+    if (is_eager && refuses_elements(call, operands)) note_dependence_on_data(error.what());
+    throw;
+  }
 }
 
 void accumulate(const Tensor& total, const Tensor& x) { call_own<Accumulate>(total, x); }

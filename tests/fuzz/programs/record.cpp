@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
 
 namespace limpid::fuzz {
 namespace {
@@ -20,10 +21,14 @@ constexpr double kRounding = 1e-5;
 constexpr double kSpreads = 2;
 
 constexpr const char* kForData[]{"is out of range for dimension", "which the divisor holds"};
+std::set<std::string, std::less<>> refusals_for_data;
 
-constexpr const char* kLimits[]{
-    "the history that a tensor had before the capture", "it has no second derivative",
-    "cannot carry", "whose elements share memory", "which the function closes over, in a capture"};
+constexpr const char* kLimits[]{"the history that a tensor had before the capture",
+                                "it has no second derivative",
+                                "a graph cannot leave that undefined",
+                                "cannot carry",
+                                "whose elements share memory",
+                                "which the function closes over, in a capture"};
 
 // A captured branch or loop is one node of autograd for every course that it might take. So its
 // results may need a gradient where plain C++'s would not, and a backward pass may meet other
@@ -75,8 +80,11 @@ std::pair<std::size_t, double> farthest(const std::vector<double>& a,
 
 std::string_view refuser(std::string_view refusal) { return refusal.substr(0, refusal.find(':')); }
 
+void note_dependence_on_data(std::string refusal) { refusals_for_data.insert(std::move(refusal)); }
+
 bool depends_on_data(std::string_view refusal) {
-  return !refuser(refusal).starts_with("select") && mentions(refusal, kForData);
+  return refusals_for_data.contains(refusal) ||
+         (!refuser(refusal).starts_with("select") && mentions(refusal, kForData));
 }
 
 bool may_come_of_control_flow(std::string_view refusal) {
@@ -270,11 +278,12 @@ class Record::Comparison {
                        eager.values[position]);
   }
 
-  /// Whether a nudged run has had eager mode's refusals and sizes so far.
+  /// Whether a nudged run has had eager mode's refusals, sizes and writes so far.
   bool has_same_course(const Record& other) const {
     const auto are_alike = [](const Event& a, const Event& b) {
       return a.refusal == b.refusal &&
-             std::ranges::equal(a.looks, b.looks, {}, &Look::spec, &Look::spec);
+             std::ranges::equal(a.looks, b.looks, {}, &Look::spec, &Look::spec) &&
+             std::ranges::equal(a.looks, b.looks, {}, &Look::version, &Look::version);
     };
     return other.length() > at_ &&
            std::ranges::equal(std::span(other.events_).first(at_ + 1),

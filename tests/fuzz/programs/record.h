@@ -93,6 +93,8 @@ std::string_view refuser(std::string_view refusal);
 
 /// Whether it is of a bad value, such as an index, which only a run can find.
 bool depends_on_data(std::string_view refusal);
+/// Adds one to those that it knows.
+void note_dependence_on_data(std::string refusal);
 /// Whether it may be for a course that a branch or a loop did not take.
 bool may_come_of_control_flow(std::string_view refusal);
 /// Whether it is one of the things that a capture says it cannot do.

@@ -8,6 +8,7 @@
 #include "ingredients.h"
 #include "nudging.h"
 #include "reference_device.h"
+#include "undefined_values.h"
 
 namespace limpid::fuzz {
 namespace {
@@ -203,6 +204,11 @@ Verdict judge(const Script& script, Way way, const Record& model) {
   const Record record = run(script, way);
   Verdict verdict = record.compared_with(model, way.likeness());
   if (verdict.difference.empty() || way.likeness() == Likeness::Exact) return verdict;
+  if (way.kind == Way::OnDevice) {
+    UndefinedValues undefined;
+    run(script, way.model());
+    if (!undefined.cause.empty()) return {.early_end = undefined.cause};
+  }
   std::vector<Record> nudged;
   for (unsigned seed = 0; seed < kNudgedRuns; ++seed) {
     // `compile` promises eager mode's bits for pointwise operators.
