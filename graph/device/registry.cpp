@@ -66,6 +66,8 @@ constexpr detail::DeviceRegistry kRegistry{
 }  // namespace
 
 void require_one_device(const Call& call, Device device) {
+  require(!call.op->has(kRandom) || storage_device(call.operands[0]).is_cpu(),
+          "expected the generator's state on the CPU, where numbers are drawn");
   if (thread_state.included.has(Key::Device) || call.op->has(kRandom | kHigherOrder)) return;
   const std::size_t last_index = call.op->is<ops::Index>()      ? call.operands.size() - 1
                                  : call.op->is<ops::IndexPut>() ? call.operands.size() - 2

@@ -222,6 +222,8 @@ Results handle(const Call& call) {
   require_not_escaped(levels);
   const auto written = call.written();
   if (op.has(kRandom)) {
+    require(!is_mapped(call.operands[0]),
+            "the rows of a vmap share one generator; got a mapped one");
     levels = joined(levels, open_levels());
   } else {
     for (const Tensor* target : written) require_own(*target, joined(levels, open_levels()));

@@ -131,6 +131,9 @@ TEST_P(OnDevice, MixingDevicesIsRefused) {
   EXPECT_THAT(refusal([&] { add_out(host, x, x); }), HasSubstr(mixed));
   EXPECT_THAT(refusal([&] { cat({x, other}); }), HasSubstr(mixed + "\"reference\""));
   EXPECT_THAT(refusal([&] { host.set_(x); }), HasSubstr("expected a source on cpu"));
+  const Tensor state = generator_state().to(device);
+  const auto draw = [&] { call_by_name("randperm.generator", {state, 3, kInt64}); };
+  EXPECT_THAT(refusal(draw), HasSubstr("expected the generator's state on the CPU"));
   EXPECT_THAT(host, HasValues({1, 1}));
 
   EXPECT_THAT(x * tensor(3.0), HasValues({3, 3}));

@@ -111,6 +111,16 @@ TEST(Vmap, DrawsAnewForEachRow) {
   }
 }
 
+TEST(Vmap, RefusesAMappedGenerator) {
+  const auto draw = [](X state) {
+    return call_by_name("rand.generator", {state, Dims{4}, 0.0, 1.0, kFloat32})[0];
+  };
+  EXPECT_THAT(refusal([&] {
+                vmap(draw)(arange(4).view({2, 2}));
+              }),
+              HasSubstr("share one generator"));
+}
+
 Tensor branchy(X row) {
   const Tensor steps = zeros({});
   const Tensor halved = while_loop([](X v) { return v.sum() > 1; },
