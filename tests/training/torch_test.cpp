@@ -16,6 +16,31 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Key;
 
+TEST(Torch, GumbelSoftmaxDrawsClassesByTheirProbabilities) {
+  namespace F = torch::nn::functional;
+  const torch::Tensor logits = torch::tensor({0.2, 0.8}).log().repeat({4000, 1}).requires_grad_();
+  const torch::Tensor hard = F::gumbel_softmax(logits, F::GumbelSoftmaxFuncOptions().hard(true));
+  EXPECT_TRUE(hard.allclose(hard.round(), 0, 1e-6));
+  EXPECT_NEAR(hard.mean(0)[1].item<double>(), 0.8, 0.03);
+  hard.select(1, 1).sum().backward();
+  EXPECT_THAT(logits.grad().sum(0).sgn_(), HasValues({-1, 1}));
+  EXPECT_TRUE(F::logsigmoid(logits).allclose(logits.sigmoid().log()));
+}
+
+TEST(Torch, ModulesAndOptimizersChangeTheirMembers) {
+  torch::nn::Module model;
+  const auto first = model.register_module("first", torch::nn::Linear(2, 2));
+  model.register_module("second", torch::nn::Linear(2, 2));
+  model.unregister_module("first");
+  EXPECT_THAT(model.named_parameters().keys(), ElementsAre("second.weight", "second.bias"));
+  torch::optim::SGD optimizer(model.parameters(), 0.5);
+  optimizer.add_parameters({first->bias});
+  const torch::Tensor before = first->bias.detach().clone();
+  first->bias.sum().backward();
+  optimizer.step();
+  EXPECT_TRUE(first->bias.allclose(before - 0.5));
+}
+
 TEST(Torch, HasLibtorchsMacrosAndNames) {
   const at::Tensor x = torch::ones({2, 3}, c10::ScalarType::Double);
   EXPECT_EQ(refusal([&] { TORCH_CHECK(x.dim() == 1, "got ", x.sizes()); }), "got [2, 3]");
