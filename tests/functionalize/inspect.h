@@ -1,4 +1,4 @@
-// Exposes a FunctionalizeGuard's state for a tensor, for tests and debugging.
+// Exposes a FunctionalizeGuard's state for a tensor.
 #pragma once
 
 #include <limpid/core/tensor.h>
