@@ -54,7 +54,8 @@ Tensor image(const Tensor& a) { return a.reshape({1, 1, -1, a.size(-1)}); }
 Tensor filters(const Tensor& like) { return arange(18, like.options()).sin().view({2, 1, 3, 3}); }
 
 Tensor called(const Row& row, const Tensor& a, const Tensor& b) {
-  return row(row.elements.size() == 1 ? Tensors{a} : Tensors{a, b})[0].to(kFloat64);
+  const Tensors results = row(row.elements.size() == 1 ? Tensors{a} : Tensors{a, b});
+  return results.empty() ? a : results[0].to(kFloat64);
 }
 
 // The first one is a course that depends on a size, and the second a row of the table of operators.

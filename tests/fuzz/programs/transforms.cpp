@@ -148,7 +148,7 @@ bool has_other_derivative(const std::string& source) {
                std::string::npos;
   };
   return mentions(source, {"detach", "with_grad", "view(k", "view_copy", "Float16", "Float32",
-                           "batch_norm("}) ||
+                           "batch_norm(", "describe("}) ||
          std::ranges::any_of(table(), is_unfit);
 }
 

@@ -156,7 +156,7 @@ Tensor Trial::gradient(const Tensor& loss, const Tensor& input) {
   try {
     return autograd::grad({loss}, {input}, {}, true, is_in_call_, true)[0];
   } catch (const Error& error) {
-    if (!is_in_call_) record.note_doubt(error.what());
+    if (!is_in_call_ || (way_.is_captured() && calls_ > 0)) record.note_doubt(error.what());
     throw;
   }
 }
