@@ -21,7 +21,10 @@ class UndefinedValues : public Mode {
         cause = "a bool is neither 0 nor 1";
       if (operand.defined() && !call.op->has(kPointwise | kView) && is_huge(operand))
         cause = "a sum of squares may overflow";
+      if (views_bits_ && operand.defined() && operand.isnan().any().item<bool>())
+        cause = "the bits of a NaN may be seen";
     }
+    views_bits_ |= call.name() == "view.dtype";
     if (const auto* copy = call.as<ops::ToCopy>()) note_conversion(call.operands[0], copy->dtype);
     if (call.op->is<ops::Copy>()) note_conversion(call.operands[1], call.operands[0].dtype());
     return redispatch(call);
@@ -42,6 +45,8 @@ class UndefinedValues : public Mode {
     if (!std::ranges::all_of(source.to_vector<double>(), fits))
       cause = "a float becomes an integer that cannot hold it";
   }
+
+  bool views_bits_ = false;
 };
 
 }  // namespace limpid::fuzz
