@@ -113,7 +113,7 @@ Spec Conv2d::shape(Operands in) const {
   require(weight.dtype() == input.dtype(), "expected a weight of {}, like the input, got {}",
           input.dtype(), weight.dtype());
   if (bias.defined()) {
-    require(bias.dtype() == input.dtype() && bias.sizes() == Dims(weight.size(0)),
+    require(bias.dtype() == input.dtype() && bias.dim() == 1 && bias.numel() == weight.size(0),
             "expected a bias of {}[{}], got {}", input.dtype(), weight.size(0), bias.spec());
   }
   return {sizes, input.dtype()};
