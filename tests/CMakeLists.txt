@@ -146,7 +146,7 @@ target_link_libraries(run_pt2 PRIVATE reference_device)
 # A script among the tests, selected with `ctest -L label`.
 find_package(Python3 3.10 REQUIRED)
 function(limpid_script_test name label script)
-  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT LIMPID_VERIFY=1)
 endfunction()
 list(TRANSFORM CMAKE_CROSSCOMPILING_EMULATOR PREPEND --emulator= OUTPUT_VARIABLE emulator)

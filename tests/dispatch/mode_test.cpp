@@ -340,11 +340,14 @@ TEST(Level, TheEnvironmentForcesIt) {
   expect_printed("LIMPID_CPU", "baseline", print_level, Eq("baseline [2., 2.] float32[2]"));
 }
 
+// Elsewhere there is one level, and the variable is not read.
+#ifdef __x86_64__
 TEST(Level, AnUnknownOneIsRefusedWithTheVariablesName) {
   const auto print_refusal = [] { std::cerr << refusal(add_in_place); };
   expect_printed("LIMPID_CPU", "sse9", print_refusal,
                  HasSubstr(": expected baseline, avx2 or avx512 in LIMPID_CPU, got sse9"));
 }
+#endif
 
 }  // namespace
 }  // namespace limpid::test
