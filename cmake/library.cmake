@@ -19,6 +19,10 @@ function(limpid_library_options target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${LIMPID_WARNINGS_AS_ERRORS}>:-Werror>
     -fno-math-errno -fno-semantic-interposition -ffunction-sections)
+  # These versions warn inside system headers too, as for std::stable_sort in libstdc++ 12.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
+    target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
+  endif()
   # Where every processor can fuse a product with a sum, the compiler would do so at will, and two
   # loops that must agree could round differently.
   if(NOT limpid_is_x86)
