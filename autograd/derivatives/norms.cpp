@@ -39,16 +39,22 @@ void differentiate_backward(const SavedCall& b, Gradients& gradients, const Dims
     return rstd * (centered(v) - normal * mean(v * normal));
   };
 
-  const Tensor grad = b.in(2).to(dtype), of_input = b.grad(0).to(dtype);
+  const auto grad = [&] { return b.in(2).to(dtype); };
+  const Tensor of_input = b.grad(0).to(dtype);
   const Tensor of_weight = parameter(b.grad(1)), of_h = through_normal(of_input);
   if (b.wants(0)) {
-    const Tensor h = weighted(grad);
+    const Tensor h = weighted(grad());
     const Tensor of_normal =
-        of_weight * grad - rstd * (of_input * mean(h * normal) + h * mean(of_input * normal));
+        of_weight * grad() - rstd * (of_input * mean(h * normal) + h * mean(of_input * normal));
     gradients[0] = through_normal(of_normal) - rstd * normal * mean(of_h * h);
   }
-  if (b.wants(1)) gradients[1] = of_h * grad;
+  if (b.wants(1)) gradients[1] = of_h * grad();
   if (b.wants(2)) gradients[2] = weighted(of_h) + of_weight * normal + parameter(b.grad(2));
+}
+
+template <class Op>
+Slots saves_of_backward(const Op& /*op*/, Slots wanted) {
+  return in(0) | in(1) | in(2).when(wanted.has(in(0)) || wanted.has(in(1)));
 }
 
 void layer_norm(const Backward<LayerNorm>& b, Gradients& gradients) {
@@ -96,19 +102,16 @@ void group_norm_backward(const Backward<GroupNormBackward>& b, Gradients& gradie
 
 void install_group_norms() {
   derive<GroupNorm>([](auto&, Slots) { return in(0) | in(1); }, group_norm);
-  derive<GroupNormBackward>([](auto&, Slots) { return in(0) | in(1) | in(2); },
-                            group_norm_backward);
+  derive<GroupNormBackward>(saves_of_backward, group_norm_backward);
 }
 
 void install_norms() {
   derive<LayerNorm>([](auto&, Slots) { return in(0) | in(1); }, layer_norm);
-  derive<LayerNormBackward>([](auto&, Slots) { return in(0) | in(1) | in(2); },
-                            layer_norm_backward);
+  derive<LayerNormBackward>(saves_of_backward, layer_norm_backward);
   derive<BatchNormTraining>([](auto&, Slots) { return in(0) | in(1) | out(1) | out(2); },
                             batch_norm)
       .constant(in_from(3) | out(1) | out(2) | out(3) | out(4));
-  derive<BatchNormBackward>([](auto&, Slots) { return in(0) | in(1) | in(2); }, batch_norm_backward)
-      .constant(in_from(3));
+  derive<BatchNormBackward>(saves_of_backward, batch_norm_backward).constant(in_from(3));
 }
 
 }  // namespace limpid::autograd

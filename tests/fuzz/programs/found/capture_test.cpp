@@ -160,5 +160,20 @@ TEST(Found, AUsersOperatorWritesWhatWasCopiedFromABroadcast) {
   EXPECT_EQ(difference(script, {Way::Exported, 1}), "");
 }
 
+TEST(Found, AWriteToAnOperandThatTheWantedGradientDoesNotRead) {
+  const Script script = [](Trial& trial) {
+    const Tensor w = leaf({2, 3, 5}), grad = w.clone();
+    const Tensor input = drawn("layer_norm_backward", 1, 0, kFloat64);
+    const Function f = trial.wrap([&](const Tensors& in) {
+      return Tensors{sample("layer_norm_backward", 1, {input, Tensor(), in[0]})[0]};
+    });
+    const Tensor result = f({grad})[0];
+    grad.neg_();
+    loss_of({result}).backward();
+    trial.observe({w});
+  };
+  EXPECT_EQ(difference(script, kExported), "");
+}
+
 }  // namespace
 }  // namespace limpid::fuzz
