@@ -10,17 +10,10 @@ namespace limpid::autograd {
 /// A destructor hands its references to one of these; the thread's outermost one releases them all.
 class DeferredRelease {
  public:
-  DeferredRelease() : queue_(outermost_ != nullptr ? *outermost_ : *(outermost_ = &own_)) {}
+  DeferredRelease();
   DeferredRelease(const DeferredRelease&) = delete;
   DeferredRelease& operator=(const DeferredRelease&) = delete;
-  ~DeferredRelease() {
-    if (&queue_ != &own_) return;
-    while (!own_.empty()) {
-      const detail::Ref<detail::LayerState> last = std::move(own_.back());
-      own_.pop_back();
-    }
-    outermost_ = nullptr;
-  }
+  ~DeferredRelease();
 
   void add(detail::Ref<detail::LayerState> reference) {
     if (reference) queue_.push_back(std::move(reference));

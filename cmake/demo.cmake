@@ -8,7 +8,8 @@ find_package(hwy 1.0 REQUIRED CONFIG)
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp dispatch/*.cpp functionalize/*.cpp
   kernels/loops/*.cpp kernels/pointwise/*.cpp kernels/runtime/*.cpp)
 add_executable(demo examples/demo.cpp builtins.cpp ${sources}
-  autograd/accumulator.cpp autograd/history.cpp autograd/node.cpp autograd/tensor_methods.cpp
+  autograd/accumulator.cpp autograd/deferred_release.cpp autograd/history.cpp autograd/node.cpp
+  autograd/tensor_methods.cpp
   kernels/cpu_backend.cpp kernels/creation/copies.cpp kernels/creation/factories.cpp
   kernels/simd/block_copy.cpp kernels/simd/pointwise_loops.cpp
   ops/aliases.cpp ops/composite.cpp ops/printing.cpp ops/tensor_data.cpp

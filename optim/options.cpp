@@ -35,8 +35,10 @@ void assign(int64_t& to, const IValue& value) { to = value.toInt(); }
 void assign(std::string& to, const IValue& value) { to = value.toStringRef(); }
 template <class T>
 void assign(std::optional<T>& to, const IValue& value) {
-  to.reset();
-  if (!value.isNone()) assign(to.emplace(), value);
+  if (value.isNone()) return to.reset();
+  T given{};
+  assign(given, value);
+  to = std::move(given);
 }
 
 IValue boxed(const auto& value) { return value; }
