@@ -116,7 +116,7 @@ bool refuses_elements(const test::Sample& call, const Tensors& operands) {
   const auto refusal = [&](const std::function<Tensor(const Tensor&)>& replace) -> std::string {
     try {
       Tensors others;
-      std::ranges::transform(operands, std::back_inserter(others), replace);
+      for (const Tensor& each : operands) others.push_back(each.defined() ? replace(each) : each);
       call(others);
       return "";
     } catch (const Error& error) {
