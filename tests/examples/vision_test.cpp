@@ -148,7 +148,10 @@ TEST_F(Convnet, ProgramExplainsBadInputAndLosesNothing) {
     resize_file(folder / name, file_size(folder / name) / 2);
   };
   halve("t10k-images-idx3-ubyte.gz");
-  EXPECT_THAT(complaint(run({})), HasSubstr("t10k-images-idx3-ubyte.gz: unexpected end of file"));
+  // zlib 1.3.2 leaves it to the reader to notice.
+  EXPECT_THAT(complaint(run({})),
+              testing::AnyOf(HasSubstr("t10k-images-idx3-ubyte.gz: unexpected end of file"),
+                             HasSubstr("t10k-images-idx3-ubyte.gz: expected 78416 bytes")));
   halve("train-labels-idx1-ubyte");
   EXPECT_THAT(complaint(run({})), HasSubstr("train-labels-idx1-ubyte: expected 108 bytes, got 54"));
   remove(folder / "train-images-idx3-ubyte");
