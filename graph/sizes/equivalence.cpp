@@ -11,7 +11,6 @@
 #include "graph/ir/call_ops.h"
 #include "graph/passes/absent_tangents.h"
 #include "graph/passes/effects.h"
-#include "graph/passes/storages.h"
 #include "graph/sizes/numbers.h"
 
 #include <algorithm>
@@ -126,8 +125,8 @@ class Evaluator {
 
       if (ir::has_side_effect(*node)) {
         effects.add(call);
-      } else if (node->has_effect() && ir::is_unused(*node)) {
-        checks.insert(call);
+      } else if (node->has_effect()) {
+        checks.insert(call);  // Even if it is used, since all of it may be overwritten.
       }
     }
     for (const Hash check : checks) effects.add(check);

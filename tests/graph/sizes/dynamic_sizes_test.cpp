@@ -311,6 +311,16 @@ TEST(DynamicSizes, RefusesAWriteThatReachesTheInputAtSomeSizesOnly) {
               AllOf(HasSubstr("at rows = 1"), HasSubstr("the new value of `x`")));
 }
 
+TEST(DynamicSizes, RefusesAnIndexCheckThatDependsOnOneValueThoughItsResultIsOverwritten) {
+  const auto function = [](const Tensor& x) {
+    const Tensor index = zeros({1}, kInt64);
+    const Tensor row = x.index_select(0, x.size(0) == 5 ? index + 9 : index);
+    row.slice(0, 0, 1).copy_(x.sum(0));
+    return row;
+  };
+  EXPECT_THAT(export_refusal(function), HasSubstr("at rows = 5"));
+}
+
 TEST(DynamicSizes, ALongCheckUsesOtherThreads) {
   const Tensor weight = ones({}).requires_grad_();
   std::atomic<bool> has_helpers = false;
