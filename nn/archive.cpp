@@ -40,6 +40,12 @@ void load_tensor(const serialize::InputArchive& archive, const std::string& name
   own.copy_(saved);
 }
 
+// A placeholder may have taken other sizes, or another device.
+void restore(const Tensor& own, const Tensor& old) {
+  if (own.sizes() != old.sizes() || own.device() != old.device()) return own.set_data(old);
+  own.copy_(old);
+}
+
 }  // namespace
 
 void Module::save(serialize::OutputArchive& archive) const {
@@ -60,7 +66,10 @@ void Module::load(serialize::InputArchive& archive) {
   const NoGradGuard no_grad;
   // A child may have a `load` of its own, so a mismatch is not yet an error. But if there is one,
   // the old values are kept, to be put back.
-  const NamedTensors state = state_dict();
+  NamedTensors state;
+  for (const auto& tensors : {named_parameters(), named_buffers()}) {
+    for (const auto& item : tensors) state.emplace(item.key(), *item);
+  }
   std::vector<std::pair<Tensor, Tensor>> backup;
   if (std::ranges::any_of(state, [&](const auto& named) {
         const Tensor saved = saved_in(archive, named.first);
@@ -79,7 +88,7 @@ void Module::load(serialize::InputArchive& archive) {
       if (child.value()->is_serializable()) child.value()->load(nested);
     }
   } catch (Error& error) {
-    for (const auto& [own, old] : backup) own.copy_(old);
+    for (const auto& [own, old] : backup) restore(own, old);
     error.set_op_name("load");
     throw;
   }

@@ -124,6 +124,22 @@ TEST(Torch, SavesAModuleAsItsStateDict) {
   EXPECT_THAT(refusal([&] { torch::load(other, folder / "model.pt"); }), HasSubstr("null pointer"));
 }
 
+TEST(Torch, ARefusedLoadPutsPlaceholdersBack) {
+  torch::nn::Module saved, own;
+  for (const char* name : {"empty", "meta", "plain"}) saved.register_buffer(name, torch::ones(2));
+  const torch::Tensor empty = own.register_buffer("empty", torch::zeros(0)),
+                      meta = own.register_buffer("meta", torch::zeros(3, torch::kMeta)),
+                      plain = own.register_buffer("plain", torch::zeros(2));
+  own.register_buffer("absent", torch::zeros(2));
+  std::stringstream bytes;
+  torch::save(saved, bytes);
+  EXPECT_THAT(refusal([&] { torch::load(own, bytes); }), HasSubstr("`absent`"));
+  EXPECT_THAT(empty.sizes(), ElementsAre(0));
+  EXPECT_THAT(meta.sizes(), ElementsAre(3));
+  EXPECT_TRUE(meta.is_meta());
+  EXPECT_THAT(plain, HasValues({0, 0}));
+}
+
 TEST(Torch, LoadsIntoATensorThatIsInUse) {
   std::stringstream bytes;
   torch::save(torch::arange(2.0), bytes);
