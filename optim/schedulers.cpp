@@ -32,6 +32,11 @@ IValue read(const serialize::InputArchive& archive, const std::string& key) {
   return value;
 }
 
+void require_count(int64_t count) {
+  if (count >= 0 && count < std::numeric_limits<int>::max()) return;
+  throw Error("load", text("expected a count of steps, got {}", count));
+}
+
 }  // namespace
 
 void LRScheduler::step() {
@@ -59,7 +64,9 @@ void LRScheduler::save(serialize::OutputArchive& archive) const {
   archive.write("step_count", step_count_);
 }
 void LRScheduler::load(serialize::InputArchive& archive) {
-  step_count_ = read(archive, "step_count").toInt();
+  const int64_t count = read(archive, "step_count").toInt();
+  require_count(count);
+  step_count_ = count;
 }
 
 StepLR::StepLR(Optimizer& optimizer, unsigned step_size, double gamma)
@@ -86,7 +93,7 @@ ReduceLROnPlateauScheduler::ReduceLROnPlateauScheduler(Optimizer& optimizer, Sch
       threshold_mode_(threshold_mode),
       factor_(factor),
       patience_(patience),
-      cooldown_(cooldown),
+      cooldown_(std::max(cooldown, 0)),
       threshold_(threshold),
       eps_(eps),
       min_lr_(min_lr),
@@ -138,6 +145,7 @@ void ReduceLROnPlateauScheduler::save(serialize::OutputArchive& archive) const {
 void ReduceLROnPlateauScheduler::load(serialize::InputArchive& archive) {
   const std::vector<int64_t> counts = read(archive, "counts").toIntVector();
   if (counts.size() != 3) throw Error("load", text("expected 3 counts, got {}", counts.size()));
+  std::ranges::for_each(counts, require_count);
   best_ = static_cast<float>(read(archive, "best").toDouble());
   std::tie(epoch_, bad_epochs_, cooling_) = std::tie(counts[0], counts[1], counts[2]);
 }

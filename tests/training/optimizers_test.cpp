@@ -214,6 +214,22 @@ TEST(Optimizers, LoadChangesNothingIfItRefuses) {
   EXPECT_EQ(rate_of(other_names), 1e-3);
 }
 
+TEST(Schedulers, RefuseImpossibleCounts) {
+  SGD sgd({leaf({1})});
+  StepLR steps(sgd, 2);
+  ReduceLROnPlateauScheduler plateau(sgd);
+  for (const int64_t count : {int64_t{-1}, int64_t{1} << 31}) {
+    serialize::OutputArchive archive;
+    archive.write("step_count", count);
+    archive.write("best", 1.0);
+    archive.write("counts", std::vector<int64_t>{0, 0, count});
+    std::stringstream bytes;
+    archive.save_to(bytes);
+    EXPECT_THAT(refusal([&] { load(steps, bytes); }), HasSubstr("expected a count"));
+    EXPECT_THAT(refusal([&] { load(plateau, bytes); }), HasSubstr("expected a count"));
+  }
+}
+
 template <class Scheduler, class... Args>
 std::vector<double> first_rates(const Args&... args) {
   SGD sgd({leaf({1})}, 1.0);
