@@ -44,8 +44,7 @@ struct Way {
 Way reshaped(const Spec& whole, const Dims& sizes) {
   Way way{whole};
   if (!whole.is_contiguous()) {
-    Dims order = all_dims(whole.rank());
-    std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return whole.strides[d]; });
+    const Dims order = outermost_first(whole.strides);
     way.permute(order);
   }
   way.reshape(sizes);
