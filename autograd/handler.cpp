@@ -13,10 +13,10 @@ namespace {
 
 using detail::make_ref;
 
-bool is_differentiated(const Call& call, std::size_t operand) {
+[[gnu::always_inline]] inline bool is_differentiated(const Call& call, std::size_t operand) {
+  if (!needs_gradient(call.operands[operand])) return false;
   const Derivative* derivative = call.op->entry<Derivative>();
-  return needs_gradient(call.operands[operand]) &&
-         !(derivative != nullptr && derivative->constants.has(in(operand)));
+  return derivative == nullptr || !derivative->constants.has(in(operand));
 }
 
 bool any_is_differentiated(const Call& call) {

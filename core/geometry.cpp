@@ -45,7 +45,9 @@ bool Geometry::is_contiguous() const {
   return in_order || expected == 0;
 }
 
-Spec::Spec(const Dims& sizes, DType dtype) : Geometry{sizes, sizes}, dtype(dtype) {
+// GCC would first clear a Geometry in braces, with an instruction that is slow to start.
+Spec::Spec(const Dims& sizes, DType dtype) : dtype(dtype) {
+  this->sizes = strides = sizes;
   int64_t stride = 1;
   int64_t* const steps = strides.data();
   for (std::size_t d = sizes.size(); d-- > 0;) {

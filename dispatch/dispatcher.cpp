@@ -55,13 +55,21 @@ constinit std::array<Handler, kKeyCount> handlers{};
   return keys - Key::Track == KeySet() && !logs::enabled(logs::Topic::Dispatch);
 }
 
-// Tries the operator's fast path, if no other key needs the call.
+// Whether the operator has a fast path, and no other key needs the call.
+[[gnu::always_inline]] inline bool has_fast_path(const Call& call, KeySet keys) {
+  return call.op->fast_path != nullptr && goes_straight(keys);
+}
+
 [[gnu::always_inline]] inline bool takes_fast_path(const Call& call, KeySet keys, Tensor& result) {
-  if (!goes_straight(keys) || call.op->fast_path == nullptr || !call.op->fast_path(call, result)) {
-    return false;
-  }
+  if (!call.op->fast_path(call, result)) return false;
   call.form != Form::Fresh&& keys.has(Key::Track) ? track(call, &result) : note_writes(call);
   return true;
+}
+
+[[gnu::always_inline]] inline Tensor tracked_view(const Call& call, KeySet keys) {
+  Tensor view = make_view(call);
+  if (keys.has(Key::Track)) note_base(*call.op, *call.operands[0].impl(), *view.impl());
+  return view;
 }
 
 [[gnu::cold]] void log_call(Key key, const Call& call) {
@@ -89,6 +97,12 @@ constinit std::array<Handler, kKeyCount> handlers{};
 [[gnu::noinline]] Tensor run_for_one(const Call& call, KeySet keys) {
   Results results = run(call, keys);
   return results.empty() ? Tensor() : std::move(results[0]);
+}
+
+[[gnu::always_inline]] inline Results as_results(Tensor& result) {
+  Results results;
+  if (result.defined()) results.emplace_back(std::move(result));
+  return results;
 }
 
 [[gnu::cold]] void add_context(Error& error, const Call& call) {
@@ -143,9 +157,10 @@ Tensor dispatch_one(const Operator& op, const void* attributes, Operands operand
       .op = &op, .attributes = attributes, .operands = operands, .form = form, .out = out};
   try {
     const KeySet keys = keys_for(call);
-    Tensor result;
-    if (!takes_fast_path(call, keys, result)) result = run_for_one(call, keys);
-    return result;
+    if (has_fast_path(call, keys)) {
+      if (Tensor result; takes_fast_path(call, keys, result)) return result;
+    }
+    return run_for_one(call, keys);
   } catch (Error& error) {
     add_context(error, call);
     throw;
@@ -160,10 +175,7 @@ Tensor dispatch_view(const Operator& op, const void* attributes, const Tensor& s
   try {
     if (!source.defined()) require_optional(call, 0);
     const KeySet keys = keys_for(call, source.impl()->keys());
-    if (!goes_straight(keys - Key::Record)) return run_for_one(call, keys);
-    Tensor view = make_view(call);
-    if (keys.has(Key::Track)) note_base(op, *source.impl(), *view.impl());
-    return view;
+    return goes_straight(keys - Key::Record) ? tracked_view(call, keys) : run_for_one(call, keys);
   } catch (Error& error) {
     add_context(error, call);
     throw;
@@ -183,11 +195,11 @@ std::string_view name(Key key) {
 
 Results redispatch(const Call& call) {
   const KeySet keys = detail::keys_for(call);
-  Tensor result;
-  if (!detail::takes_fast_path(call, keys, result)) return detail::run(call, keys);
-  Results results;
-  if (result.defined()) results.push_back(std::move(result));
-  return results;
+  if (detail::has_fast_path(call, keys)) {
+    if (Tensor result; detail::takes_fast_path(call, keys, result))
+      return detail::as_results(result);
+  }
+  return detail::run(call, keys);
 }
 
 Results dispatch(const Call& call) {

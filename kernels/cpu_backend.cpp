@@ -57,7 +57,7 @@ bool is_in_place(const Call& call) {
 
 [[gnu::always_inline]] inline void run_fresh(const Call& call, const Specs& specs,
                                              Results& results) {
-  for (const Spec& spec : specs) results.push_back(allocate(spec));
+  for (const Spec& spec : specs) results.emplace_result_of([&] { return allocate(spec); });
   if (call.op->has(kUpdate)) copy(results[0], call.operands[0]);
   run_kernel(*call.op, call.attributes, call.operands, results);
 }
