@@ -84,31 +84,6 @@ HWY_INLINE void transpose_squares(D d, std::byte* to, int64_t to_stride, const s
   }
 }
 
-HWY_INLINE void prefetch(const std::byte* start, int64_t bytes) {
-  for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(start + at);
-}
-
-// The processor does not learn where a tile's many short loads and stores lead. Runs that are this
-// close together are fetched as one, some way ahead.
-constexpr int64_t kCloseRuns = 256, kAhead = 2048;
-
-HWY_INLINE void prefetch_columns(const Block& from, int64_t rows, int64_t columns, int64_t first,
-                                 int64_t strip) {
-  if (from.column_stride <= kCloseRuns) {
-    return prefetch(from.data + first * from.column_stride + kAhead, strip * from.column_stride);
-  }
-  const int64_t bytes = HWY_MIN(rows * from.row_stride, kCloseRuns);
-  for (int64_t column = first + 2 * strip; column < HWY_MIN(first + 3 * strip, columns); ++column) {
-    for (int64_t at = 0; at < bytes; at += 64)
-      __builtin_prefetch(from.data + column * from.column_stride + at, 0, 2);
-  }
-}
-
-// One cache line from each of `count` runs that lie far apart.
-HWY_INLINE void prefetch_each(const std::byte* start, int64_t stride, int64_t count) {
-  for (int64_t i = 0; stride > kCloseRuns && i < count; ++i) __builtin_prefetch(start + i * stride);
-}
-
 // The last tile of a row or a column steps back to overlap the one before it.
 template <class T, int kBytes = kVectorBytes>
 void transpose_tiles(const Block to, const Block from, int64_t rows, int64_t columns) {
@@ -116,30 +91,22 @@ void transpose_tiles(const Block to, const Block from, int64_t rows, int64_t col
   constexpr int64_t kHeight = 16 / sizeof(T), kWidth = hn::MaxLanes(d);
   if (rows < kHeight || columns < kHeight) return move_one_by_one<T>(to, from, rows, columns);
   if constexpr (kBytes > 16) {
-    if (columns < kWidth) return transpose_tiles<T, kBytes / 2>(to, from, rows, columns);
+    // Columns that lie whole pages apart share a set of the cache, which holds eight lines.
+    if (columns < kWidth || (kBytes > 32 && from.column_stride % 4096 == 0))
+      return transpose_tiles<T, kBytes / 2>(to, from, rows, columns);
   }
-  // Rows that compete for a few sets of the cache get several lines each before their turn ends.
-  const int64_t strip = to.row_stride % 512 == 0 ? 256 / sizeof(T) : 64 / sizeof(T);
-  for (int64_t first = 0; first < columns; first += strip) {
-    const int64_t end = HWY_MIN(first + strip, columns);
-    prefetch_columns(from, rows, columns, first, strip);
-    const int64_t fetched = first == 0 && to.row_stride <= kCloseRuns ? kHeight * to.row_stride : 0;
+  // Columns that lie far apart are too short for the processor to learn where they lead.
+  const int64_t fetched = from.column_stride > 256 ? HWY_MIN(rows * from.row_stride, 256) : 0;
+  for (int64_t next = 0; next < columns; next += kWidth) {
+    for (int64_t at = 0; at < fetched; at += 64) {
+      for (int64_t ahead = next + 2 * kWidth; ahead < HWY_MIN(next + 3 * kWidth, columns); ++ahead)
+        __builtin_prefetch(from.data + ahead * from.column_stride + at, 0, 2);
+    }
     for (int64_t below = 0; below < rows; below += kHeight) {
-      prefetch(to.data + below * to.row_stride + kAhead, fetched);
-      prefetch_each(to.data + below * to.row_stride + (first + 2 * strip) * sizeof(T),
-                    to.row_stride, kHeight);
-      if (const int64_t ahead = below * sizeof(T) + kCloseRuns;
-          ahead % 64 == 0 && ahead < rows * from.row_stride) {
-        prefetch_each(from.data + first * from.column_stride + ahead, from.column_stride,
-                      end - first);
-      }
-      for (int64_t next = first; next < end; next += kWidth) {
-        const int64_t row = HWY_MIN(below, rows - kHeight),
-                      column = HWY_MIN(next, columns - kWidth);
-        transpose_squares<kHeight>(
-            d, to.data + row * to.row_stride + column * sizeof(T), to.row_stride,
-            from.data + row * sizeof(T) + column * from.column_stride, from.column_stride);
-      }
+      const int64_t row = HWY_MIN(below, rows - kHeight), column = HWY_MIN(next, columns - kWidth);
+      transpose_squares<kHeight>(
+          d, to.data + row * to.row_stride + column * sizeof(T), to.row_stride,
+          from.data + row * sizeof(T) + column * from.column_stride, from.column_stride);
     }
   }
 }
@@ -336,7 +303,8 @@ void convert_halves(void* to_bytes, const void* from_bytes, int64_t count) {
     return pair(value, float{}) || pair(value, int64_t{});
   };
   return to_sum_type(bool{}) || to_sum_type(std::uint8_t{}) || to_sum_type(std::int32_t{}) ||
-         pair(float{}, double{}) || pair(double{}, float{});
+         pair(float{}, double{}) || pair(double{}, float{}) || pair(float{}, int64_t{}) ||
+         pair(int64_t{}, float{});
 }
 
 template <Level kAt>
@@ -355,6 +323,17 @@ void convert(void* to, DType to_dtype, const void* from, DType from_dtype, int64
   } else if (from_dtype == kFloat32 && detail::is_half(to_dtype)) {
     (to_dtype == kFloat16 ? convert_halves<hwy::float16_t, float>
                           : convert_each<BFloat16, float>)(to, from, count);
+  } else if (detail::is_half(from_dtype) || detail::is_half(to_dtype)) {
+    constexpr int64_t kPiece = 1024;
+    alignas(64) float floats[kPiece];
+    for (int64_t done = 0; done < count; done += kPiece) {
+      const int64_t taken = HWY_MIN(kPiece, count - done);
+      convert<kAt>(floats, kFloat32,
+                   static_cast<const std::byte*>(from) + done * element_size(from_dtype),
+                   from_dtype, taken);
+      convert<kAt>(static_cast<std::byte*>(to) + done * element_size(to_dtype), to_dtype, floats,
+                   kFloat32, taken);
+    }
   } else if (!convert_common(to, to_dtype, from, from_dtype, count)) {
     BlockCopy::at<Level::Baseline>().convert(to, to_dtype, from, from_dtype, count);
   }
@@ -369,6 +348,12 @@ void convert_block(const Block& to, const Block& from, int64_t rows, int64_t col
   if (runs && (rows == 1 ||
                (to.row_stride == columns * to_size && from.row_stride == columns * from_size))) {
     return convert<kLevel>(to.data, to.dtype, from.data, from.dtype, rows * columns);
+  }
+  if (from.column_stride == 0 && columns > rows &&
+      rows <= kPiece) {  // Converted before it is repeated.
+    const Block column{results, to.dtype, to_size, 0};
+    convert_block(column.flipped(), from.flipped(), 1, rows);
+    return move(to, column, rows, columns);
   }
   const bool transposed = from.row_stride == from_size || to.row_stride == to_size;
   const int64_t width = HWY_MIN(columns, transposed && rows > 1 ? 64 : kPiece);
