@@ -112,7 +112,7 @@ void convolve_with_turned_filters(const Convolution& c, const float* output_grad
     return Axis{a.out, a.in, a.taps, 1, (a.taps - 1) * a.dilation - a.padding, a.dilation};
   };
   const Window window{back(c.window.y), back(c.window.x)};
-  convolve_floats({c.batch, c.groups, c.out_channels, c.in_channels, window}, output_grad,
+  convolve<float>({c.batch, c.groups, c.out_channels, c.in_channels, window}, output_grad,
                   turned.data(), nullptr, input_grad);
 }
 
@@ -149,10 +149,10 @@ template <class T>
 void convolve_backward_input(const Convolution& c, const T* output_grad, const T* filters,
                              T* input_grad) {
   if constexpr (std::is_same_v<T, float>) {
-    if (is_thin(c)) return thin_backward_input(c, output_grad, filters, input_grad);
     if (!is_empty(c) && c.window.y.stride == 1 && c.window.x.stride == 1) {
       return convolve_with_turned_filters(c, output_grad, filters, input_grad);
     }
+    if (is_thin(c)) return thin_backward_input(c, output_grad, filters, input_grad);
   }
   with_columns<T>(c, c.batch * c.groups, 1, [&](int64_t image, T* columns) {
     T* target = input_grad + image * c.in_channels * c.in_pixels();

@@ -18,6 +18,7 @@ struct Axis {
 
   struct Range {
     int64_t begin, end;
+    bool operator==(const Range&) const = default;
   };
 
   [[gnu::always_inline]] int64_t input_of(int64_t output, int64_t tap) const {

@@ -1,7 +1,7 @@
 #include "kernels/nn/conv_thin.h"
 
 #include "kernels/loops/interleave.h"
-#include "kernels/matmul/gemm.h"
+#include "kernels/matmul/gemm_blocks.h"
 #include "kernels/runtime/parallel.h"
 #include "kernels/runtime/workspace.h"
 
@@ -36,23 +36,48 @@ std::vector<Stretch> stretches_of(const Window& window) {
   return all;
 }
 
+std::vector<Patch> patches_of(const Window& window) {
+  const Axis &y = window.y, &x = window.x;
+  std::vector<Patch> along, all;
+  for (int64_t column = 0; column < x.out; ++column) {
+    const Axis::Range taps = x.taps_of(column);
+    if (along.empty() || along.back().across != taps)
+      along.push_back({column, x.input_of(column, taps.begin), 0, {}, taps});
+    ++along.back().count;
+  }
+  for (int64_t row = 0; row < y.out; ++row) {
+    const Axis::Range taps = y.taps_of(row);
+    for (const Patch& each : along) {
+      all.push_back({row * x.out + each.output, y.input_of(row, taps.begin) * x.in + each.input,
+                     each.count, taps, each.across});
+    }
+  }
+  return all;
+}
+
 // As many groups as a vector has lanes, counted through the whole batch, with room for their
 // operands side by side.
 class Groups {
  public:
-  Groups(const Convolution& c, const std::vector<Stretch>& stretches, int64_t first)
-      : c_(c), stretches_(stretches), first_(first) {}
+  Groups(const Convolution& c, int64_t first) : c_(c), first_(first) {}
 
   void read_input(const float* all) {
     inputs_.interleave(all + first_ * inputs_.length, input_.data());
   }
   void read_channels_last(const float* all) {
+    const auto start = [&](int64_t lane) {
+      return all + (first_ + lane) / c_.groups * c_.groups * inputs_.length + group_of(lane);
+    };
+    if (group_of(0) + lanes_ <= c_.groups) {
+      pixels_ = start(0);
+      pitch_ = c_.groups;
+      return;
+    }
     if (count_ < lanes_) std::fill_n(input_.data(), inputs_.length * lanes_, 0.0F);
     for (int64_t lane = 0, run = 0; lane < count_; lane += run) {
       run = std::min(count_ - lane, c_.groups - group_of(lane));
-      const float* image = all + (first_ + lane) / c_.groups * c_.groups * inputs_.length;
       table<BlockCopy>().copy(block_at(input_.data() + lane, lanes_, 1),
-                              block_at(image + group_of(lane), c_.groups, 1), inputs_.length, run);
+                              block_at(start(lane), c_.groups, 1), inputs_.length, run);
     }
   }
   void read_output(const float* all) {
@@ -65,45 +90,43 @@ class Groups {
     }
   }
 
-  void write_output(const float* bias, float* all) {
-    for (int64_t channel = 0, size = c_.out_pixels() * lanes_; channel < c_.out_channels;
-         ++channel) {
-      float* plane = output_.data() + channel * size;
-      for (int64_t lane = 0; lane < lanes_; ++lane) {
-        plane[lane] = bias != nullptr ? bias[group_of(lane) * c_.out_channels + channel] : 0;
-      }
-      for (int64_t done = lanes_; done < size; done *= 2)
-        std::copy_n(plane, std::min(done, size - done), plane + done);
+  void write_output(const std::vector<Patch>& patches, const float* bias, float* all) {
+    for (int64_t channel = 0; channel < c_.out_channels; ++channel) {
+      float biases[kMaxLanes]{};
+      for (int64_t lane = 0; bias != nullptr && lane < lanes_; ++lane)
+        biases[lane] = bias[group_of(lane) * c_.out_channels + channel];
+      loops_.to_output(c_, patches.data(), patches.data() + patches.size(), pixels_, pitch_,
+                       filter_.data() + channel * c_.depth() * lanes_, biases,
+                       output_.data() + channel * c_.out_pixels() * lanes_);
     }
-    run(loops_.to_output);
     outputs_.separate(output_.data(), all + first_ * outputs_.length);
   }
-  void write_input(float* all) { write(loops_.to_input, inputs_, input_.data(), all); }
+  void write_input(const std::vector<Stretch>& stretches, float* all) {
+    write(loops_.to_input, stretches, inputs_, input_.data(), all);
+  }
   /// Each image has filters of its own here.
-  void write_filters(float* all) { write(loops_.to_filter, filters_, filter_.data(), all); }
+  void write_filters(const std::vector<Stretch>& stretches, float* all) {
+    write(loops_.to_filter, stretches, filters_, filter_.data(), all);
+  }
 
  private:
   int64_t group_of(int64_t lane) const { return (first_ + lane) % c_.groups; }
 
-  void run(ThinLoops::Loop loop) {
+  void write(ThinLoops::Loop loop, const std::vector<Stretch>& stretches,
+             const Interleaving<float>& layout, float* sums, float* all) {
+    std::fill_n(sums, layout.length * lanes_, 0.0F);
     for (int64_t out = 0; out < c_.out_channels; ++out) {
       for (int64_t in = 0; in < c_.in_channels; ++in) {
-        loop(stretches_.data(), stretches_.data() + stretches_.size(), c_.window.x.stride,
+        loop(stretches.data(), stretches.data() + stretches.size(), c_.window.x.stride,
              input_.data() + in * c_.in_pixels() * lanes_,
              filter_.data() + (out * c_.in_channels + in) * c_.taps() * lanes_,
              output_.data() + out * c_.out_pixels() * lanes_);
       }
     }
-  }
-
-  void write(ThinLoops::Loop loop, const Interleaving<float>& layout, float* sums, float* all) {
-    std::fill_n(sums, layout.length * lanes_, 0.0F);
-    run(loop);
     layout.separate(sums, all + first_ * layout.length);
   }
 
   const Convolution& c_;
-  const std::vector<Stretch>& stretches_;
   const ThinLoops& loops_ = table<ThinLoops>();
   int64_t first_, lanes_ = loops_.lanes, count_ = std::min(lanes_, c_.batch*c_.groups - first_);
   Interleaving<float> inputs_{count_, c_.in_channels* c_.in_pixels(), lanes_};
@@ -111,15 +134,17 @@ class Groups {
   Interleaving<float> outputs_{count_, c_.out_channels* c_.out_pixels(), lanes_};
   Workspace<float> input_{inputs_.length * lanes_}, filter_{filters_.length * lanes_},
       output_{outputs_.length * lanes_};
+  // The input, which is left where it lies if its groups are side by side there.
+  const float* pixels_ = input_.data();
+  int64_t pitch_ = lanes_;
 };
 
 void for_each_vector(const Convolution& c, detail::FunctionRef<void(Groups&)> body) {
-  const std::vector<Stretch> stretches = stretches_of(c.window);
   const int64_t lanes = table<ThinLoops>().lanes;
   const int64_t grain = grain_for(4 * c.out_channels * c.out_pixels() * c.depth());
   parallel_for(ceil_div(c.batch * c.groups, lanes), grain, [&](int64_t begin, int64_t end) {
     for (int64_t vector = begin; vector < end; ++vector) {
-      Groups groups(c, stretches, vector * lanes);
+      Groups groups(c, vector * lanes);
       body(groups);
     }
   });
@@ -138,30 +163,33 @@ bool is_thin(const Convolution& c) {
 
 void convolve_thin(const Convolution& c, const float* input, const float* filters,
                    const float* bias, float* output, bool is_channels_last) {
+  const std::vector<Patch> patches = patches_of(c.window);
   for_each_vector(c, [&](Groups& groups) {
     is_channels_last ? groups.read_channels_last(input) : groups.read_input(input);
     groups.read_filters(filters);
-    groups.write_output(bias, output);
+    groups.write_output(patches, bias, output);
   });
 }
 
 void thin_backward_input(const Convolution& c, const float* output_grad, const float* filters,
                          float* input_grad) {
+  const std::vector<Stretch> stretches = stretches_of(c.window);
   for_each_vector(c, [&](Groups& groups) {
     groups.read_output(output_grad);
     groups.read_filters(filters);
-    groups.write_input(input_grad);
+    groups.write_input(stretches, input_grad);
   });
 }
 
 void thin_backward_filters(const Convolution& c, const float* output_grad, const float* input,
                            float* filters_grad) {
   const int64_t size = c.groups * c.out_channels * c.depth();
+  const std::vector<Stretch> stretches = stretches_of(c.window);
   const Workspace<float> of_images(c.batch * size);
   for_each_vector(c, [&](Groups& groups) {
     groups.read_input(input);
     groups.read_output(output_grad);
-    groups.write_filters(of_images.data());
+    groups.write_filters(stretches, of_images.data());
   });
   std::copy_n(of_images.data(), size, filters_grad);
   for (int64_t image = 1; image < c.batch; ++image) {

@@ -23,14 +23,25 @@ struct Stretch {
   int64_t tap, output, input, count;
 };
 
+/// Consecutive outputs of a row, for which the same taps fall on the input. `input` is where the
+/// first of those taps falls for the first output.
+struct Patch {
+  int64_t output, input, count;
+  Axis::Range down, across;
+};
+
 struct ThinLoops {
   int64_t lanes;
 
+  /// Sets one output channel, from all the input's channels, whose pixels lie `pitch` floats apart.
+  void (*to_output)(const Convolution& shape, const Patch* first, const Patch* end,
+                    const float* input, int64_t pitch, const float* filter, const float* bias,
+                    float* output);
   /// Adds to one of three interleaved channels the products of the other two, at the places that
   /// the stretches name. The inputs of a stretch lie `step` apart.
   using Loop = void (*)(const Stretch* first, const Stretch* end, int64_t step, float* input,
                         float* filter, float* output);
-  Loop to_input, to_filter, to_output;
+  Loop to_input, to_filter;
 
   template <Level>
   static const ThinLoops& at();

@@ -240,20 +240,23 @@ std::vector<Convolution> convolutions() {
   return {
       {2, 1, 3, 8, {axis(23, 7, 2, 3), axis(45, 7, 2, 3)}},
       {1, 2, 2, 3, {axis(9, 2, 3, 4, 2), axis(20, 3, 3, 1, 4)}},
-      {1, 1, 2, 3, {axis(6, 2, 1, 3), axis(5, 1, 1, 2)}},     // more padding than taps
-      {1, 1, 80, 7, {axis(5, 3, 2, 1), axis(5, 3, 1, 1)}},    // summed in two blocks
-      {1, 1, 30, 2, {axis(40, 3, 1, 1), axis(19, 3, 1, 1)}},  // several bands
-      {19, 1, 2, 2, {axis(3, 3, 1, 0), axis(3, 3, 1, 0)}},    // parts of a batch
-      {2, 5, 1, 2, {axis(7, 3, 1, 1), axis(37, 3, 1, 1)}},    // depthwise
-      {1, 3, 1, 1, {axis(9, 5, 2, 2), axis(41, 5, 2, 2)}},    // depthwise
-      {3, 7, 1, 1, {axis(8, 3, 2, 1), axis(9, 3, 2, 1)}},     // thin, a vector and a part
-      {1, 8, 3, 1, {axis(5, 2, 1, 3, 2), axis(4, 5, 3, 2)}},  // thin, three channels
-      {9, 1, 2, 2, {axis(1, 1, 1, 0), axis(131, 3, 1, 1)}},   // thin, a row in two pieces
-      {2, 2, 5, 7, {axis(6, 1, 1, 0), axis(7, 1, 1, 0)}},     // pointwise
-      {1, 1, 5, 7, {axis(6, 1, 2, 0), axis(37, 1, 2, 0)}},    // skips columns
-      {1, 1, 19, 17, {axis(7, 3, 1, 1), axis(7, 3, 1, 1)}},   // Winograd, odd edges
-      {3, 1, 16, 16, {axis(7, 3, 1, 0), axis(35, 3, 1, 2)}},  // Winograd, filters kept
-      {2, 1, 0, 3, {axis(4, 3, 1, 1), axis(4, 3, 1, 1)}},     // no terms
+      {1, 1, 2, 3, {axis(6, 2, 1, 3), axis(5, 1, 1, 2)}},         // more padding than taps
+      {1, 1, 80, 7, {axis(5, 3, 2, 1), axis(5, 3, 1, 1)}},        // summed in two blocks
+      {1, 1, 30, 2, {axis(40, 3, 1, 1), axis(19, 3, 1, 1)}},      // several bands
+      {19, 1, 2, 2, {axis(3, 3, 1, 0), axis(3, 3, 1, 0)}},        // parts of a batch
+      {2, 5, 1, 2, {axis(7, 3, 1, 1), axis(37, 3, 1, 1)}},        // depthwise
+      {1, 3, 1, 1, {axis(9, 5, 2, 2), axis(41, 5, 2, 2)}},        // depthwise
+      {3, 7, 1, 1, {axis(8, 3, 2, 1), axis(9, 3, 2, 1)}},         // thin, a vector and a part
+      {1, 8, 3, 1, {axis(5, 2, 1, 3, 2), axis(4, 5, 3, 2)}},      // thin, three channels
+      {9, 1, 2, 2, {axis(1, 1, 1, 0), axis(131, 3, 1, 1)}},       // thin, a row in two pieces
+      {1, 9, 1, 1, {axis(6, 2, 1, 4), axis(19, 2, 1, 4)}},        // thin, windows on padding alone
+      {1, 9, 1, 4, {axis(6, 2, 3, 9, 12), axis(9, 7, 1, 3)}},     // thin, windows around the image
+      {1, 9, 7, 1, {axis(6, 3, 1, 2, 2), axis(19, 3, 1, 2, 2)}},  // thin only forwards
+      {2, 2, 5, 7, {axis(6, 1, 1, 0), axis(7, 1, 1, 0)}},         // pointwise
+      {1, 1, 5, 7, {axis(6, 1, 2, 0), axis(37, 1, 2, 0)}},        // skips columns
+      {1, 1, 19, 17, {axis(7, 3, 1, 1), axis(7, 3, 1, 1)}},       // Winograd, odd edges
+      {3, 1, 16, 16, {axis(7, 3, 1, 0), axis(35, 3, 1, 2)}},      // Winograd, filters kept
+      {2, 1, 0, 3, {axis(4, 3, 1, 1), axis(4, 3, 1, 1)}},         // no terms
   };
 }
 
