@@ -3,6 +3,8 @@
 #include "kernels/simd/float_vectors.h"
 #include "kernels/simd/formula_vectors.h"
 
+#include <climits>
+
 namespace limpid::kernels {
 namespace {
 
@@ -12,6 +14,8 @@ using vectors::kLanes;
 /// The vectors in a full strip take half of the registers. A short strip has a general register for
 /// each one's place.
 constexpr int kFull = HWY_TARGET == HWY_AVX3 ? 16 : 8, kShort = 8;
+/// In a longer chain, short strips let the processor load the next while it computes this one.
+constexpr int kLongestFull = kFull > kShort ? 5 : INT_MAX;
 /// How many floats ahead a link fetches, and in runs of at least how many.
 constexpr int64_t kAhead = 2048, kLongRun = 1024;
 constexpr int64_t kLine = 64 / sizeof(float);
@@ -111,7 +115,7 @@ HWY_FLATTEN void run_strips(const Link* first, const Link* end, void* const* til
     const auto fits = [&](int64_t stop) {
       return stop <= last || (stop >= count && stop - kWidth < count);
     };
-    for (; fits(start + kSpan); start += kSpan) {
+    for (; end - first <= kLongestFull && fits(start + kSpan); start += kSpan) {
       run_strip<Tag, kFull>(first, end, tiles, count >= kLongRun, [=](float* tile, int j) {
         if (j == 0) return tile + HWY_MAX(start, 0);
         if (j == kFull - 1) return tile + HWY_MIN(start + j * kWidth, last);
@@ -127,7 +131,7 @@ HWY_FLATTEN void run_strips(const Link* first, const Link* end, void* const* til
     repeat<kShort>([&](int j) {
       at[j] = HWY_MIN(j == 0 ? HWY_MAX(start, 0) : start + j * kWidth, stop - kWidth);
     });
-    run_strip<Tag, kShort>(first, end, tiles, false,
+    run_strip<Tag, kShort>(first, end, tiles, count >= kLongRun,
                            [&](float* tile, int j) { return tile + at[j]; });
   }
 }
