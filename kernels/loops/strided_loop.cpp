@@ -106,7 +106,7 @@ StridedLoop::StridedLoop(std::span<const int64_t> sizes, std::span<const Layout>
   const int64_t width = nest_.size(0);
   const bool short_rows = width < kShortRow && nest_.size(1) > 4;
 
-  bool buffered = false, refilled = false;
+  bool buffered = false;
   rows_adjoin_ = true;
   for (int k = 0; k < nest_.operands(); ++k) {
     const int64_t size = element_size(tile_dtypes[k]);
@@ -118,7 +118,6 @@ StridedLoop::StridedLoop(std::span<const int64_t> sizes, std::span<const Layout>
     const bool direct = runs && (adjoins || !(short_rows || repeats));
     operands_[k] = {operands[k].dtype, tile_dtypes[k], direct ? -1 : 0};
     buffered |= !direct;
-    refilled |= !direct && nest_.stride(1, k) != 0;
     rows_adjoin_ &= adjoins || !direct;
   }
 
@@ -129,8 +128,6 @@ StridedLoop::StridedLoop(std::span<const int64_t> sizes, std::span<const Layout>
   const bool rows_clash = transposed && columns_ * sizeof(float) % kClashingStride == 0;
   pitch_ = columns_ + (rows_clash ? 16 : 0);
   rows_adjoin_ &= pitch_ == width && columns_ == width;
-  prefetches_ =
-      refilled && !transposed && (rows_adjoin_ || rows_ == 1) && nest_.count() >= 2 * kGrain;
   for (int k = 0; buffered && k < nest_.operands(); ++k) {
     if (operands_[k].buffer < 0) continue;
     operands_[k].buffer = buffer_lines_;
@@ -157,12 +154,11 @@ class StridedLoop::Worker {
       return block_at(loop_.nest_, k, data_[k], loop_.operands_[k].dtype, offsets[k], row, column);
     };
     for (int k = 0; k < operands_; ++k) {
-      if (loop_.operands_[k].buffer >= 0) continue;
-      views_[k].seen = memory(k);
-      if (loop_.prefetches_) prefetch(views_[k].seen, extent);
-    }
-    for (int k = 0; k < operands_; ++k) {
-      if (loop_.operands_[k].buffer >= 0) open(k, memory(k), extent);
+      if (loop_.operands_[k].buffer >= 0) {
+        open(k, memory(k), extent);
+      } else {
+        views_[k].seen = memory(k);
+      }
     }
     call_body(loop_.rows_adjoin_ ? Extent{1, extent.rows * extent.columns} : extent);
     for (int k = 0; k < loop_.outputs_; ++k) {
@@ -177,12 +173,6 @@ class StridedLoop::Worker {
     Block memory;   // What the buffer stands for,
     Extent extent;  // and how much of it.
   };
-
-  // So that memory works while the buffers are filled.
-  static void prefetch(const Block& block, Extent extent) {
-    const int64_t bytes = extent.rows * extent.columns * block.column_stride;
-    for (int64_t at = 0; at < bytes; at += sizeof(CacheLine)) __builtin_prefetch(block.data + at);
-  }
 
   void open(int k, const Block& memory, Extent extent) {
     const Operand& operand = loop_.operands_[k];
@@ -229,6 +219,31 @@ void StridedLoop::run(void* const* data, TileBody body, int64_t work, bool backw
     for (; end > begin; end -= stretch)
       for_each_block(nest_, block, std::max(begin, end - stretch), end, worker);
   });
+}
+
+bool StridedLoop::run_by_rows(void* const* data, RowsBody body, const Parameter* parameters) const {
+  // Along a longer row, a buffer is filled seldom enough.
+  const int64_t width = nest_.size(0);
+  if (body == nullptr || width < kShortRow || width > 4 * kTile || nest_.count() == 0) return false;
+  bool varies_by_row = false;
+  for (int k = 0; k < nest_.operands(); ++k) {
+    const auto [dtype, tile_dtype, buffer] = operands_[k];
+    const int64_t stride = nest_.stride(0, k);
+    if (dtype != tile_dtype || (stride != 0 && stride != element_size(dtype))) return false;
+    varies_by_row |= stride == 0 && nest_.stride(1, k) != 0;
+  }
+  if (!varies_by_row) return false;
+  const Extent block = block_of(nest_, kLongBlock);
+  share_blocks(nest_, block, 1, [&](int64_t begin, int64_t end) {
+    Scratch<Block, 4> blocks(nest_.operands());
+    const auto visit = [&](const int64_t* offsets, int64_t row, int64_t column, Extent extent) {
+      for (int k = 0; k < nest_.operands(); ++k)
+        blocks[k] = block_at(nest_, k, data[k], operands_[k].dtype, offsets[k], row, column);
+      body(blocks.data(), extent.rows, extent.columns, parameters);
+    };
+    for_each_block(nest_, block, begin, end, visit);
+  });
+  return true;
 }
 
 std::optional<Rows> Rows::of(const LoopNest& nest, DType to, DType from) {

@@ -21,6 +21,14 @@ inline constexpr int64_t kTile = 1024;
 /// contents it cannot see, and changes no input. Several threads may call it at once.
 using TileBody = detail::FunctionRef<void(void* const* tiles, int64_t count)>;
 
+struct Block;
+union Parameter;
+
+/// Sets the first block from the others, where they lie. A row has `count` adjacent elements, at
+/// least 16, or in an input one for all.
+using RowsBody = void (*)(const Block* blocks, int64_t rows, int64_t count,
+                          const Parameter* parameters);
+
 /// A plan that depends on layouts alone, so it can be made once and run many times.
 class StridedLoop {
  public:
@@ -31,6 +39,9 @@ class StridedLoop {
   /// `data` holds the address of each operand's first element. `work` is what the body spends on an
   /// element, counted in additions. Going `backwards` starts with what the last loop left in cache.
   void run(void* const* data, TileBody body, int64_t work = 1, bool backwards = false) const;
+  /// The same with no buffers, if an operand has one number for each row, as a channel's scale
+  /// does, and no other needs a buffer. Else, or if `body` is null, it returns false.
+  bool run_by_rows(void* const* data, RowsBody body, const Parameter* parameters) const;
 
  private:
   struct Operand {
@@ -47,7 +58,6 @@ class StridedLoop {
   int64_t rows_, columns_, pitch_;
   int64_t buffer_lines_ = 0;
   bool rows_adjoin_;  // In every operand or its buffer, so that a block is a single run.
-  bool prefetches_;
 };
 
 /// A copy that comes down to a few runs of bytes.

@@ -6,7 +6,7 @@
 #pragma once
 
 #include <limpid/ops/pointwise.h>
-#include "kernels/runtime/level.h"
+#include "kernels/loops/block_copy.h"
 
 #include <array>
 
@@ -63,6 +63,8 @@ struct InnerLoop {
 
   /// Null if the formula has no loop for the dtype. Dividing an integer by zero gives zero.
   void (*run)(void* result, const void* const* inputs, int64_t count, const Parameter* parameters);
+  /// A RowsBody of strided_loop.h. Only cheap formulas of several float32 inputs have one.
+  void (*run_rows)(const Block* blocks, int64_t rows, int64_t count, const Parameter* parameters);
   /// Of the result, then of each input: bool for a truth value, else the dtype computed in.
   std::array<DType, 1 + kMaxInputs> dtypes;
   std::uint8_t inputs;

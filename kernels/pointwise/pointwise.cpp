@@ -42,11 +42,12 @@ void require_no_zero(const Tensor& divisor, DType dtype) {
     layouts[1 + k] = layout_of(input);
     starts[1 + k] = data(input);
   }
+  const StridedLoop loop(layouts[0].sizes, {layouts, 1 + in.size()}, plan.loop->dtypes, 1);
+  if (loop.run_by_rows(starts, plan.loop->run_rows, plan.parameters.data())) return;
   const auto run_tile = [&](void* const* tiles, int64_t count) {
     plan.loop->run(tiles[0], tiles + 1, count, plan.parameters.data());
   };
-  StridedLoop(layouts[0].sizes, {layouts, 1 + in.size()}, plan.loop->dtypes, 1)
-      .run(starts, run_tile, plan.loop->work);
+  loop.run(starts, run_tile, plan.loop->work);
 }
 
 void run(const PointwisePlan& plan, Operands in, const Tensor& out) {

@@ -89,6 +89,32 @@ struct ElementLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kEx
          static_cast<const Stored<Argument<kInput>>*>(inputs[kInput])...,
          value_of<Argument<sizeof...(kInput) + kExtra>>(parameters[kExtra])...);
   }
+
+  // A row's one number fills a line of its own, which a mask keeps every index at.
+  static HWY_FLATTEN void run_rows(const Block* given, int64_t rows, int64_t count,
+                                   [[maybe_unused]] const Parameter* parameters) {
+    const Block out = given[0], in[]{given[1 + kInput]...};
+    const int64_t masks[]{(in[kInput].column_stride == 0 ? 0 : -1)...}, last = count - kLine;
+    [[maybe_unused]] const std::array<T, sizeof...(kExtra)> numbers{
+        value_of<T>(parameters[kExtra])...};
+    alignas(64) T repeated[sizeof...(kInput)][kLine], tail[kLine];
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto start = [&](const Block& block, T* room) -> const T* {
+        const auto* first = reinterpret_cast<const T*>(block.from(row, 0).data);
+        if (block.column_stride != 0) return first;
+        const T number = *first;
+#pragma omp simd
+        for (int64_t i = 0; i < kLine; ++i) room[i] = number;
+        return room;
+      };
+      const T* const from[]{start(in[kInput], repeated[kInput])...};
+      auto* result = reinterpret_cast<T*>(out.from(row, 0).data);
+      line(tail, (from[kInput] + (last & masks[kInput]))..., numbers[kExtra]...);
+      for (int64_t i = 0; i < last; i += kLine)
+        line(result + i, (from[kInput] + (i & masks[kInput]))..., numbers[kExtra]...);
+      std::memcpy(result + last, tail, sizeof tail);
+    }
+  }
 };
 
 // The loop of a transcendental formula, a power or a remainder, on vectors.
@@ -154,7 +180,13 @@ constexpr InnerLoop make_loop() {
       (Info::has(ops::kNoSimd) && std::is_floating_point_v<T> && HWY_NATIVE_FMA);
   using Loop = std::conditional_t<kOnVectors, VectorLoop<F, T, Inputs, Parameters>,
                                   ElementLoop<F, T, Inputs, Parameters>>;
+  decltype(InnerLoop::run_rows) run_rows = nullptr;
+  if constexpr (std::is_same_v<T, float> && Info::tensors > 1 && !involves_bools<F>() &&
+                !Info::has(ops::kTranscendental | ops::kNoSimd | ops::kLogical)) {
+    run_rows = Loop::run_rows;
+  }
   return {.run = Loop::run,
+          .run_rows = run_rows,
           .dtypes = Loop::kDTypes,
           .inputs = Info::tensors,
           .work = Loop::kWork,

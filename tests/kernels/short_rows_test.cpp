@@ -1,5 +1,6 @@
 // Kernels that choose a way by the length of a row: batches of small products, resampling, shared
 // columns and sorting. Each is compared with a plainer way, on both sides of each choice.
+#include <limpid/graph/compile.h>
 #include <limpid/ops/resampling.h>
 
 #include <algorithm>
@@ -51,8 +52,21 @@ TEST_P(ShortRows, ARowOfANarrowProductHasTheSameBitsInAnyStrip) {
   }
 }
 
+TEST_P(ShortRows, ANumberForEachRowActsAsItsCopiesDo) {
+  const auto scaled = compile([](const Tensor& x, const Tensor& scale) { return x * scale; });
+  for (const int64_t width : {15, 16, 17, 49, 1030, 4096, 4097}) {
+    const Tensor x = randn({3, 7, width + 1}).narrow(2, 1, width), scale = randn({7, 1}),
+                 shift = randn({3, 7, 1}), copies = scale.expand_as(x).contiguous();
+    EXPECT_TRUE(addcmul(shift, x, scale, 2).equal(addcmul(shift + zeros_like(x), x, copies, 2)));
+    EXPECT_TRUE(x.clone().div_(scale).equal(x / copies)) << width;
+    EXPECT_TRUE(
+        (x.to(kBFloat16) * scale.to(kFloat16)).equal(x.to(kBFloat16) * copies.to(kFloat16)));
+    for (int call = 0; call < 3; ++call) EXPECT_TRUE(scaled(x, scale).equal(x * copies)) << width;
+  }
+}
+
 TEST_P(ShortRows, DepthwiseConvolutionReadsChannelsLastWhereItLies) {
-  for (const int64_t channels : {3, 21}) {
+  for (const int64_t channels : {3, 21, 32}) {
     const Tensor x = randn({3, 5, 6, channels}).movedim(3, 1),
                  weight = randn({2 * channels, 1, 3, 3});
     const auto convolved = [&](const Tensor& images) {

@@ -1,7 +1,6 @@
 #include "graph/compiler/executor/tile_program.h"
 
 #include "graph/passes/storages.h"
-#include "kernels/loops/strided_loop.h"
 
 #include <cstring>
 
@@ -80,6 +79,7 @@ TileProgram::TileProgram(std::span<const Instruction> instructions, Tiles tiles)
   for (int k = 1; is_bare_ && k < instructions[0].plan->loop->inputs; ++k) {
     is_bare_ = instructions[0].inputs[k] == instructions[0].inputs[k - 1] + 1;
   }
+  if (is_bare_) bare_rows_ = instructions[0].plan->loop->run_rows;
 }
 
 const TileProgram& TileProgram::replan(const void* const* attributes,

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <limpid/graph/graph.h>
+#include "kernels/loops/strided_loop.h"
 #include "kernels/pointwise/chain.h"
 #include "kernels/pointwise/pointwise.h"
 
@@ -46,6 +47,10 @@ class TileProgram {
     }
     tiles_.temporary > 0 ? run_with_temporaries(memory, count) : run_on(memory, count);
   }
+  /// Runs a lone operator without tiles, if the loop can.
+  bool run_by_rows(const kernels::StridedLoop& loop, void* const* memory) const {
+    return is_bare_ && loop.run_by_rows(memory, bare_rows_, stages_[0].parameters.data());
+  }
   /// The cost per element, in units of one addition.
   int64_t work() const { return work_; }
 
@@ -74,6 +79,7 @@ class TileProgram {
   int64_t work_ = 0;
   /// One operator whose inputs' tiles are listed in its own order, so it runs as it does eagerly.
   bool is_bare_ = false;
+  kernels::RowsBody bare_rows_ = nullptr;
 };
 
 }  // namespace limpid::exec
