@@ -99,7 +99,7 @@ void install_gamma() {
   // std::lgamma writes the sign to a global, for which threads would race.
   set_function(declared<Lgamma>, +[](double x) { int sign = 0; return lgamma_r(x, &sign); });
   set_kernel<Polygamma>(decompose_in_float64<Polygamma>);
-  set_kernel<Erfinv>(decompose_in_float64<Erfinv>);
+  set_loop(declared<Erfinv>, &FunctionLoops::erfinv);
   set_kernel<Ndtri>(decompose_in_float64<Ndtri>);
 }
 

@@ -11,7 +11,7 @@ struct FunctionLoops {
     decltype(InnerLoop::run) float32, float64;
   };
   OnReals tan, asin, acos, atan, atan2, sinh, cosh, asinh, acosh, atanh, exp2, log2, log10, erfc,
-      hypot;
+      hypot, erfinv;
 
   /// On `count` bytes, which are either truth values or parts of integers.
   using OnBytes = void (*)(void* result, const void* const* inputs, int64_t count, bool are_bools);

@@ -136,6 +136,26 @@ struct Function {
   }
 };
 
+// Halley's method triples the digits of Winitzki's estimate, which has nearly three.
+struct InverseErf {
+  using Erfc = Function<error_complement, static_cast<simd::Libm>(::erfc)>;
+
+  template <class Tag>
+  static HWY_INLINE lanes::Vector<Tag> formula(lanes::Vector<Tag> given) {
+    using V = lanes::Vector<Tag>;
+    constexpr double kFit = 0.147, kSlope = 2 * std::numbers::inv_sqrtpi;
+    const V y = abs(given), rest = 1 - y, log_term = log(rest * (1 + y));
+    const V middle = log_term * 0.5 + 2 / (std::numbers::pi * kFit);
+    V x = where(y < 0.0625, y / kSlope, sqrt(sqrt(middle * middle - log_term / kFit) - middle));
+    for (int step = 0; step < by_type<V>(1, 3); ++step) {
+      const V excess = where(y < 0.75, erf(x) - y, rest - Erfc::formula(x));
+      const V slope = exp(-(x * x)) * kSlope;
+      x = x - excess / mul_add(x, excess, slope);
+    }
+    return copysign(where(rest == 0, HUGE_VAL, x), given);
+  }
+};
+
 template <class F, std::size_t... kInput>
 constexpr FunctionLoops::OnReals kLoops{
     simd::VectorLoop<F, float, std::index_sequence<kInput...>, std::index_sequence<>>::run,
@@ -179,6 +199,7 @@ const FunctionLoops& FunctionLoops::at() {
                                         .log10 = kUnary<decimal_log, ::log10>,
                                         .erfc = kUnary<error_complement, ::erfc>,
                                         .hypot = kBinary<hypotenuse, ::hypot>,
+                                        .erfinv = kLoops<InverseErf, 0>,
                                         .bitwise_and = on_bytes<'&'>,
                                         .bitwise_or = on_bytes<'|'>,
                                         .bitwise_xor = on_bytes<'^'>};

@@ -71,6 +71,18 @@ double error_of(double actual, Exact exact) {
 
 Exact logistic(Exact x) { return 1 / (1 + std::exp(-x)); }
 
+// By Newton's method, which comes from below. Near 1, erfc keeps the digits that erf loses.
+Exact inverse_erf(Exact given) {
+  const Exact y = std::abs(given);
+  if (!(y < 1)) return y == 1 ? given * HUGE_VALL : NAN;
+  Exact x = 0;
+  for (int step = 0; step < 50; ++step) {
+    const Exact excess = y < 0.5 ? std::erf(x) - y : (1 - y) - std::erfc(x);
+    x -= excess / (2 * std::numbers::inv_sqrtpi_v<Exact> * std::exp(-x * x));
+  }
+  return std::copysign(x, given);
+}
+
 struct Reference {
   const char* name;
   Exact (*exact)(Exact);
@@ -99,6 +111,7 @@ const Reference kReferences[]{{"exp", std::exp, 1.5},
                               {"log2", std::log2, 2},
                               {"log10", std::log10, 2},
                               {"erfc", std::erfc, 8},
+                              {"erfinv", inverse_erf, 4},
                               {"sqrt", std::sqrt, 0.501},
                               {"floor", std::floor, 0},
                               {"ceil", std::ceil, 0},
