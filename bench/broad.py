@@ -1,7 +1,8 @@
 """Compares limpid with PyTorch's eager mode on the workloads of broad.txt.
 
 Each row is exported once, and broad_probe.cpp runs the export. The results must agree. The two are
-timed by turns, and the ratio is limpid's time over PyTorch's, so below 1 limpid is faster.
+timed by turns, and the ratio is limpid's time over PyTorch's, so below 1 limpid is faster. After
+it come limpid's time, and its share of the speed at which the row's inputs and results stream.
 """
 
 import argparse
@@ -13,11 +14,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -46,6 +49,15 @@ NAMES = {
 class Row:
     family: str
     text: str
+
+
+class Timing(NamedTuple):
+    ratio: float
+    seconds: float
+    share_of_streaming: float
+
+    def __str__(self) -> str:
+        return f"{self.ratio:6.2f} {self.seconds * 1e6:7.0f} µs {self.share_of_streaming:5.0%}"
 
 
 def read_rows(file: Path) -> Iterator[Row]:
@@ -79,11 +91,6 @@ class Workload(torch.nn.Module):  # type: ignore[misc]
         if self.leaves:
             results += torch.autograd.grad(results, self.leaves, self.seed)
         return results
-
-    def seconds(self) -> float:
-        start = time.perf_counter()
-        self.run()
-        return time.perf_counter() - start
 
     def export(self, file: Path) -> None:
         program = torch.export.export(self, self.inputs)
@@ -124,10 +131,20 @@ def agrees(got: Tensor, expected: Tensor) -> bool:
     return bool((got - expected).abs().max() <= TOLERANCES[got.itemsize] * expected.abs().max())
 
 
-def measure(
-    options: argparse.Namespace, row: Row, probe: Probe, scratch: Path
-) -> tuple[float, float] | None:
-    """The ratio and limpid's seconds, unless limpid fails or gives other results."""
+def streaming(read: int, written: int) -> Callable[[], object]:
+    """The plainest work that moves so many bytes: a copy, and then a sum or a fill of the rest."""
+    source, target = torch.ones(read // 4), torch.ones(written // 4)
+    both = min(len(source), len(target))
+    parts = source[:both], source[both:], target[:both], target[both:]
+    return lambda: (parts[2].copy_(parts[0]), parts[1].sum(), parts[3].zero_())
+
+
+def quickest(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=CALLS))
+
+
+def measure(options: argparse.Namespace, row: Row, probe: Probe, scratch: Path) -> Timing | None:
+    """The medians of the rounds, unless limpid fails or gives other results."""
     workload = Workload(row.text)
     name = hashlib.sha256(row.text.encode()).hexdigest()[:16]
     program = options.cache / f"broad-{torch.__version__}" / f"{name}.pt2"
@@ -141,24 +158,26 @@ def measure(
         return None
     # Idle threads spin for a while, which would take a core from the other side.
     pause = 0.01 if options.threads > 1 else 0
-    ratios, times = [], []
+    read = [*workload.inputs, *([workload.seed] if workload.leaves else [])]
+    stream = streaming(sum(x.nbytes for x in read), sum(x.nbytes for x in got.values()))
+    rounds = []
     for _ in range(options.rounds):
         time.sleep(pause)
-        times.append(probe.ask(f"time {CALLS}"))
+        seconds = probe.ask(f"time {CALLS}")
         time.sleep(pause)
-        ratios.append(times[-1] / min(workload.seconds() for _ in range(CALLS)))
-    return statistics.median(ratios), statistics.median(times)
+        rounds.append((seconds / quickest(workload.run), seconds, quickest(stream) / seconds))
+    return Timing(*map(statistics.median, zip(*rounds, strict=True)))
 
 
-def print_summary(ratios: list[tuple[float, Row]]) -> None:
+def print_summary(timings: list[tuple[Timing, Row]]) -> None:
     print("\n| family | rows | geometric mean | worst |\n| --- | --- | --- | --- |")
-    for family in [*dict.fromkeys(row.family for _, row in ratios), "all"]:
-        own = [ratio for ratio, row in ratios if family in (row.family, "all")]
+    for family in [*dict.fromkeys(row.family for _, row in timings), "all"]:
+        own = [timing.ratio for timing, row in timings if family in (row.family, "all")]
         print(f"| {family} | {len(own)} | {statistics.geometric_mean(own):.2f} | {max(own):.2f} |")
-    slow = sorted(((ratio, row.text) for ratio, row in ratios if ratio > SLOW), reverse=True)
+    slow = [(timing, row.text) for timing, row in timings if timing.ratio > SLOW]
     print(f"\nAbove {SLOW}: {len(slow)}")
-    for ratio, text in slow:
-        print(f"{ratio:6.2f}  {text}")
+    for timing, text in sorted(slow, reverse=True):
+        print(f"{timing}  {text}")
 
 
 def main() -> None:
@@ -182,19 +201,17 @@ def main() -> None:
 
     level = torch.backends.cpu.get_cpu_capability()
     print(f"PyTorch {torch.__version__}, {level}; threads: {options.threads}\n")
-    ratios = []
+    timings = []
     with tempfile.TemporaryDirectory() as scratch:
         probe = Probe(options.probe, scratch, str(options.threads))
         for row in rows:
-            if measured := measure(options, row, probe, Path(scratch)):
-                ratios.append((measured[0], row))
-                print(f"{measured[0]:6.2f} {measured[1] * 1e6:7.0f} µs  {row.text}", flush=True)
-            else:
-                print(f"{'FAILED':>17}  {row.text}", flush=True)
-    if ratios:
-        print_summary(ratios)
-    if len(ratios) < len(rows):
-        sys.exit(f"{len(rows) - len(ratios)} rows were refused, or differ from PyTorch")
+            if timing := measure(options, row, probe, Path(scratch)):
+                timings.append((timing, row))
+            print(f"{timing or 'FAILED'!s:>23}  {row.text}", flush=True)
+    if timings:
+        print_summary(timings)
+    if len(timings) < len(rows):
+        sys.exit(f"{len(rows) - len(timings)} rows were refused, or differ from PyTorch")
 
 
 if __name__ == "__main__":
