@@ -90,6 +90,10 @@ void sum(const Op& op, Operands in, Operands out) {
   });
 }
 
+void nan_sum(const ops::NanSum& op, Operands in, Operands out) {
+  reduce(ReduceOp::NanSum, out[0], in[0], {op.dim, in[0].dim()});
+}
+
 template <bool kLargest>
 void extreme(const ops::Extreme<kLargest>& op, Operands in, Operands out) {
   reduce(kLargest ? ReduceOp::Max : ReduceOp::Min, out[0], in[0], {op.dim, in[0].dim()});
@@ -182,6 +186,7 @@ void product_along(const ops::FloatProduct& op, Operands in, Operands out) {
 template <bool kLargest, class T>
 void find_running_extremes(int64_t* indexes, const T* x, int64_t length) {
   T extreme = *x;
+#pragma GCC unroll 4
   for (int64_t i = 0, best = 0; i < length; indexes[i++] = best) {
     if (kLargest ? x[i] < extreme : x[i] > extreme) continue;
     if (std::isnan(extreme) && !std::isnan(x[i])) continue;
@@ -245,6 +250,7 @@ void install_distances() { set_kernel<ops::VectorNorm>(vector_norm); }
 
 void install_reductions() {
   set_kernel<ops::Sum>(sum<ops::Sum>);
+  set_kernel<ops::NanSum>(nan_sum);
   set_kernel<ops::Mean>(sum<ops::Mean>);
   set_kernel<ops::Var>(dispersion<false>);
   set_kernel<ops::Std>(dispersion<true>);

@@ -129,6 +129,8 @@ void install_unary() {
   derive<Hardswish>({{in(0), [](auto& b) { return call(HardswishBackward{}, b.grad(), b.in(0)); }}});
   derive<Gelu>({{in(0), [](auto& b) { return call(GeluBackward{b.op.approximate}, b.grad(), b.in(0)); }}});
   derive<LeakyRelu>({{in(0), [](auto& b) { return call(LeakyReluBackward{b.op.negative_slope}, b.grad(), b.in(0)); }}});
+  derive<NanToNum>(
+      {{in(0), [](auto& b) { return where(b.in(0).abs() <= b.op.largest, b.grad(), 0); }}});
   derive<Elu>({{in(0), elu_gradient}});
   derive<Softplus>({{in(0), softplus_gradient}});
   derive<LogSigmoid>({{in(0), [](auto& b) { return b.grad() * (-b.in(0)).sigmoid(); }}});

@@ -114,6 +114,7 @@ void install_scans() {
 
 void install_reductions() {
   derive<Sum>({{{}, [](auto& b) { return spread(b, b.grad()); }}});
+  derive<NanSum>({{in(0), [](auto& b) { return where(b.in(0).isnan(), 0, spread(b, b.grad())); }}});
   derive<Mean>({{{}, [](auto& b) { return spread(b, b.grad() / reduced(b).count(b.sizes(0))); }}});
   derive<Var>({{in(0), var_gradient}});
   derive<Std>({{in(0) | out(0), std_gradient}});

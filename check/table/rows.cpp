@@ -99,7 +99,7 @@ void Table::pointwise() {
   row("hardswish_backward", {x, Recipe{{n, m}, -5, 5}});
   row("hardtanh_backward", {x, x, -0.25, 0.75});
   each({"_prelu_kernel", "_logistic_loss"}, {x, line});
-  each({"_elu", "_softplus"}, {x, 0.5, 0.25});
+  each({"_elu", "_softplus", "_nan_to_num"}, {x, 0.5, 0.25});
   row("where.self", {mask({n, m}), x, line});
   row("masked_fill.Scalar", {x, mask({m}), 3});
   each({"threshold_backward", "leaky_relu_backward"}, {x, x, 0.25});
@@ -119,7 +119,7 @@ void Table::reductions() {
     row("running_product", {cube, dim});
     row("running_arg_extreme", {cube, dim, dim == 0});
   }
-  each({"sum.dim_IntList", "mean.dim", "amax", "logsumexp"}, {cube, {0, 2}, true});
+  each({"sum.dim_IntList", "nan_sum", "mean.dim", "amax", "logsumexp"}, {cube, {0, 2}, true});
   each({"max.dim", "min.dim", "any.dim", "all.dim"}, {x, 0, true});
   each({"sum.dim_IntList", "cumsum", "softmax.int"}, {nothing, 0});
   each({"sum.dim_IntList", "amin", "cumsum", "log_softmax.int"}, {number, 0});

@@ -31,7 +31,10 @@ class Folder {
   explicit Folder(ReduceOp kind) : kind_(kind) {}
 
   /// For the results of this one.
-  Folder next() const { return Folder(kind_ == ReduceOp::SumOfSquares ? ReduceOp::Sum : kind_); }
+  Folder next() const {
+    const bool adds = kind_ == ReduceOp::NanSum || kind_ == ReduceOp::SumOfSquares;
+    return Folder(adds ? ReduceOp::Sum : kind_);
+  }
   int64_t piece() const { return 16 * kTogether * loops_.lanes; }
 
   /// For adjacent lines of at most a piece, which are too few to need planning.
@@ -39,8 +42,14 @@ class Folder {
     steps_.rows(out, lines, length, count, length);
   }
 
+  /// The same for the columns of one matrix.
+  void fold_little_columns(T* out, T* matrix, int64_t count, int64_t length) const {
+    fold_columns(out, dense_block(matrix, count), length, count);
+  }
+
   void fold(T* out, const Dims& out_strides, const Source& from) const {
-    if (from.length <= piece()) return fold_pieces(out, out_strides, from);
+    if (from.length <= (from.step == 1 ? kPiecesOfRow : 1) * piece())
+      return fold_pieces(out, out_strides, from);
     const auto& [data, dtype, sizes, strides, length, step] = from;
     const int64_t lines = product(sizes), whole = length / piece(),
                   pieces = ceil_div(length, piece());
@@ -58,15 +67,23 @@ class Folder {
   }
 
  private:
+  using Steps = typename ReduceLoops<T>::Steps;
+  // Up to this many pieces of a row are taken in turn, since memory is twice as slow to read with
+  // gaps where the rows' last pieces are.
+  static constexpr int64_t kPiecesOfRow = 32;
   static constexpr int64_t kSize = sizeof(T), kTogether = ReduceLoops<T>::kTogether;
 
   static Block dense_block(T* data, int64_t columns) {
     return {reinterpret_cast<std::byte*>(data), dtype_of<T>, columns * kSize, kSize};
   }
-  static bool is_direct(const Block& block) {
-    return block.dtype == dtype_of<T> && block.column_stride == kSize;
+  // The steps that read the block's rows where they lie, if any do. Only those for T are quick at
+  // the end of a row.
+  const Steps* direct_steps(const Block& block, int64_t columns) const {
+    if (block.column_stride != element_size(block.dtype)) return nullptr;
+    if (block.dtype == dtype_of<T>) return &steps_;
+    return columns >= 256 ? loops_.steps(kind_, block.dtype) : nullptr;
   }
-  static const T* elements(const Block& block) { return reinterpret_cast<const T*>(block.data); }
+  static int64_t pitch(const Block& block) { return block.row_stride / block.column_stride; }
 
   void fold_pieces(T* out, const Dims& out_strides, const Source& from) const {
     const Layout layouts[]{{from.dtype, from.sizes, from.strides},
@@ -86,8 +103,10 @@ class Folder {
           T* results = out_stride == kSize ? target : apart;
           if (across) {
             fold_columns(results, {start, from.dtype, step, between}, from.length, lines);
-          } else {
+          } else if (from.length <= piece()) {
             fold_rows(results, {start, from.dtype, between, step}, lines, from.length);
+          } else {
+            fold_long_rows(results, {start, from.dtype, between, step}, lines, from.length);
           }
           if (results == target) continue;
           for (int64_t i = 0; i < lines; ++i) target[i * (out_stride / kSize)] = apart[i];
@@ -97,8 +116,8 @@ class Folder {
   }
 
   void fold_rows(T* out, const Block& block, int64_t rows, int64_t length) const {
-    if (is_direct(block))
-      return steps_.rows(out, elements(block), block.row_stride / kSize, rows, length);
+    if (const Steps* steps = direct_steps(block, length))
+      return steps->rows(out, block.data, pitch(block), rows, length);
     const int64_t together = std::max<int64_t>(kBufferBytes / kSize / length, 1);
     const Workspace<T> buffer(together * length);
     for (int64_t first = 0, taken = 0; first < rows; first += taken) {
@@ -109,13 +128,35 @@ class Folder {
     }
   }
 
+  void fold_long_rows(T* out, const Block& block, int64_t rows, int64_t length) const {
+    const int64_t whole = length / piece(), rest = length % piece();
+    const Folder after = next();
+    for (int64_t row = 0; row < rows; ++row) {
+      const Block pieces{block.from(row, 0).data, block.dtype, piece() * block.column_stride,
+                         block.column_stride};
+      T results[kPiecesOfRow];
+      fold_rows(results, pieces, whole, piece());
+      if (rest > 0) fold_rows(results + whole, pieces.from(whole, 0), 1, rest);
+      after.fold_little(out + row, results, 1, ceil_div(length, piece()));
+    }
+  }
+
   // Narrow rows that adjoin are taken as one, so that three columns too fill the vectors.
   void fold_columns(T* out, const Block& block, int64_t length, int64_t width) const {
     const int64_t lanes = loops_.lanes, used = std::min(lanes, length), longer = length % lanes;
     // More rows at once than the prefetcher can follow are slow, unless they lie close together.
-    const int64_t few = block.row_stride <= 256 ? 64 : 32;
-    if (length <= std::min(kTogether * lanes, few) && is_direct(block)) {
-      return steps_.short_columns(out, elements(block), block.row_stride / kSize, length, width);
+    const int64_t few = block.row_stride <= 256 ? 64 : 16;
+    const Steps* steps = direct_steps(block, width);
+    if (length <= std::min(kTogether * lanes, few) && steps != nullptr)
+      return steps->short_columns(out, block.data, pitch(block), length, width);
+    if (length <= std::min<int64_t>(kTogether * lanes, 64) && length >= lanes && lanes >= 4 &&
+        steps != nullptr) {
+      const Workspace<T> quarters(4 * width);
+      for (int64_t i = 0, first = 0; i < 4; ++i, first += lanes / 4) {
+        steps->quarter_columns(quarters.data() + i * width, block.from(first, 0).data, pitch(block),
+                               length - first, width);
+      }
+      return next().steps_.short_columns(out, quarters.data(), width, 4, width);
     }
     const bool adjoin = block.row_stride == width * block.column_stride &&
                         lanes * width * kSize <= 4 * kBufferBytes;
@@ -131,9 +172,8 @@ class Folder {
   }
 
   void add_rows(T* partial, const Block& block, int64_t rows, int64_t width) const {
-    if (is_direct(block)) {
-      return steps_.columns(partial, elements(block), block.row_stride / kSize, rows, width, true);
-    }
+    if (const Steps* steps = direct_steps(block, width))
+      return steps->columns(partial, block.data, pitch(block), rows, width, true);
     const Workspace<T> buffer(kBufferBytes / kSize);
     for (int64_t row = 0; row < rows; row += kTogether) {
       for (int64_t column = 0, columns = 0; column < width; column += columns) {
@@ -148,7 +188,7 @@ class Folder {
 
   ReduceOp kind_;
   const ReduceLoops<T>& loops_ = table<ReduceLoops<T>>();
-  const typename ReduceLoops<T>::Steps& steps_ = loops_[kind_];
+  const Steps& steps_ = loops_[kind_];
 };
 
 // Reduces the last run of `dims` that is left in `from`, and then the others.
@@ -162,12 +202,17 @@ void reduce_runs(const Folder<T>& folder, T* out, int64_t results, const Tensor&
   int64_t first = last;
   for (; first > 0 && (dims.has(first - 1) || sizes[first - 1] == 1); length *= sizes[--first]) {
     // A transposed matrix or a channels-last image has no one stride for a run past these.
-    if (first <= 2 && length >= 32 && from.numel() > 1024 * results) break;
+    // Only floats must be cut there in any layout.
+    if (first <= 2 && length >= 32 && from.numel() > 1024 * results &&
+        (std::is_floating_point_v<T> || !from.is_contiguous()))
+      break;
   }
   const bool is_last = from.numel() == results * length;
   if (is_last && from.numel() <= kGrain / 4 && length <= folder.piece() && from.is_contiguous() &&
-      from.dtype() == dtype_of<T> && (length == 1 || from.strides()[last - 1] == 1)) {
-    return folder.fold_little(out, detail::data<T>(from), results, length);
+      from.dtype() == dtype_of<T>) {
+    if (length == 1 || from.strides()[last - 1] == 1)
+      return folder.fold_little(out, detail::data<T>(from), results, length);
+    if (first == 0) return folder.fold_little_columns(out, detail::data<T>(from), results, length);
   }
   Source lines{detail::data(from), from.dtype(), sizes, from.strides(), length, 1};
   if (length > 1) {

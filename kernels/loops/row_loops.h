@@ -28,9 +28,9 @@ struct LineBatch {
 
 using BatchLoop = void (*)(const LineBatch& batch);
 
-/// Max and Min give NaN if they meet one. SumOfSquares is for floating point, and Product for
-/// double.
-enum class ReduceOp : std::uint8_t { Sum, Max, Min, SumOfSquares, Product };
+/// Max and Min give NaN if they meet one, and NanSum skips it. NanSum and SumOfSquares are for
+/// floating point, and Product for double.
+enum class ReduceOp : std::uint8_t { Sum, Max, Min, NanSum, SumOfSquares, Product };
 
 /// For float, double and int64_t; for uint8_t and int32_t it has only the steps of Max and Min.
 /// A block's rows start `pitch` elements apart.
@@ -43,15 +43,19 @@ struct ReduceLoops {
 
   struct Steps {
     /// All of that for each row: sets `out[r]` to the reduction of row r.
-    void (*rows)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count);
+    void (*rows)(T* out, const void* block, int64_t pitch, int64_t rows, int64_t count);
     /// Adds column c to the partial result `out[c]`, or `starts` it.
-    void (*columns)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count,
+    void (*columns)(T* out, const void* block, int64_t pitch, int64_t rows, int64_t count,
                     bool starts);
     /// All of that for each column, of at most `kTogether * lanes` rows.
-    void (*short_columns)(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count);
+    void (*short_columns)(T* out, const void* block, int64_t pitch, int64_t rows, int64_t count);
+    /// The same as far as the first quarter of the partial results, merged.
+    void (*quarter_columns)(T* out, const void* block, int64_t pitch, int64_t rows, int64_t count);
   };
   int64_t lanes;
-  Steps by_op[5];
+  /// The steps that read elements of `dtype`, or null. Besides T, sums read 16-bit floats and
+  /// products read floats.
+  const Steps* (*steps)(ReduceOp op, DType dtype);
   void (*divide)(T* row, int64_t count, T divisor);
   void (*take_roots)(T* row, int64_t count);
   /// The first index that holds `value`, which may be NaN. There is one.
@@ -61,7 +65,7 @@ struct ReduceLoops {
   /// Running sums, then running products, in double or with integers that wrap.
   BatchLoop scan[2];
 
-  const Steps& operator[](ReduceOp op) const { return by_op[static_cast<int>(op)]; }
+  const Steps& operator[](ReduceOp op) const { return *steps(op, dtype_of<T>); }
 
   template <Level>
   static const ReduceLoops& at();
@@ -119,7 +123,7 @@ struct NormLoops {
 
   void (*add_moments)(Moments& moments, const T* x, int64_t count);
   void (*add_gradient_sums)(GradientSums& sums, const T* grad, const T* x, int64_t count, T mean);
-  void (*apply)(T* out, const T* grad, const T* x, int64_t count, Affine<T> map);
+  void (*apply)(T* out, const T* grad, const T* x, int64_t count, const Affine<T>& map);
 
   /// The last two for adjacent rows whose columns each have numbers of their own. A null `grad`
   /// makes the sums those of `x - mean` and of its square.

@@ -1,3 +1,4 @@
+// The inner loops of softmax and normalisation.
 #include "kernels/loops/row_loops.h"
 
 // GCC 12 takes the deliberately undefined vectors inside its own AVX-512 intrinsics for mistakes.
@@ -9,234 +10,9 @@
 #include "kernels/simd/line_walk.h"
 #include "kernels/simd/vector_math.h"
 
-#include <limits>
-
 namespace limpid::kernels {
 namespace simd {
 namespace {
-
-// ---- Reductions --------------------------------------------------------------------------------
-
-template <class T, ReduceOp kOp>
-struct Reducer {
-  using V = VectorOf<T>;
-  using Limits = std::numeric_limits<T>;
-  static constexpr int64_t kLanes = kLanesOf<T>, kTogether = ReduceLoops<T>::kTogether;
-  // The processor is slow to follow runs by itself, and so is told of the elements this far on.
-  static constexpr int64_t kAhead = 2048 / sizeof(T);
-  // With integers the order does not matter.
-  static constexpr int64_t kPartials = std::is_integral_v<T> ? 1 : kLanes;
-  static constexpr bool kAdds = kOp == ReduceOp::Sum || kOp == ReduceOp::SumOfSquares;
-  static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
-  static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  static constexpr T kIdentity = kAdds                      ? 0
-                                 : kOp == ReduceOp::Product ? 1
-                                 : kOp == ReduceOp::Max     ? kLowest
-                                                            : kHighest;
-
-  static HWY_INLINE V merge(V a, V b) {
-    if constexpr (kOp == ReduceOp::Product) {
-      return a * b;
-    } else {
-      return kAdds ? a + b : extreme<T, kOp == ReduceOp::Max>(a, b);
-    }
-  }
-
-  static HWY_INLINE V term(const T* row, auto at) {
-    const V values = at.load(row);
-    if constexpr (kOp == ReduceOp::SumOfSquares) return values * values;
-    return kAdds ? values : at.padded(values, kIdentity);
-  }
-
-  static HWY_INLINE V partial_results(const T* row, int64_t count) {
-    V total = every_lane(kIdentity);
-    for (; count >= kTogether * kLanes; count -= kTogether * kLanes, row += kTogether * kLanes) {
-#pragma GCC unroll 8
-      for (int64_t i = 0; i < kTogether * kLanes; i += 64 / sizeof(T))
-        __builtin_prefetch(row + i + kAhead);
-      V part = term(row, Whole<T>{0});
-#pragma GCC unroll 8
-      for (int64_t i = 1; i < kTogether; ++i) part = merge(part, term(row, Whole<T>{i * kLanes}));
-      total = merge(total, part);
-    }
-    V part = every_lane(kIdentity);
-    each_vector<T>(count, [&](auto at) {
-      __builtin_prefetch(row + at.index + kAhead);
-      part = merge(part, term(row, at));
-    });
-    return merge(total, part);
-  }
-
-  // Merges the neighbouring lanes of a into the lower half, and those of b into the upper.
-  static HWY_INLINE V merge_neighbours(V a, V b) {
-    if constexpr (kLanes > 1) return merge(ConcatEven(kTag<T>, b, a), ConcatOdd(kTag<T>, b, a));
-    return a;
-  }
-
-  template <int64_t kCount>
-  static HWY_INLINE V merge_rows(const V* parts) {
-    if constexpr (kCount == 1) {
-      return *parts;
-    } else {
-      return merge_neighbours(merge_rows<kCount / 2>(parts),
-                              merge_rows<kCount / 2>(parts + kCount / 2));
-    }
-  }
-
-  // As many rows as there are lanes share their shuffles, so a short one costs few.
-  static HWY_FLATTEN void rows(T* out, const T* block, int64_t pitch, int64_t rows, int64_t count) {
-    for (int64_t first = 0; first < rows; first += kLanes) {
-      const int64_t taken = HWY_MIN(rows - first, kLanes);
-      V parts[kLanes];
-      const T* row = block + first * pitch;
-      if (count < kLanes) {
-        for (int64_t r = 0; r < taken; ++r, row += pitch) {
-          __builtin_prefetch(row + kAhead);
-          parts[r] = merge(every_lane(kIdentity), term(row, Partial<T>{0, count}));
-        }
-      } else {
-        for (int64_t r = 0; r < taken; ++r, row += pitch) parts[r] = partial_results(row, count);
-      }
-      if (taken == kLanes) {
-        hn::StoreU(merge_rows<kLanes>(parts), kTag<T>, out + first);
-        continue;
-      }
-      for (int64_t r = 0; r < taken; ++r) {
-        V part = parts[r];
-        for (int64_t left = kLanes; left > 1; left /= 2) part = merge_neighbours(part, part);
-        out[first + r] = hn::GetLane(part);
-      }
-    }
-  }
-
-  template <bool kAll>
-  static HWY_INLINE void add_rows(T* out, const T* block, int64_t pitch, int64_t rows,
-                                  int64_t count, bool starts) {
-    each_vector<T>(count, [&](auto at) {
-      V part = term(block, at);
-      if constexpr (kAll) {
-#pragma GCC unroll 8
-        for (int64_t r = 1; r < kTogether; ++r) part = merge(part, term(block + r * pitch, at));
-      } else {
-        for (int64_t r = 1; r < rows; ++r) part = merge(part, term(block + r * pitch, at));
-      }
-      at.store(merge(starts ? every_lane(kIdentity) : at.load(out), part), out);
-    });
-  }
-
-  // A few rows at a time, each of which is read from end to end as the prefetcher likes it.
-  static HWY_FLATTEN void columns(T* out, const T* block, int64_t pitch, int64_t rows,
-                                  int64_t count, bool starts) {
-    for (; rows >= kTogether; rows -= kTogether, block += kTogether * pitch, starts = false) {
-      add_rows<true>(out, block, pitch, kTogether, count, starts);
-    }
-    if (rows > 0) add_rows<false>(out, block, pitch, rows, count, starts);
-  }
-
-  // The first `kCount` partial results, merged.
-  template <int64_t kCount>
-  static HWY_INLINE V merge_pairs(const T* block, int64_t pitch, int64_t rows, auto at) {
-    if constexpr (kCount == 1) {
-      V part = term(block, at);
-      __builtin_prefetch(block + at.index + kAhead / 4);
-      for (int64_t r = kPartials; r < rows; r += kPartials) {
-        __builtin_prefetch(block + r * pitch + at.index + kAhead / 4);
-        part = merge(part, term(block + r * pitch, at));
-      }
-      return part;
-    } else {
-      constexpr int64_t kHalf = kCount / 2;
-      const V first = merge_pairs<kHalf>(block, pitch, rows, at);
-      if (rows <= kHalf) return first;
-      return merge(first, merge_pairs<kHalf>(block + kHalf * pitch, pitch, rows - kHalf, at));
-    }
-  }
-
-  static HWY_FLATTEN void short_columns(T* out, const T* block, int64_t pitch, int64_t rows,
-                                        int64_t count) {
-    each_vector<T>(count, [&](auto at) {
-      at.store(merge(every_lane(kIdentity), merge_pairs<kPartials>(block, pitch, rows, at)), out);
-    });
-  }
-
-  static constexpr typename ReduceLoops<T>::Steps steps() {
-    if constexpr ((kOp == ReduceOp::SumOfSquares && std::is_integral_v<T>) ||
-                  (kOp == ReduceOp::Product && !std::is_same_v<T, double>)) {
-      return {};
-    } else {
-      return {rows, columns, short_columns};
-    }
-  }
-};
-
-template <class T>
-void divide(T* row, int64_t count, T divisor) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) row[i] /= divisor;
-}
-
-template <class T>
-void take_roots(T* row, int64_t count) {
-  if constexpr (std::is_floating_point_v<T>) {
-    each_vector<T>(count, [&](auto at) { at.store(hn::Sqrt(at.load(row)), row); });
-  }
-}
-
-// A lane past the end can match as well, but only after the one that is sought.
-template <class T>
-HWY_FLATTEN int64_t find(const T* row, int64_t count, T value) {
-  const auto search = [&](auto at) {
-    const auto values = at.load(row);
-    return hn::FindFirstTrue(kTag<T>, hn::Or(values == every_lane(value), nan_lanes<T>(values)));
-  };
-  int64_t index = 0;
-  for (; index + kLanesOf<T> < count; index += kLanesOf<T>) {
-    if (const auto lane = search(Whole<T>{index}); lane >= 0) return index + lane;
-  }
-  return index + search(Partial<T>{index, count - index});
-}
-
-template <class T, bool kLargest>
-HWY_FLATTEN void find_extreme(const LineBatch& batch) {
-  each_line_across<T>(batch, [](auto walk, T* out, const T* x, const T*) {
-    auto best = hn::LoadU(kTag<T>, x), index = hn::Zero(kTag<T>), position = index;
-    walk.each(1, walk.length, [&](auto at) {
-      const auto values = at.load(x);
-      const auto beats = hn::Or(kLargest ? values > best : values < best, nan_lanes<T>(values));
-      const auto wins = hn::AndNot(nan_lanes<T>(best), beats);
-      best = hn::IfThenElse(wins, values, best);
-      index = hn::IfThenElse(wins, position += every_lane(T{1}), index);
-    });
-    walk.put(index, out);
-  });
-}
-
-template <class T, bool kProduct>
-void scan(const LineBatch& batch) {
-  using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
-  const auto step = [](Total& total, T value) {
-    return static_cast<T>(kProduct ? total *= value : total += value);
-  };
-  const int64_t lines = batch.lines, length = batch.length;
-  const auto row = [&](int k, int64_t i) {
-    return reinterpret_cast<T*>(batch.data[k] + i * batch.pitch[k]);
-  };
-  if (!batch.across) {
-    for (int64_t i = 0; i < lines; ++i) {
-      T *out = row(0, i), *x = row(1, i);
-      Total total = kProduct;
-      for (int64_t p = 0; p < length; ++p) out[p] = step(total, x[p]);
-    }
-    return;
-  }
-  Total totals[LineBatch::kMostAcross];
-  for (int64_t i = 0; i < lines; ++i) totals[i] = kProduct;
-  for (int64_t p = 0; p < length; ++p) {
-    T* x = row(0, p);
-#pragma omp simd
-    for (int64_t i = 0; i < lines; ++i) x[i] = step(totals[i], x[i]);
-  }
-}
 
 // ---- Softmax -----------------------------------------------------------------------------------
 
@@ -497,7 +273,7 @@ HWY_INLINE void apply_with(T* out, const T* grad, const T* x, int64_t count, aut
 }
 
 template <class T>
-HWY_FLATTEN void apply(T* out, const T* grad, const T* x, int64_t count, Affine<T> map) {
+HWY_FLATTEN void apply(T* out, const T* grad, const T* x, int64_t count, const Affine<T>& map) {
   apply_with(out, grad, x, count, map, [](T number, auto) { return every_lane(number); });
 }
 
@@ -541,30 +317,6 @@ void add_column_sums(double* plain, double* by_deviation, const T* grad, const T
 
 template <class T>
 template <Level>
-const ReduceLoops<T>& ReduceLoops<T>::at() {
-  using simd::Reducer;
-  if constexpr (sizeof(T) < 8 && std::is_integral_v<T>) {
-    static constexpr ReduceLoops kTable{
-        simd::kLanesOf<T>,
-        {{}, Reducer<T, ReduceOp::Max>::steps(), Reducer<T, ReduceOp::Min>::steps()}};
-    return kTable;
-  } else {
-    static constexpr ReduceLoops kTable{
-        simd::kLanesOf<T>,
-        {Reducer<T, ReduceOp::Sum>::steps(), Reducer<T, ReduceOp::Max>::steps(),
-         Reducer<T, ReduceOp::Min>::steps(), Reducer<T, ReduceOp::SumOfSquares>::steps(),
-         Reducer<T, ReduceOp::Product>::steps()},
-        simd::divide<T>,
-        simd::take_roots<T>,
-        simd::find<T>,
-        {simd::find_extreme<T, false>, simd::find_extreme<T, true>},
-        {simd::scan<T, false>, simd::scan<T, true>}};
-    return kTable;
-  }
-}
-
-template <class T>
-template <Level>
 const SoftmaxLoops<T>& SoftmaxLoops<T>::at() {
   static constexpr SoftmaxLoops kTable{{simd::softmax<T>, simd::log_softmax<T>},
                                        {simd::softmax_backward<T>, simd::log_softmax_backward<T>},
@@ -582,11 +334,6 @@ const NormLoops<T>& NormLoops<T>::at() {
   return kTable;
 }
 
-template const ReduceLoops<float>& ReduceLoops<float>::at<Level::LIMPID_LEVEL>();
-template const ReduceLoops<double>& ReduceLoops<double>::at<Level::LIMPID_LEVEL>();
-template const ReduceLoops<int64_t>& ReduceLoops<int64_t>::at<Level::LIMPID_LEVEL>();
-template const ReduceLoops<std::int32_t>& ReduceLoops<std::int32_t>::at<Level::LIMPID_LEVEL>();
-template const ReduceLoops<std::uint8_t>& ReduceLoops<std::uint8_t>::at<Level::LIMPID_LEVEL>();
 template const SoftmaxLoops<float>& SoftmaxLoops<float>::at<Level::LIMPID_LEVEL>();
 template const SoftmaxLoops<double>& SoftmaxLoops<double>::at<Level::LIMPID_LEVEL>();
 template const NormLoops<float>& NormLoops<float>::at<Level::LIMPID_LEVEL>();

@@ -1,4 +1,5 @@
 // The pointwise functions that are written in terms of others.
+#include <limpid/dispatch/call.h>
 #include <limpid/ops/functions.h>
 #include <limpid/ops/pointwise.h>
 #include "core/check.h"
@@ -89,9 +90,9 @@ Tensor nan_to_num(const Tensor& self, std::optional<double> nan, std::optional<d
   return with_op_name("nan_to_num", [&] {
     if (!self.is_floating_point()) return self.clone();
     const double largest = detail::info(self.dtype()).largest;
-    const Tensor numbers = where(self.isnan(), nan.value_or(0), self);
-    return where(self.isposinf(), posinf.value_or(largest),
-                 where(self.isneginf(), neginf.value_or(-largest), numbers));
+    Tensor result = call(NanToNum{nan.value_or(0), largest}, self);
+    if (posinf) result = where(self.isposinf(), *posinf, result);
+    return neginf ? where(self.isneginf(), *neginf, result) : result;
   });
 }
 

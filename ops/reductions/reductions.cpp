@@ -119,8 +119,8 @@ Spec Argtopk::shape(Operands in) const {
 }
 
 void declare_reductions() {
-  declare<Sum, Mean, Var, Std, Amax, Amin, Argmax, Argmin, Logsumexp, Cumsum, Softmax, LogSoftmax,
-          SoftmaxBackward, LogSoftmaxBackward, Argtopk>();
+  declare<Sum, NanSum, Mean, Var, Std, Amax, Amin, Argmax, Argmin, Logsumexp, Cumsum, Softmax,
+          LogSoftmax, SoftmaxBackward, LogSoftmaxBackward, Argtopk>();
 }
 
 template struct ops::Dispersion<false>;

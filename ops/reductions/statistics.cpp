@@ -188,8 +188,20 @@ Tensor count_nonzero(const Tensor& self, const Dims& dim) {
   return with_op_name("count_nonzero", [&] { return (self != 0).sum(dim); });
 }
 
+Spec ops::NanSum::shape(Operands in) const {
+  require(in[0].is_floating_point(), "expected floating point, got {}; use nansum", in[0].dtype());
+  return {Reduced(dim, in[0].dim()).result_sizes(in[0].sizes(), keepdim), in[0].dtype()};
+}
+
+Tensor ops::NanSum::decompose(Operands in) const { return without_nans(in[0]).sum(dim, keepdim); }
+
 Tensor nansum(const Tensor& self, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
-  return with_op_name("nansum", [&] { return without_nans(self).sum(dim, keepdim, dtype); });
+  return with_op_name("nansum", [&] {
+    const DType result = dtype.value_or(self.dtype());
+    return self.is_floating_point() && is_floating(result)
+               ? call(ops::NanSum{dim, keepdim}, self.to(result))
+               : without_nans(self).sum(dim, keepdim, dtype);
+  });
 }
 
 Tensor nanmean(const Tensor& self, const Dims& dim, bool keepdim, std::optional<DType> dtype) {

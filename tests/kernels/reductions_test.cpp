@@ -216,6 +216,40 @@ TEST_P(Reductions, BitsDependNeitherOnThreadsNorOnStrides) {
   set_num_threads(threads);
 }
 
+// Lines that are taken whole, by quarters and in pieces, along the rows and across them.
+const Dims kMatrices[]{{13, 300}, {17, 271}, {40, 300}, {64, 257}, {70, 260}, {3, 4500}, {9, 7}};
+
+TEST_P(Reductions, NarrowFloatsAreReadAsIfTheyWereWidenedFirst) {
+  for (const Dims& sizes : kMatrices) {
+    for (const int64_t dim : {0, 1}) {
+      SCOPED_TRACE(testing::Message() << sizes << " along " << dim);
+      const Tensor x = noise(sizes), factors = x / 100 + 1;
+      for (const DType dtype : {kFloat16, kBFloat16}) {
+        const Tensor transposed = x.to(dtype).to(kFloat32).t().contiguous();
+        EXPECT_TRUE(equal(x.to(dtype).sum(dim, false, kFloat32), transposed.sum(1 - dim)));
+      }
+      EXPECT_TRUE(equal(factors.prod(dim), factors.to(kFloat64).prod(dim).to(kFloat32)));
+      EXPECT_TRUE(equal(x.to(kInt64).sum(dim), x.to(kInt64).cumsum(dim).select(dim, -1)));
+    }
+  }
+}
+
+TEST_P(Reductions, NansumSkipsTheNansThatItIsGivenAndNoOthers) {
+  for (const Dims& sizes : kMatrices) {
+    const Tensor x = noise(sizes), is_missing = x > 2;
+    for (const Dims& dims : {Dims{0}, Dims{1}, Dims{0, 1}}) {
+      EXPECT_TRUE(equal(x.masked_fill(is_missing, kNan).nansum(dims),
+                        x.masked_fill(is_missing, 0).sum(dims)))
+          << sizes << dims;
+    }
+    x[0][0] = kInf;
+    x[0][1] = -kInf;
+    x[1][0] = -kInf;
+    EXPECT_THAT(stack({x.nansum({0})[0], x.nansum({1})[0], x[0].repeat(9).nansum()}),
+                HasValues({kNan, kNan, kNan}));
+  }
+}
+
 TEST_P(Reductions, RowHasTheSameBitsAloneAsInABatch) {
   const auto results = [](const Tensor& in) {
     return cat({in.sum(1, true), in.var(1, 0, true), in.softmax(1), layer_norm(in, in.size(1))}, 1);

@@ -268,6 +268,20 @@ struct Clamp {
   }
 };
 
+/// `nan_to_num`, which gives an infinity the nearest number within `largest`.
+struct NanToNum {
+  static constexpr auto schema = "_nan_to_num(Tensor self, Scalar nan, Scalar largest) -> Tensor";
+  static constexpr Traits traits = kPointwise;
+  static constexpr FormulaTraits formula_traits = kFloatOnly;
+  Scalar nan, largest;
+  Spec shape(Operands in) const {
+    return detail::pointwise_result(in, result_type(in), kFloatOnly);
+  }
+  static auto formula(auto x, auto nan, auto largest) {
+    return where(isnan(x), nan, Clamp::formula(x, -largest, largest));
+  }
+};
+
 struct Where {
   static constexpr auto schema =
       "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor | out";
@@ -495,7 +509,7 @@ using PointwiseOperators =
              Sigmoid, Silu, Hardsigmoid, Hardswish, LeakyRelu, Gelu, TanhBackward, SigmoidBackward,
              SiluBackward, ThresholdBackward, LeakyReluBackward, GeluBackward, LerpEach, Huber,
              Prelu, Elu, Softplus, LogSigmoid, HardswishBackward, HardtanhBackward, HuberBackward,
-             LogisticLoss>;
+             LogisticLoss, NanToNum>;
 
 /// Formulas that an operator's `choose` may pick. They are not operators, and cannot be called.
 using PointwiseVariants = TypeList<LerpFromEnd, DivTrunc, DivFloor, Square, Cube, ClampMin,

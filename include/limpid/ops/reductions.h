@@ -38,6 +38,15 @@ struct Sum {
   Spec shape(Operands in) const;
 };
 
+/// Of floats. A NaN counts as zero.
+struct NanSum {
+  static constexpr auto schema = "nan_sum(Tensor self, int[] dim, bool keepdim) -> Tensor";
+  Dims dim;
+  bool keepdim;
+  Spec shape(Operands in) const;
+  Tensor decompose(Operands in) const;
+};
+
 struct Mean {
   static constexpr auto schema =
       "mean.dim(Tensor self, int[]? dim, bool keepdim=False, dtype? dtype=None) -> Tensor | out";
