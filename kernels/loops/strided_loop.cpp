@@ -221,29 +221,35 @@ void StridedLoop::run(void* const* data, TileBody body, int64_t work, bool backw
   });
 }
 
-bool StridedLoop::run_by_rows(void* const* data, RowsBody body, const Parameter* parameters) const {
-  // Along a longer row, a buffer is filled seldom enough.
+std::optional<DType> StridedLoop::unbuffered_dtype() const {
+  const DType dtype = operands_[0].dtype;
   const int64_t width = nest_.size(0);
-  if (body == nullptr || width < kShortRow || width > 4 * kTile || nest_.count() == 0) return false;
-  bool varies_by_row = false;
+  if (width < kShortRow || nest_.count() == 0) return std::nullopt;
+  bool gains = dtype != operands_[0].tile_dtype;
   for (int k = 0; k < nest_.operands(); ++k) {
-    const auto [dtype, tile_dtype, buffer] = operands_[k];
     const int64_t stride = nest_.stride(0, k);
-    if (dtype != tile_dtype || (stride != 0 && stride != element_size(dtype))) return false;
-    varies_by_row |= stride == 0 && nest_.stride(1, k) != 0;
+    if (operands_[k].dtype != dtype || (stride != 0 && stride != element_size(dtype)))
+      return std::nullopt;
+    // Along a longer row, a buffer is filled seldom enough.
+    gains |= stride == 0 && nest_.stride(1, k) != 0 && width <= 4 * kTile;
   }
-  if (!varies_by_row) return false;
+  return gains ? std::optional(dtype) : std::nullopt;
+}
+
+void StridedLoop::run_unbuffered(void* const* data, BlockBody body) const {
   const Extent block = block_of(nest_, kLongBlock);
   share_blocks(nest_, block, 1, [&](int64_t begin, int64_t end) {
     Scratch<Block, 4> blocks(nest_.operands());
     const auto visit = [&](const int64_t* offsets, int64_t row, int64_t column, Extent extent) {
+      // The end of a row goes with the block before it, if it is too short to be one.
+      const int64_t left = nest_.size(0) - column;
+      if (left < kShortRow) return;
       for (int k = 0; k < nest_.operands(); ++k)
         blocks[k] = block_at(nest_, k, data[k], operands_[k].dtype, offsets[k], row, column);
-      body(blocks.data(), extent.rows, extent.columns, parameters);
+      body(blocks.data(), extent.rows, left < extent.columns + kShortRow ? left : extent.columns);
     };
     for_each_block(nest_, block, begin, end, visit);
   });
-  return true;
 }
 
 std::optional<Rows> Rows::of(const LoopNest& nest, DType to, DType from) {

@@ -22,12 +22,10 @@ inline constexpr int64_t kTile = 1024;
 using TileBody = detail::FunctionRef<void(void* const* tiles, int64_t count)>;
 
 struct Block;
-union Parameter;
 
-/// Sets the first block from the others, where they lie. A row has `count` adjacent elements, at
-/// least 16, or in an input one for all.
-using RowsBody = void (*)(const Block* blocks, int64_t rows, int64_t count,
-                          const Parameter* parameters);
+/// Gets each operand's block where it lies. A row has at least 16 elements, which are adjacent or,
+/// in an input, one for all.
+using BlockBody = detail::FunctionRef<void(const Block* blocks, int64_t rows, int64_t columns)>;
 
 /// A plan that depends on layouts alone, so it can be made once and run many times.
 class StridedLoop {
@@ -39,9 +37,10 @@ class StridedLoop {
   /// `data` holds the address of each operand's first element. `work` is what the body spends on an
   /// element, counted in additions. Going `backwards` starts with what the last loop left in cache.
   void run(void* const* data, TileBody body, int64_t work = 1, bool backwards = false) const;
-  /// The same with no buffers, if an operand has one number for each row, as a channel's scale
-  /// does, and no other needs a buffer. Else, or if `body` is null, it returns false.
-  bool run_by_rows(void* const* data, RowsBody body, const Parameter* parameters) const;
+  /// The one dtype of all operands, if `run_unbuffered` can spare them a buffer: because they are
+  /// to be converted, or because one has a number for each row, as a channel's scale does.
+  std::optional<DType> unbuffered_dtype() const;
+  void run_unbuffered(void* const* data, BlockBody body) const;
 
  private:
   struct Operand {

@@ -58,13 +58,20 @@ union Parameter {
   int64_t integer;
 };
 
+/// Sets the first block from the others, where they lie. A row has `count` adjacent elements, at
+/// least 16, or in an input one for all.
+using RowsBody = void (*)(const Block* blocks, int64_t rows, int64_t count,
+                          const Parameter* parameters);
+/// Gives that loop for blocks of one dtype, or null.
+using RowsFor = RowsBody (*)(DType dtype);
+
 struct InnerLoop {
   static constexpr int kMaxInputs = 3, kMaxParameters = 2;
 
   /// Null if the formula has no loop for the dtype. Dividing an integer by zero gives zero.
   void (*run)(void* result, const void* const* inputs, int64_t count, const Parameter* parameters);
-  /// A RowsBody of strided_loop.h. Only cheap formulas of several float32 inputs have one.
-  void (*run_rows)(const Block* blocks, int64_t rows, int64_t count, const Parameter* parameters);
+  /// Null unless the formula is cheap, the dtype is floating point and the level is AVX2 or more.
+  RowsFor rows_for;
   /// Of the result, then of each input: bool for a truth value, else the dtype computed in.
   std::array<DType, 1 + kMaxInputs> dtypes;
   std::uint8_t inputs;

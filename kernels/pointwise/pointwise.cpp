@@ -43,7 +43,7 @@ void require_no_zero(const Tensor& divisor, DType dtype) {
     starts[1 + k] = data(input);
   }
   const StridedLoop loop(layouts[0].sizes, {layouts, 1 + in.size()}, plan.loop->dtypes, 1);
-  if (loop.run_by_rows(starts, plan.loop->run_rows, plan.parameters.data())) return;
+  if (plan.run_unbuffered(loop, starts)) return;
   const auto run_tile = [&](void* const* tiles, int64_t count) {
     plan.loop->run(tiles[0], tiles + 1, count, plan.parameters.data());
   };
@@ -194,6 +194,16 @@ bool PointwisePlan::rounds(std::size_t k, const Spec& input) const {
   if (!is_floating(input.dtype) && detail::info(input.dtype).digits <= detail::info(dtype).digits)
     return false;
   return !(loop->scales && k + 1 == loop->inputs && input.rank() == 0);
+}
+
+bool PointwisePlan::run_unbuffered(const StridedLoop& walk, void* const* data) const {
+  const auto stored = loop->rows_for != nullptr ? walk.unbuffered_dtype() : std::nullopt;
+  const RowsBody body = stored ? loop->rows_for(*stored) : nullptr;
+  if (body == nullptr) return false;
+  walk.run_unbuffered(data, [&](const Block* blocks, int64_t rows, int64_t columns) {
+    body(blocks, rows, columns, parameters.data());
+  });
+  return true;
 }
 
 std::optional<PointwisePlan> plan_pointwise(const Call& call) {

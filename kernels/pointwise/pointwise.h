@@ -7,6 +7,8 @@
 
 namespace limpid::kernels {
 
+class StridedLoop;
+
 struct PointwisePlan {
   /// At the instruction-set level that was in use when the plan was made. Its inputs are the
   /// call's operands, in order.
@@ -19,6 +21,8 @@ struct PointwisePlan {
   /// Whether input k must be rounded to `dtype` on its way to the loop's wider one. Any other
   /// converts directly, and what the loop gives converts directly to the result's dtype.
   bool rounds(std::size_t k, const Spec& input) const;
+  /// Runs on the result and the inputs where they lie, if that beats tiles. Else returns false.
+  bool run_unbuffered(const StridedLoop& walk, void* const* data) const;
   /// Whether the call is to be refused if input 1 holds a zero.
   bool divides_integers() const { return loop->divides && !is_floating(dtype); }
 };

@@ -39,6 +39,22 @@ static HWY_INLINE Vector load(const T* source) {
   return load(kFloats, source);
 }
 static HWY_INLINE void store(Vector values, float* target) { hn::StoreU(values, kFloats, target); }
+/// Rounds as the 16-bit float's own constructor does. Only from AVX2 on.
+template <class T, class Tag = Floats>
+static HWY_INLINE void store_rounded(Vector values, T* target) {
+  using Lane = std::conditional_t<std::is_same_v<T, Half>, hwy::float16_t, hwy::bfloat16_t>;
+  if constexpr (std::is_same_v<T, BFloat16>) {  // Highway's conversion cuts off the lower half.
+    const hn::RebindToUnsigned<Tag> words;
+    const auto bits = hn::BitCast(words, values);
+    const auto up = bits + hn::Set(words, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(words, 1));
+    values = hn::IfThenElse(hn::IsNaN(values), hn::Set(Tag(), __builtin_nanf("")),
+                            hn::BitCast(Tag(), up));
+  }
+  const hn::Rebind<Lane, Tag> narrow;
+  Lane lanes[kLanes];
+  hn::StoreU(DemoteTo(narrow, values), narrow, lanes);
+  std::memcpy(static_cast<void*>(target), lanes, sizeof lanes);
+}
 static HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 static HWY_INLINE float sum_of(Vector values) {
   return hn::GetLane(hn::SumOfLanes(kFloats, values));

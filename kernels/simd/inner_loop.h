@@ -2,9 +2,11 @@
 #pragma once
 
 #include "kernels/pointwise/loops.h"
+#include "kernels/simd/float_vectors.h"
 #include "kernels/simd/formula_elements.h"
 #include "kernels/simd/formula_vectors.h"
 
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -90,30 +92,63 @@ struct ElementLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kEx
          value_of<Argument<sizeof...(kInput) + kExtra>>(parameters[kExtra])...);
   }
 
+  // Operands of 16-bit floats are widened a line at a time, which stays in registers.
+  template <class S>
+  static HWY_INLINE void line_of(S* result, const std::array<const S*, sizeof...(kInput)>& inputs,
+                                 Argument<sizeof...(kInput) + kExtra>... parameters) {
+    if constexpr (std::is_same_v<S, T>) {
+      line(result, inputs[kInput]..., parameters...);
+    } else {
+      alignas(64) T wide[sizeof...(kInput)][kLine], results[kLine];
+      (vectors::copy(inputs[kInput], kLine, wide[kInput]), ...);
+      line(results, wide[kInput]..., parameters...);
+#pragma GCC unroll 2
+      for (int64_t i = 0; i < kLine; i += vectors::kLanes)
+        vectors::store_rounded(vectors::load(results + i), result + i);
+    }
+  }
+
   // A row's one number fills a line of its own, which a mask keeps every index at.
+  template <class S>
   static HWY_FLATTEN void run_rows(const Block* given, int64_t rows, int64_t count,
                                    [[maybe_unused]] const Parameter* parameters) {
     const Block out = given[0], in[]{given[1 + kInput]...};
     const int64_t masks[]{(in[kInput].column_stride == 0 ? 0 : -1)...}, last = count - kLine;
     [[maybe_unused]] const std::array<T, sizeof...(kExtra)> numbers{
         value_of<T>(parameters[kExtra])...};
-    alignas(64) T repeated[sizeof...(kInput)][kLine], tail[kLine];
+    // A memcpy could move narrower pieces, which a load of a whole vector must then wait for.
+    using Bits = hwy::UnsignedFromSize<sizeof(S)>;
+    const hn::CappedTag<Bits, kLine> d;
+    const auto fill_line = [&](S* target, const auto& vector_at) {
+#pragma GCC unroll 2
+      for (int64_t i = 0; i < kLine; i += static_cast<int64_t>(hn::MaxLanes(d)))
+        hn::StoreU(vector_at(i), d, reinterpret_cast<Bits*>(target + i));
+    };
+    alignas(64) S repeated[sizeof...(kInput)][kLine], tail[kLine];
     for (int64_t row = 0; row < rows; ++row) {
-      const auto start = [&](const Block& block, T* room) -> const T* {
-        const auto* first = reinterpret_cast<const T*>(block.from(row, 0).data);
+      const auto start = [&](const Block& block, S* room) -> const S* {
+        const auto* first = reinterpret_cast<const S*>(block.from(row, 0).data);
         if (block.column_stride != 0) return first;
-        const T number = *first;
-#pragma omp simd
-        for (int64_t i = 0; i < kLine; ++i) room[i] = number;
+        fill_line(room, [&](int64_t) { return hn::Set(d, std::bit_cast<Bits>(*first)); });
         return room;
       };
-      const T* const from[]{start(in[kInput], repeated[kInput])...};
-      auto* result = reinterpret_cast<T*>(out.from(row, 0).data);
-      line(tail, (from[kInput] + (last & masks[kInput]))..., numbers[kExtra]...);
+      const S* const from[]{start(in[kInput], repeated[kInput])...};
+      auto* result = reinterpret_cast<S*>(out.from(row, 0).data);
+      line_of(tail, {(from[kInput] + (last & masks[kInput]))...}, numbers[kExtra]...);
       for (int64_t i = 0; i < last; i += kLine)
-        line(result + i, (from[kInput] + (i & masks[kInput]))..., numbers[kExtra]...);
-      std::memcpy(result + last, tail, sizeof tail);
+        line_of(result + i, {(from[kInput] + (i & masks[kInput]))...}, numbers[kExtra]...);
+      fill_line(result + last,
+                [&](int64_t i) { return hn::LoadU(d, reinterpret_cast<Bits*>(tail + i)); });
     }
+  }
+
+  static RowsBody rows_for(DType dtype) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (dtype == kFloat16) return run_rows<Half>;
+      if (dtype == kBFloat16) return run_rows<BFloat16>;
+    }
+    if constexpr (sizeof...(kInput) > 1) return dtype == dtype_of<T> ? run_rows<T> : nullptr;
+    return nullptr;
   }
 };
 
@@ -180,13 +215,13 @@ constexpr InnerLoop make_loop() {
       (Info::has(ops::kNoSimd) && std::is_floating_point_v<T> && HWY_NATIVE_FMA);
   using Loop = std::conditional_t<kOnVectors, VectorLoop<F, T, Inputs, Parameters>,
                                   ElementLoop<F, T, Inputs, Parameters>>;
-  decltype(InnerLoop::run_rows) run_rows = nullptr;
-  if constexpr (std::is_same_v<T, float> && Info::tensors > 1 && !involves_bools<F>() &&
+  RowsFor rows_for = nullptr;
+  if constexpr (std::is_floating_point_v<T> && HWY_TARGET <= HWY_AVX2 && !involves_bools<F>() &&
                 !Info::has(ops::kTranscendental | ops::kNoSimd | ops::kLogical)) {
-    run_rows = Loop::run_rows;
+    rows_for = Loop::rows_for;
   }
   return {.run = Loop::run,
-          .run_rows = run_rows,
+          .rows_for = rows_for,
           .dtypes = Loop::kDTypes,
           .inputs = Info::tensors,
           .work = Loop::kWork,

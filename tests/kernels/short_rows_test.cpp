@@ -65,6 +65,22 @@ TEST_P(ShortRows, ANumberForEachRowActsAsItsCopiesDo) {
   }
 }
 
+// The operands run through the 16-bit patterns. The longer rows end just after a thread's share of
+// them.
+TEST_P(ShortRows, SixteenBitFloatsAreComputedInFloat32AndRoundedOnce) {
+  for (const DType dtype : {kFloat16, kBFloat16}) {
+    for (const int64_t width : {15, 16, 49, 8192 + 15, 8192 + 16}) {
+      const Tensor bits = arange((65536 / width + 1) * (width + 1));
+      const Tensor x = bits.to(kInt16).view(dtype).view({-1, width + 1}).narrow(1, 1, width);
+      for (const Tensor& y : {randn_like(x), randn({x.size(0), 1}).to(dtype)}) {
+        const Tensor wanted = (x.to(kFloat32) + 3 * y.to(kFloat32)).to(dtype);
+        EXPECT_TRUE(x.clone().add_(y, 3).allclose(wanted, 0, 0, true)) << dtype << width;
+        EXPECT_TRUE(x.add(y, 3).allclose(wanted, 0, 0, true)) << dtype << width;
+      }
+    }
+  }
+}
+
 TEST_P(ShortRows, DepthwiseConvolutionReadsChannelsLastWhereItLies) {
   for (const int64_t channels : {3, 21, 32}) {
     const Tensor x = randn({3, 5, 6, channels}).movedim(3, 1),

@@ -40,7 +40,7 @@ void FusedLoop::run(Bases bases, const TileProgram& program) const {
   };
   if (loop_ != nullptr) {
     point(0);
-    if (program.run_by_rows(*loop_, memory.data())) return;
+    if (program.run_unbuffered(*loop_, memory.data())) return;
     return loop_->run(
         memory.data(), [&](void* const* tiles, int64_t count) { program.run(tiles, count); },
         program_.work(), goes_backwards);

@@ -1,6 +1,7 @@
 #include "graph/compiler/executor/tile_program.h"
 
 #include "graph/passes/storages.h"
+#include "kernels/loops/strided_loop.h"
 
 #include <cstring>
 
@@ -75,11 +76,11 @@ TileProgram::TileProgram(std::span<const Instruction> instructions, Tiles tiles)
     for (int k = link.loads ? 0 : 1; k < inputs; ++k) is_read[link.inputs[k]] = true;
   }
 
-  is_bare_ = instructions.size() == 1 && instructions[0].plan && tiles.temporary == 0;
-  for (int k = 1; is_bare_ && k < instructions[0].plan->loop->inputs; ++k) {
-    is_bare_ = instructions[0].inputs[k] == instructions[0].inputs[k - 1] + 1;
+  bool is_bare = instructions.size() == 1 && instructions[0].plan && tiles.temporary == 0;
+  for (int k = 1; is_bare && k < instructions[0].plan->loop->inputs; ++k) {
+    is_bare = instructions[0].inputs[k] == instructions[0].inputs[k - 1] + 1;
   }
-  if (is_bare_) bare_rows_ = instructions[0].plan->loop->run_rows;
+  if (is_bare) bare_ = instructions[0].plan;
 }
 
 const TileProgram& TileProgram::replan(const void* const* attributes,

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <limpid/graph/graph.h>
-#include "kernels/loops/strided_loop.h"
 #include "kernels/pointwise/chain.h"
 #include "kernels/pointwise/pointwise.h"
 
@@ -41,15 +40,15 @@ class TileProgram {
 
   /// `count` is at most `kernels::kTile`.
   void run(void* const* memory, int64_t count) const {
-    if (is_bare_) {
+    if (bare_) {
       const Stage& only = stages_[0];
       return only.loop(memory[only.result], memory + only.inputs[0], count, only.parameters.data());
     }
     tiles_.temporary > 0 ? run_with_temporaries(memory, count) : run_on(memory, count);
   }
   /// Runs a lone operator without tiles, if the loop can.
-  bool run_by_rows(const kernels::StridedLoop& loop, void* const* memory) const {
-    return is_bare_ && loop.run_by_rows(memory, bare_rows_, stages_[0].parameters.data());
+  bool run_unbuffered(const kernels::StridedLoop& loop, void* const* memory) const {
+    return bare_ && bare_->run_unbuffered(loop, memory);
   }
   /// The cost per element, in units of one addition.
   int64_t work() const { return work_; }
@@ -78,8 +77,7 @@ class TileProgram {
   std::vector<kernels::Link> links_;
   int64_t work_ = 0;
   /// One operator whose inputs' tiles are listed in its own order, so it runs as it does eagerly.
-  bool is_bare_ = false;
-  kernels::RowsBody bare_rows_ = nullptr;
+  std::optional<kernels::PointwisePlan> bare_;
 };
 
 }  // namespace limpid::exec
