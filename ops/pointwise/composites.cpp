@@ -90,9 +90,14 @@ Tensor nan_to_num(const Tensor& self, std::optional<double> nan, std::optional<d
   return with_op_name("nan_to_num", [&] {
     if (!self.is_floating_point()) return self.clone();
     const double largest = detail::info(self.dtype()).largest;
-    Tensor result = call(NanToNum{nan.value_or(0), largest}, self);
-    if (posinf) result = where(self.isposinf(), *posinf, result);
-    return neginf ? where(self.isneginf(), *neginf, result) : result;
+    // A number beyond the dtype's range is not refused, but becomes an infinity.
+    const auto rounded = [&](double number) {
+      return visit_dtype(self.dtype(),
+                         [&]<class T>(T) { return Scalar(Scalar(number).to<T>()).toDouble(); });
+    };
+    Tensor result = call(NanToNum{rounded(nan.value_or(0)), largest}, self);
+    if (posinf) result = where(self.isposinf(), rounded(*posinf), result);
+    return neginf ? where(self.isneginf(), rounded(*neginf), result) : result;
   });
 }
 

@@ -116,6 +116,8 @@ TEST(Pointwise, CompositesKeepToCAtNanInfinitiesAndZeros) {
   EXPECT_THAT(x.copysign(-0.0), HasValues({-kInf, -2.5, 0, -2.5, -kInf, kNan}));
   EXPECT_THAT(x.fmax(reals({1})), HasValues({1, 1, 1, 2.5, kInf, 1}));
   EXPECT_THAT(x.nan_to_num(7, 8, 9), HasValues({9, -2.5, 0, 2.5, 8, 7}));
+  EXPECT_THAT(x.to(kFloat16).nan_to_num(-1e6, 1e6),
+              HasValues({-65504, -2.5, 0, 2.5, INFINITY, -INFINITY}));
   EXPECT_THAT(xlogy(0, x), HasValues({0, 0, 0, 0, 0, kNan}));
   EXPECT_THAT(x.logaddexp(x) - std::log(2.0), HasValues({-kInf, -2.5, 0, 2.5, kInf, kNan}, 1e-12));
   EXPECT_THAT(tensor({8, 1 << 29}).log2(), HasValues({3, 29}));
