@@ -119,7 +119,7 @@ void Table::reductions() {
     row("running_product", {cube, dim});
     row("running_arg_extreme", {cube, dim, dim == 0});
   }
-  each({"sum.dim_IntList", "nan_sum", "mean.dim", "amax", "logsumexp"}, {cube, {0, 2}, true});
+  each({"sum.dim_IntList", "_nansum", "mean.dim", "amax", "logsumexp"}, {cube, {0, 2}, true});
   each({"max.dim", "min.dim", "any.dim", "all.dim"}, {x, 0, true});
   each({"sum.dim_IntList", "cumsum", "softmax.int"}, {nothing, 0});
   each({"sum.dim_IntList", "amin", "cumsum", "log_softmax.int"}, {number, 0});

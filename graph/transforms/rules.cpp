@@ -298,7 +298,7 @@ constexpr Entry kRules[]{
     {"sum.dim_IntList mean.dim var.correction std.correction amax amin logsumexp "
      "linalg_vector_norm cumsum softmax.int log_softmax.int softmax_backward log_softmax_backward "
      "argtopk cat flip gather scatter.src scatter.value scatter_add select_scatter slice_scatter "
-     "diagonal_scatter nan_sum float_product running_product running_arg_extreme",
+     "diagonal_scatter _nansum float_product running_product running_arg_extreme",
      shifting},
     {"argmax argmin", arg_extreme},
     {"full_like", pointwise},

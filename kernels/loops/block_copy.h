@@ -25,6 +25,10 @@ struct Block {
   [[gnu::always_inline]] Block flipped() const { return {data, dtype, column_stride, row_stride}; }
 };
 
+/// A loop on blocks that lie anywhere may count on rows of this many elements: a cache line of
+/// floats.
+inline constexpr int64_t kShortestBlockRow = 16;
+
 struct BlockCopy {
   /// The two blocks are either disjoint or the same.
   void (*copy)(const Block& to, const Block& from, int64_t rows, int64_t columns);

@@ -68,20 +68,21 @@ class Folder {
 
  private:
   using Steps = typename ReduceLoops<T>::Steps;
-  // Up to this many pieces of a row are taken in turn, since memory is twice as slow to read with
-  // gaps where the rows' last pieces are.
+  // A row of up to this many pieces is read from end to end. To take the whole pieces of all rows,
+  // and then their short last ones, would halve the speed of memory.
   static constexpr int64_t kPiecesOfRow = 32;
+  // Steps that widen their elements are slow at the end of a row, so they take only long ones.
+  static constexpr int64_t kShortestWidened = 256;
   static constexpr int64_t kSize = sizeof(T), kTogether = ReduceLoops<T>::kTogether;
 
   static Block dense_block(T* data, int64_t columns) {
     return {reinterpret_cast<std::byte*>(data), dtype_of<T>, columns * kSize, kSize};
   }
-  // The steps that read the block's rows where they lie, if any do. Only those for T are quick at
-  // the end of a row.
+  // The steps that read the block's rows where they lie, if any do.
   const Steps* direct_steps(const Block& block, int64_t columns) const {
     if (block.column_stride != element_size(block.dtype)) return nullptr;
     if (block.dtype == dtype_of<T>) return &steps_;
-    return columns >= 256 ? loops_.steps(kind_, block.dtype) : nullptr;
+    return columns >= kShortestWidened ? loops_.steps(kind_, block.dtype) : nullptr;
   }
   static int64_t pitch(const Block& block) { return block.row_stride / block.column_stride; }
 
@@ -149,6 +150,7 @@ class Folder {
     const Steps* steps = direct_steps(block, width);
     if (length <= std::min(kTogether * lanes, few) && steps != nullptr)
       return steps->short_columns(out, block.data, pitch(block), length, width);
+    // Up to four times as many are read a quarter at a time.
     if (length <= std::min<int64_t>(kTogether * lanes, 64) && length >= lanes && lanes >= 4 &&
         steps != nullptr) {
       const Workspace<T> quarters(4 * width);
@@ -202,7 +204,7 @@ void reduce_runs(const Folder<T>& folder, T* out, int64_t results, const Tensor&
   int64_t first = last;
   for (; first > 0 && (dims.has(first - 1) || sizes[first - 1] == 1); length *= sizes[--first]) {
     // A transposed matrix or a channels-last image has no one stride for a run past these.
-    // Only floats must be cut there in any layout.
+    // Floats are cut there in any layout, since the order of their additions shows.
     if (first <= 2 && length >= 32 && from.numel() > 1024 * results &&
         (std::is_floating_point_v<T> || !from.is_contiguous()))
       break;

@@ -49,7 +49,7 @@ struct ReduceLoops {
                     bool starts);
     /// All of that for each column, of at most `kTogether * lanes` rows.
     void (*short_columns)(T* out, const void* block, int64_t pitch, int64_t rows, int64_t count);
-    /// The same as far as the first quarter of the partial results, merged.
+    /// Merges only the first `lanes / 4` partial results. The caller merges the four quarters.
     void (*quarter_columns)(T* out, const void* block, int64_t pitch, int64_t rows, int64_t count);
   };
   int64_t lanes;

@@ -224,7 +224,7 @@ void StridedLoop::run(void* const* data, TileBody body, int64_t work, bool backw
 std::optional<DType> StridedLoop::unbuffered_dtype() const {
   const DType dtype = operands_[0].dtype;
   const int64_t width = nest_.size(0);
-  if (width < kShortRow || nest_.count() == 0) return std::nullopt;
+  if (width < kShortestBlockRow || nest_.count() == 0) return std::nullopt;
   bool gains = dtype != operands_[0].tile_dtype;
   for (int k = 0; k < nest_.operands(); ++k) {
     const int64_t stride = nest_.stride(0, k);
@@ -243,10 +243,11 @@ void StridedLoop::run_unbuffered(void* const* data, BlockBody body) const {
     const auto visit = [&](const int64_t* offsets, int64_t row, int64_t column, Extent extent) {
       // The end of a row goes with the block before it, if it is too short to be one.
       const int64_t left = nest_.size(0) - column;
-      if (left < kShortRow) return;
+      if (left < kShortestBlockRow) return;
       for (int k = 0; k < nest_.operands(); ++k)
         blocks[k] = block_at(nest_, k, data[k], operands_[k].dtype, offsets[k], row, column);
-      body(blocks.data(), extent.rows, left < extent.columns + kShortRow ? left : extent.columns);
+      body(blocks.data(), extent.rows,
+           left < extent.columns + kShortestBlockRow ? left : extent.columns);
     };
     for_each_block(nest_, block, begin, end, visit);
   });

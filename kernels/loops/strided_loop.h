@@ -23,8 +23,8 @@ using TileBody = detail::FunctionRef<void(void* const* tiles, int64_t count)>;
 
 struct Block;
 
-/// Gets each operand's block where it lies. A row has at least 16 elements, which are adjacent or,
-/// in an input, one for all.
+/// Gets each operand's block where it lies. A row has at least `kShortestBlockRow` elements,
+/// which are adjacent or, in an input, one for all.
 using BlockBody = detail::FunctionRef<void(const Block* blocks, int64_t rows, int64_t columns)>;
 
 /// A plan that depends on layouts alone, so it can be made once and run many times.

@@ -58,8 +58,7 @@ union Parameter {
   int64_t integer;
 };
 
-/// Sets the first block from the others, where they lie. A row has `count` adjacent elements, at
-/// least 16, or in an input one for all.
+/// Sets the first block from the others. They are as a BlockBody of strided_loop.h gets them.
 using RowsBody = void (*)(const Block* blocks, int64_t rows, int64_t count,
                           const Parameter* parameters);
 /// Gives that loop for blocks of one dtype, or null.

@@ -349,8 +349,8 @@ void convert_block(const Block& to, const Block& from, int64_t rows, int64_t col
                (to.row_stride == columns * to_size && from.row_stride == columns * from_size))) {
     return convert<kLevel>(to.data, to.dtype, from.data, from.dtype, rows * columns);
   }
-  if (from.column_stride == 0 && columns > rows &&
-      rows <= kPiece) {  // Converted before it is repeated.
+  // A row's one number is converted before it is repeated.
+  if (from.column_stride == 0 && columns > rows && rows <= kPiece) {
     const Block column{results, to.dtype, to_size, 0};
     convert_block(column.flipped(), from.flipped(), 1, rows);
     return move(to, column, rows, columns);

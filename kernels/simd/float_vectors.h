@@ -39,7 +39,8 @@ static HWY_INLINE Vector load(const T* source) {
   return load(kFloats, source);
 }
 static HWY_INLINE void store(Vector values, float* target) { hn::StoreU(values, kFloats, target); }
-/// Rounds as the 16-bit float's own constructor does. Only from AVX2 on.
+/// Rounds as the 16-bit float's own constructor does. Only from AVX2 on; `Tag` keeps the
+/// other levels from compiling the body.
 template <class T, class Tag = Floats>
 static HWY_INLINE void store_rounded(Vector values, T* target) {
   using Lane = std::conditional_t<std::is_same_v<T, Half>, hwy::float16_t, hwy::bfloat16_t>;

@@ -136,7 +136,8 @@ struct Function {
   }
 };
 
-// Halley's method triples the digits of Winitzki's estimate, which has nearly three.
+// Halley's method triples the digits of Winitzki's estimate, which has nearly three. The
+// decomposition in ops/pointwise/gamma.cpp is the same method in operators, for devices.
 struct InverseErf {
   using Erfc = Function<error_complement, static_cast<simd::Libm>(::erfc)>;
 

@@ -112,6 +112,7 @@ struct ElementLoop<F, T, std::index_sequence<kInput...>, std::index_sequence<kEx
   template <class S>
   static HWY_FLATTEN void run_rows(const Block* given, int64_t rows, int64_t count,
                                    [[maybe_unused]] const Parameter* parameters) {
+    static_assert(kLine <= kShortestBlockRow);
     const Block out = given[0], in[]{given[1 + kInput]...};
     const int64_t masks[]{(in[kInput].column_stride == 0 ? 0 : -1)...}, last = count - kLine;
     [[maybe_unused]] const std::array<T, sizeof...(kExtra)> numbers{

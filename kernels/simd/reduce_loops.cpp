@@ -45,7 +45,7 @@ struct Reducer {
   using V = VectorOf<T>;
   using Limits = std::numeric_limits<T>;
   static constexpr int64_t kLanes = kLanesOf<T>, kTogether = ReduceLoops<T>::kTogether;
-  // The processor follows one run by itself, but not the many of `short_columns`.
+  // How far ahead `short_columns` prefetches, since the processor follows only a few runs itself.
   static constexpr int64_t kAhead = 512 / sizeof(From);
   // With integers the order does not matter.
   static constexpr int64_t kPartials = std::is_integral_v<T> ? 1 : kLanes;

@@ -76,9 +76,9 @@ TileProgram::TileProgram(std::span<const Instruction> instructions, Tiles tiles)
     for (int k = link.loads ? 0 : 1; k < inputs; ++k) is_read[link.inputs[k]] = true;
   }
 
-  bool is_bare = instructions.size() == 1 && instructions[0].plan && tiles.temporary == 0;
-  for (int k = 1; is_bare && k < instructions[0].plan->loop->inputs; ++k) {
-    is_bare = instructions[0].inputs[k] == instructions[0].inputs[k - 1] + 1;
+  bool is_bare = instructions.size() == 1 && instructions[0].plan && tiles.written == 1;
+  for (std::uint32_t k = 0; is_bare && k < instructions[0].plan->loop->inputs; ++k) {
+    is_bare = instructions[0].inputs[k] == k + 1;
   }
   if (is_bare) bare_ = instructions[0].plan;
 }

@@ -40,10 +40,7 @@ class TileProgram {
 
   /// `count` is at most `kernels::kTile`.
   void run(void* const* memory, int64_t count) const {
-    if (bare_) {
-      const Stage& only = stages_[0];
-      return only.loop(memory[only.result], memory + only.inputs[0], count, only.parameters.data());
-    }
+    if (bare_) return bare_->loop->run(memory[0], memory + 1, count, bare_->parameters.data());
     tiles_.temporary > 0 ? run_with_temporaries(memory, count) : run_on(memory, count);
   }
   /// Runs a lone operator without tiles, if the loop can.
@@ -76,7 +73,7 @@ class TileProgram {
   /// One for each instruction, whether or not it is in a chain.
   std::vector<kernels::Link> links_;
   int64_t work_ = 0;
-  /// One operator whose inputs' tiles are listed in its own order, so it runs as it does eagerly.
+  /// The plan of a lone operator whose tiles are its result and then its inputs, as in eager mode.
   std::optional<kernels::PointwisePlan> bare_;
 };
 

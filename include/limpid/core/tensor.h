@@ -533,7 +533,7 @@ class Tensor {
     if (!impl_) refuse_undefined();
     return *impl_;
   }
-  // A capture must learn that the function's course may depend on the strides, or on the offset.
+  // A capture must learn that the function may branch on the strides, or on the offset.
   const detail::TensorImpl& layout(bool offset) const {
     if (detail::variable_observer.any()) [[unlikely]]
       note_layout_query(offset);

@@ -1,7 +1,7 @@
 // The pointwise methods of Tensor. tensor.h includes this inside the class; each is described at
 // the function of the same name, in ops/functions/.
 
-// Arithmetic, comparisons and the commonest functions
+// Arithmetic, comparisons and the most common functions
 Tensor neg() const;
 const Tensor& neg_() const;
 Tensor abs() const;

@@ -40,7 +40,7 @@ struct Sum {
 
 /// Of floats. A NaN counts as zero.
 struct NanSum {
-  static constexpr auto schema = "nan_sum(Tensor self, int[] dim, bool keepdim) -> Tensor";
+  static constexpr auto schema = "_nansum(Tensor self, int[] dim, bool keepdim) -> Tensor";
   Dims dim;
   bool keepdim;
   Spec shape(Operands in) const;
