@@ -64,9 +64,12 @@ void adam_by_hand(const std::vector<Tensor>& state) {
   const int64_t count = state[0].numel();
 #pragma omp simd simdlen(kLanes)
   for (int64_t i = 0; i < count; ++i) {
-    mean[i] = mean[i] * 0.9F + 0.1F * grad[i];
-    square[i] = square[i] * 0.999F + 0.001F * grad[i] * grad[i];
-    param[i] += -0.001F * mean[i] / (std::sqrt(square[i]) / 0.3F + 1e-8F);
+    // Loads come first: the arrays are aligned alike, so one would wait for a store before it.
+    const float g = grad[i], p = param[i], m = mean[i] * 0.9F + 0.1F * g;
+    const float s = square[i] * 0.999F + 0.001F * g * g;
+    mean[i] = m;
+    square[i] = s;
+    param[i] = p - 0.001F * m / (std::sqrt(s) / 0.3F + 1e-8F);
   }
 }
 
@@ -104,7 +107,14 @@ void add_column_and_diagonal_by_hand(const float* grid, float* total) {
   for (int64_t i = 0; i < kSide; ++i) total[i] += grid[i * (kSide + 1)];
 }
 
-void print_row(std::string_view name, double time, double limit, std::string_view kind) {
+// The two take turns, and each one's quickest counts.
+void print_row(std::string_view name, const std::function<void()>& work,
+               const std::function<double()>& limit_seconds, std::string_view kind) {
+  double time = INFINITY, limit = INFINITY;
+  for (int turn = 0; turn < 5; ++turn) {
+    time = std::min(time, best_seconds(work));
+    limit = std::min(limit, limit_seconds());
+  }
   fmt::print("| {} | {:.{}f} µs | {:.0f}% of {} |\n", name, time * 1e6, time < 1e-5 ? 1 : 0,
              100 * limit / time, kind);
 }
@@ -117,8 +127,9 @@ int main() {
       "One core peaks at {:.0f} GFLOP/s.\n\n| kernel | time | share |\n| --- | --- | --- |\n",
       peak_flops() / 1e9);
   const auto product = [&](std::string_view name, const Tensor& a, const Tensor& b) {
-    print_row(name, best_seconds([&] { matmul(a, b); }), 2.0 * a.numel() * b.size(1) / peak_flops(),
-              "the peak");
+    print_row(
+        name, [&] { matmul(a, b); }, [&] { return 2.0 * a.numel() * b.size(1) / peak_flops(); },
+        "the peak");
   };
   const Tensor x = randn({1024, 1024}), y = randn({1024, 1024}), row = randn({1024});
   product("matmul 512", randn({512, 512}), randn({512, 512}));
@@ -127,9 +138,30 @@ int main() {
   product("matmul 1024, left transposed", x.t(), y);
   product("matmul 1024, right transposed", x, y.t());
 
+  // Winograd's transform leaves 16 of 36 multiplications of a 3 x 3 filter with a stride of 1.
+  const auto convolution = [](int64_t ins, int64_t outs, int64_t side, int64_t taps,
+                              int64_t stride) {
+    const Tensor image = randn({1, ins, side, side}).contiguous(MemoryFormat::ChannelsLast),
+                 filters = randn({outs, ins, taps, taps});
+    const auto layer = compile([&](const Tensor& in) {
+      return conv2d(in, filters, {}, stride, taps / 2).relu().mean({2, 3});
+    });
+    const double flops = 2.0 * filters.numel() * (side / stride) * (side / stride) *
+                         (taps == 3 && stride == 1 ? 16.0 / 36 : 1);
+    print_row(
+        fmt::format("conv2d {0} x {0}, stride {1}, {2} to {3} channels of {4} x {4}, compiled",
+                    taps, stride, ins, outs, side),
+        [&] { layer(image); }, [&] { return flops / peak_flops(); }, "the peak");
+  };
+  convolution(3, 64, 224, 7, 2);
+  convolution(64, 256, 56, 1, 1);
+  convolution(64, 64, 56, 3, 1);
+  convolution(512, 512, 7, 3, 1);
+
   const auto stream = [&](std::string_view name, int reads, bool writes,
                           const std::function<void()>& work) {
-    print_row(name, best_seconds(work), streaming_seconds(x.numel(), reads, writes), "streaming");
+    print_row(
+        name, work, [&] { return streaming_seconds(x.numel(), reads, writes); }, "streaming");
   };
   stream("add", 2, true, [&] { x + y; });
   stream("add, broadcast", 1, true, [&] { x + row; });
@@ -143,27 +175,32 @@ int main() {
   stream("sum of columns", 1, false, [&] { x.sum(0); });
   const auto by_hand = [](std::string_view name, const std::function<void()>& work,
                           const std::function<void()>& loop) {
-    print_row(name, best_seconds(work), best_seconds(loop), "a loop written for it");
+    print_row(
+        name, work, [&] { return best_seconds(loop); }, "a loop written for it");
   };
-  const std::vector state{x.clone(), y, x.clone(), x.abs()};
-  const Tensor grid = rand({kSide + 1, kSide}).slice(0, 0, kSide), spare = zeros({kSide, kSide}),
-               total = zeros({kSide});
+  // The loops have tensors of their own, since `compile` fuses nothing that a pointer has reached.
+  const auto new_state = [&] { return std::vector{x.clone(), y.clone(), x.clone(), x.abs()}; };
+  const std::vector<Tensor> state = new_state(), own_state = new_state();
+  const Tensor grid = rand({kSide, kSide}), own_grid = rand({kSide + 1, kSide}),
+               spare = zeros({kSide, kSide}), total = zeros({kSide});
   const Tensor column = grid.select(1, 0), diagonal = grid.diagonal();
   const auto compiled_adam = compile(adam);
   const auto compiled_stencil = compile(stencil);
   by_hand(
-      "Adam's step, compiled", [&] { compiled_adam(state); }, [&] { adam_by_hand(state); });
+      "Adam's step, compiled", [&] { compiled_adam(state); }, [&] { adam_by_hand(own_state); });
   by_hand(
       "a stencil on 512 x 512, compiled", [&] { compiled_stencil(grid); },
-      [&] { stencil_by_hand(grid.data_ptr<float>(), spare.data_ptr<float>()); });
+      [&] { stencil_by_hand(own_grid.data_ptr<float>(), spare.data_ptr<float>()); });
   by_hand(
       "adding its column and its diagonal", [&] { total.add_(column).add_(diagonal); },
-      [&] { add_column_and_diagonal_by_hand(grid.data_ptr<float>(), total.data_ptr<float>()); });
+      [&] {
+        add_column_and_diagonal_by_hand(own_grid.data_ptr<float>(), total.data_ptr<float>());
+      });
 
   for (const DType dtype : {kFloat32, kBFloat16, kFloat16}) {
     const Tensor weights = randn({50257, 768}).to(dtype), state = randn({1, 768}).to(dtype);
-    print_row(fmt::format("a token's logits, {}", name(dtype)),
-              best_seconds([&] { linear(state, weights); }),
-              streaming_seconds(weights.nbytes() / 4, 1, false), "streaming");
+    print_row(
+        fmt::format("a token's logits, {}", name(dtype)), [&] { linear(state, weights); },
+        [&] { return streaming_seconds(weights.nbytes() / 4, 1, false); }, "streaming");
   }
 }

@@ -1,8 +1,8 @@
 """Times each workload in each mode, and prints Markdown tables: overhead first, then real work.
 
-Beside a peer, the two run by turns and a cell is limpid's median time over the peer's, so below 1
-limpid is faster. `compiled` and `frozen` are set against libtorch's eager mode. Checksums must
-agree.
+Beside a peer, the two run by turns and a cell is limpid's time over the peer's, so below 1 limpid is
+faster. Each side's quickest round counts, since a busy host only ever adds time. `compiled` and
+`frozen` are set against libtorch's eager mode. Checksums must agree.
 """
 
 import argparse
@@ -57,7 +57,7 @@ def peer_of(options: argparse.Namespace, workload: str, mode: str) -> tuple[Path
 
 
 def measure(options: argparse.Namespace, workload: str) -> dict[str, list[float]]:
-    """For each mode, limpid's median time and then any of the peer's."""
+    """For each mode, limpid's time and then any of the peer's."""
     pairs = {
         mode: [side for side in [(options.limpid, mode), peer_of(options, workload, mode)] if side]
         for mode in options.modes
@@ -72,7 +72,7 @@ def measure(options: argparse.Namespace, workload: str) -> dict[str, list[float]
         checksums.append(checksum)
         if not abs(checksum - checksums[0]) <= TOLERANCE:
             sys.exit(f"{workload}, {mode}: {program} gives {checksum}, not {checksums[0]}")
-    return {mode: [statistics.median(times[side]) for side in pair] for mode, pair in pairs.items()}
+    return {mode: [min(times[side]) for side in pair] for mode, pair in pairs.items()}
 
 
 def print_row(*cells: str) -> None:
@@ -103,7 +103,7 @@ def main() -> None:
         "--baseline", type=Path, metavar="PROGRAM", help="another build's workloads_limpid, as peer"
     )
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--workloads", nargs="+", metavar="NAME")
     options = parser.parse_args()
