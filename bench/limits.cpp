@@ -146,8 +146,9 @@ int main() {
     const auto layer = compile([&](const Tensor& in) {
       return conv2d(in, filters, {}, stride, taps / 2).relu().mean({2, 3});
     });
-    const double flops = 2.0 * filters.numel() * (side / stride) * (side / stride) *
-                         (taps == 3 && stride == 1 ? 16.0 / 36 : 1);
+    const int64_t pixels = (side / stride) * (side / stride);
+    const double flops =
+        2.0 * filters.numel() * pixels * (taps == 3 && stride == 1 ? 16.0 / 36 : 1);
     print_row(
         fmt::format("conv2d {0} x {0}, stride {1}, {2} to {3} channels of {4} x {4}, compiled",
                     taps, stride, ins, outs, side),
