@@ -52,6 +52,15 @@ constexpr bool involves_bools() {
   return false;
 }
 
+/// Whether it takes and gives numbers, in a few vector instructions.
+template <class F>
+constexpr bool is_cheap() {
+  if constexpr (has_formula<F>) {
+    return !involves_bools<F>() && !ops::FormulaInfo<F>::has(ops::kTranscendental | ops::kNoSimd);
+  }
+  return false;
+}
+
 /// A floating-point loop reads `real` and any other `integer`.
 union Parameter {
   double real;

@@ -20,14 +20,6 @@ constexpr int kLongestFull = kFull > kShort ? 5 : INT_MAX;
 constexpr int64_t kAhead = 2048, kLongRun = 1024;
 constexpr int64_t kLine = 64 / sizeof(float);
 
-template <class F>
-constexpr bool is_cheap() {
-  if constexpr (has_formula<F>) {
-    return !involves_bools<F>() && !ops::FormulaInfo<F>::has(ops::kTranscendental | ops::kNoSimd);
-  }
-  return false;
-}
-
 // Unrolled, so that arrays with one entry for each vector stay in registers.
 template <int kCount, class Body>
 HWY_INLINE void repeat(const Body& body) {

@@ -217,8 +217,7 @@ constexpr InnerLoop make_loop() {
   using Loop = std::conditional_t<kOnVectors, VectorLoop<F, T, Inputs, Parameters>,
                                   ElementLoop<F, T, Inputs, Parameters>>;
   RowsFor rows_for = nullptr;
-  if constexpr (std::is_floating_point_v<T> && HWY_TARGET <= HWY_AVX2 && !involves_bools<F>() &&
-                !Info::has(ops::kTranscendental | ops::kNoSimd | ops::kLogical)) {
+  if constexpr (std::is_floating_point_v<T> && HWY_TARGET <= HWY_AVX2 && is_cheap<F>()) {
     rows_for = Loop::rows_for;
   }
   return {.run = Loop::run,
