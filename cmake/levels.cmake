@@ -37,3 +37,7 @@ endif()
 
 # GCC interleaves independent chains of instructions, such as two polynomials, only when asked to.
 limpid_gcc_options(SOURCES kernels/simd/pointwise_loops.cpp OPTIONS -fschedule-insns -fsched-pressure)
+# GCC 12 takes the deliberately undefined vectors inside its own AVX-512 intrinsics for mistakes.
+limpid_gcc_options(
+  SOURCES kernels/simd/pool_loops.cpp kernels/simd/reduce_loops.cpp kernels/simd/row_loops.cpp
+  OPTIONS -Wno-maybe-uninitialized -Wno-uninitialized)

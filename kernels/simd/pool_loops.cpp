@@ -1,11 +1,5 @@
 #include "kernels/nn/pool_loops.h"
 
-// GCC 12 takes the deliberately undefined vectors inside its own AVX-512 intrinsics for mistakes.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
-
 #include "kernels/simd/row_walk.h"
 
 #include <limits>

@@ -1,12 +1,6 @@
 // The inner loops of reductions and scans.
 #include "kernels/loops/row_loops.h"
 
-// GCC 12 takes the deliberately undefined vectors inside its own AVX-512 intrinsics for mistakes.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
-
 #include "kernels/simd/float_vectors.h"
 #include "kernels/simd/line_walk.h"
 
